@@ -1,0 +1,5 @@
+FROM {{from}}
+COPY . /opt/hotbed/build/
+RUN sh /opt/hotbed/build/online.sh sh /opt/hotbed/build/base.sh \
+ && rm -r /opt/hotbed/build
+ENV PATH=/opt/venv/bin:$PATH LANG=C.UTF-8

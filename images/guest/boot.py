@@ -1,0 +1,37 @@
+"""A sandbox's command line. It loads the guest from the first frame, so no image has to hold it."""
+
+import importlib.abc
+import importlib.machinery
+import json
+import os
+import sys
+import types
+
+
+def read(count: int) -> bytes:
+    data = b""
+    while len(data) < count:
+        data += os.read(0, count - len(data)) or sys.exit(1)
+    return data
+
+
+class Importer(importlib.abc.Loader):
+    def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
+        return importlib.machinery.ModuleSpec(name, self, is_package=True) if name in sources else None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        exec(compile(sources[module.__name__], f"<{module.__name__}>", "exec"), vars(module))
+
+
+hello = json.loads(read(int.from_bytes(read(4), "big"))[3:])
+sources = hello.pop("sources")
+sys.path[:] = filter(None, sys.path)
+sys.meta_path.insert(0, Importer())  # type: ignore[arg-type]
+from hotbed_guest import program, supervisor  # noqa: E402
+
+del sys.meta_path[0]
+for name in sources:
+    del sys.modules[name]
+
+# Only a run's own process gets here. Returning first keeps the guest's frames off its stack.
+program.run(*supervisor.start(hello))

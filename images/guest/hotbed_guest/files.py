@@ -1,0 +1,97 @@
+"""A run's files on their way in and out. Each is a `file` message followed by its bytes."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+
+from .link import CHUNK_BYTES, FILES, MIN_COST_BYTES, WINDOW_BYTES, Link, Message
+
+_MAX_PATH_BYTES = 1024
+_MAX_SKIPPED = 1000
+
+
+def receive_inputs(link: Link, folder: str, count: int) -> None:
+    owed = 0
+    for _ in range(count):
+        entry = link.receive()
+        assert isinstance(entry, dict)
+        path = f"{folder}/{entry['path']}"
+        if entry["type"] == "folder":
+            os.makedirs(path, exist_ok=True)
+            continue
+        if "/" in entry["path"]:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "xb") as file:
+            missing = entry["size"]
+            while missing:
+                chunk = link.receive()
+                assert isinstance(chunk, bytes)
+                file.write(chunk)
+                missing -= len(chunk)
+                owed += max(len(chunk), MIN_COST_BYTES)
+                if owed >= WINDOW_BYTES // 4:
+                    link.grant(FILES, owed)
+                    owed = 0
+
+
+def send_outputs(link: Link, job: Message) -> str | None:
+    """Sends what fits the job's limits, and names the limit that left anything out."""
+    room_bytes, room_files, skipped = job["max_output_bytes"], job["max_output_files"], 0
+    breach = None
+    for path, status in _walk(job["output_dir"]):
+        reason = _why_not_kept(path, status)
+        if not reason and status.st_size > room_bytes:
+            breach, reason = "storage", "it does not fit the storage cap"
+        if not reason and not room_files:
+            return "file_count"
+        if not reason:
+            room_bytes -= status.st_size
+            room_files -= 1
+            _send_file(link, job["output_dir"], path, status.st_size)
+        elif skipped < _MAX_SKIPPED:
+            skipped += 1
+            link.send("skipped", path=path[:_MAX_PATH_BYTES], reason=reason)
+    return breach
+
+
+def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
+    """No process is left that could swap an entry for a link meanwhile."""
+    folders = [""]
+    while folders:
+        prefix = folders.pop()
+        inner = []
+        for name in sorted(os.listdir(f"{root}/{prefix}")):
+            path = prefix + name
+            status = os.lstat(f"{root}/{path}")
+            if stat.S_ISDIR(status.st_mode) and len(os.fsencode(path)) <= _MAX_PATH_BYTES:
+                inner.append(f"{path}/")
+            else:
+                yield path, status
+        folders += reversed(inner)
+
+
+def _why_not_kept(path: str, status: os.stat_result) -> str | None:
+    try:
+        if len(path.encode()) > _MAX_PATH_BYTES:
+            return f"its path is longer than {_MAX_PATH_BYTES} bytes"
+    except UnicodeEncodeError:
+        return "its name is not UTF-8"
+    if stat.S_ISLNK(status.st_mode):
+        return "it is a symbolic link"
+    return None if stat.S_ISREG(status.st_mode) else "it is not a regular file"
+
+
+def _send_file(link: Link, root: str, path: str, size: int) -> None:
+    link.send("file", path=path, size=size)
+    with open(os.open(f"{root}/{path}", os.O_RDONLY | os.O_NOFOLLOW), "rb", buffering=0) as file:
+        while size:
+            while link.credit[FILES] <= 0:
+                link.flush()
+                link.receive()
+            chunk = file.read(min(size, CHUNK_BYTES, link.credit[FILES]))
+            if not chunk:
+                raise EOFError(f"{path} shrank while it was read")
+            link.send_data(FILES, chunk)
+            size -= len(chunk)

@@ -1,0 +1,73 @@
+"""The supervisor's view of the fork server and of the forks that it makes."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import socket
+
+from . import user
+from .forkserver import EVENT, EXITED, FORKED
+from .link import Message
+
+
+class Fork:
+    def __init__(self, stdout: int, stderr: int, control: socket.socket) -> None:
+        self.stdout, self.stderr, self.control = stdout, stderr, control
+        self.pid = 0
+        self.exit_code: int | None = None
+        self.peak_kib = 0
+
+    def start(self, job: Message) -> None:
+        self.control.sendall(json.dumps(job).encode() + b"\n")
+        self.control.setblocking(False)
+
+    def kill_everything(self) -> None:
+        if self.exit_code is None:
+            # Reaches it only if it has not yet become the user.
+            with contextlib.suppress(PermissionError, ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+        user.kill_all()
+
+    def close(self) -> None:
+        os.close(self.stdout)
+        os.close(self.stderr)
+        self.control.close()
+
+
+class ForkServer:
+    def __init__(self, pid: int, events: socket.socket) -> None:
+        self.pid = pid
+        self.events = events
+        self._forks: list[Fork] = []
+
+    def request_fork(self) -> Fork:
+        """Returns at once. The fork gets its pid with a later event."""
+        stdout, stderr = os.pipe(), os.pipe()
+        for reading, _ in (stdout, stderr):
+            # Opening /dev/stdout checks who owns the pipe.
+            os.fchown(reading, user.UID, user.UID)
+            os.set_blocking(reading, False)
+        ours, theirs = socket.socketpair()
+        socket.send_fds(self.events, [b"f"], [stdout[1], stderr[1], theirs.fileno()])
+        os.close(stdout[1])
+        os.close(stderr[1])
+        theirs.close()
+        self._forks.append(Fork(stdout[0], stderr[0], ours))
+        return self._forks[-1]
+
+    def take_event(self) -> None:
+        data = self.events.recv(EVENT.size)
+        if not data:
+            raise EOFError("the fork server has died")
+        event, pid, exit_code, peak_kib = EVENT.unpack(data)
+        for fork in self._forks:
+            if event == FORKED and not fork.pid:
+                fork.pid = pid
+                return
+            if event == EXITED and fork.pid == pid:
+                fork.exit_code, fork.peak_kib = exit_code, peak_kib
+                self._forks.remove(fork)
+                return

@@ -1,0 +1,107 @@
+"""The process that holds the preloaded libraries and forks each run. It never sees a job."""
+
+from __future__ import annotations
+
+import fcntl
+import gc
+import importlib
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import struct
+import sys
+import traceback
+from collections.abc import Collection
+
+from . import figures, pages, rehearsal, user
+from .link import Message
+from .program import Reporter
+
+# What the fork server tells the supervisor: an event, a process, its exit code and its peak memory in KiB.
+EVENT = struct.Struct("iiiq")
+READY, FORKED, EXITED = range(3)
+
+# Far from the numbers that a program's own files get.
+_REPORT_DESCRIPTOR = 1000
+
+Run = tuple[Message, Reporter, Collection[str]]
+
+
+def serve(supervisor: socket.socket, preload: list[str]) -> Run:
+    """Returns only in a fork, once that has its job."""
+    plan = _warm_up(preload)
+    preloaded = frozenset(sys.modules)
+    exits, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wake)
+    supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+
+    while True:
+        readable = select.select([supervisor, exits], [], [])[0]
+        if exits in readable:
+            os.read(exits, 4096)
+            _report_exits(supervisor)
+        if supervisor in readable:
+            descriptors = socket.recv_fds(supervisor, 1, 3)[1]
+            pid = os.fork()
+            if not pid:
+                break
+            for descriptor in descriptors:
+                os.close(descriptor)
+            supervisor.send(EVENT.pack(FORKED, pid, 0, 0))
+
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    supervisor.close()
+    os.close(exits)
+    os.close(wake)
+    return (*_await_job(plan, *descriptors), preloaded)
+
+
+def _warm_up(preload: list[str]) -> pages.Plan:
+    figures.install()
+    for name in preload:
+        try:
+            importlib.import_module(name)
+        except Exception:
+            # A run that imports it then meets the same error itself.
+            traceback.print_exc()
+    for _ in rehearsal.rehearse():
+        pass
+    # Otherwise each collection in a fork would write to, and so copy, every page of these objects.
+    gc.freeze()
+    return pages.learn(rehearsal.rehearse())
+
+
+def _report_exits(supervisor: socket.socket) -> None:
+    while True:
+        try:
+            pid, status, usage = os.wait4(-1, os.WNOHANG)
+        except ChildProcessError:
+            return
+        if not pid:
+            return
+        code = os.waitstatus_to_exitcode(status)
+        supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
+
+
+def _await_job(plan: pages.Plan, stdout: int, stderr: int, control: int) -> tuple[Message, Reporter]:
+    os.setsid()
+    os.dup2(stdout, 1)
+    os.dup2(stderr, 2)
+    report = fcntl.fcntl(control, fcntl.F_DUPFD_CLOEXEC, _REPORT_DESCRIPTOR)
+    for descriptor in (stdout, stderr, control):
+        os.close(descriptor)
+    # `random` reseeds itself after a fork; NumPy does not.
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed()
+
+    # It waits as root, out of reach of the run before it, and reads its job as the user.
+    pages.touch(plan, until_readable=report)
+    select.select([report], [], [])
+    user.become()
+    with open(report, "rb", closefd=False) as lines:
+        return json.loads(lines.readline()), Reporter(report)

@@ -1,0 +1,74 @@
+"""The guest's end of the stream to the service. src/sandbox/link.rs defines the format."""
+
+from __future__ import annotations
+
+import json
+import os
+import struct
+from typing import Any
+
+CONTROL, STDOUT, STDERR, FILES = range(4)
+MESSAGE, DATA, CREDIT = range(3)
+WINDOW_BYTES = 4 << 20
+CHUNK_BYTES = 256 << 10
+MIN_COST_BYTES = 1024
+
+_HEADER = struct.Struct(">IBH")
+_LENGTH_BYTES = 4
+
+Message = dict[str, Any]
+
+
+class Link:
+    def __init__(self, reading: int, writing: int) -> None:
+        self.reading = reading
+        self._writing = writing
+        self._outgoing = bytearray()
+        self.credit: dict[int, int] = {}
+        self.renew_credit()
+
+    def renew_credit(self) -> None:
+        """Each job starts afresh, so that one run's stalled reader cannot hold up the next."""
+        self.credit = dict.fromkeys((STDOUT, STDERR, FILES), WINDOW_BYTES)
+
+    def receive(self) -> Message | bytes | None:
+        """Waits for one frame. Credit is booked here and gives None."""
+        length, kind, channel = _HEADER.unpack(self._read(_HEADER.size))
+        payload = self._read(length + _LENGTH_BYTES - _HEADER.size)
+        if kind == CREDIT:
+            self.credit[channel] += int.from_bytes(payload, "big")
+            return None
+        return json.loads(payload) if kind == MESSAGE else payload
+
+    def send(self, kind: str, **fields: object) -> None:
+        text = json.dumps({"type": kind, **fields}, ensure_ascii=False)
+        self._queue(MESSAGE, CONTROL, text.encode(errors="replace"))
+
+    def send_data(self, channel: int, data: bytes) -> None:
+        self.credit[channel] -= max(len(data), MIN_COST_BYTES)
+        self._queue(DATA, channel, data)
+
+    def grant(self, channel: int, count: int) -> None:
+        self._queue(CREDIT, channel, count.to_bytes(4, "big"))
+        self.flush()
+
+    def flush(self) -> None:
+        while self._outgoing:
+            del self._outgoing[: os.write(self._writing, self._outgoing)]
+
+    def _queue(self, kind: int, channel: int, payload: bytes) -> None:
+        self._outgoing += _HEADER.pack(len(payload) + _HEADER.size - _LENGTH_BYTES, kind, channel)
+        self._outgoing += payload
+        if len(self._outgoing) >= CHUNK_BYTES:
+            self.flush()
+
+    def _read(self, count: int) -> bytes:
+        pieces = []
+        while count:
+            piece = os.read(self.reading, count)
+            if not piece:
+                # The service is gone. Process 1 takes every other process with it.
+                os._exit(0)
+            pieces.append(piece)
+            count -= len(piece)
+        return b"".join(pieces)

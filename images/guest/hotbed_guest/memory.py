@@ -1,0 +1,49 @@
+"""What the container's cgroup, v1 or v2, says of its memory."""
+
+from __future__ import annotations
+
+_V1 = "/sys/fs/cgroup/memory"
+_V2 = "/sys/fs/cgroup"
+
+
+class Meter:
+    def __init__(self) -> None:
+        self._is_v2 = bool(_read(f"{_V2}/memory.events"))
+        self.reset()
+
+    def reset(self) -> None:
+        self._kills_before = self._kills()
+        self._limit_hits_before = self._limit_hits()
+
+    def killer(self) -> str | None:
+        """Names what has killed a process since the reset, if anything has: the cap, or a host that ran out."""
+        if self._kills() == self._kills_before:
+            return None
+        return "memory" if self._limit_hits() > self._limit_hits_before else "host_memory"
+
+    def used_bytes(self) -> int:
+        """Leaves out the page cache, which the kernel gives back on demand."""
+        stat = _counters(f"{_V2 if self._is_v2 else _V1}/memory.stat")
+        return stat.get("anon" if self._is_v2 else "rss", 0) + stat.get("shmem", 0)
+
+    def _kills(self) -> int:
+        return _counters(f"{_V2}/memory.events" if self._is_v2 else f"{_V1}/memory.oom_control").get("oom_kill", 0)
+
+    def _limit_hits(self) -> int:
+        if self._is_v2:
+            return _counters(f"{_V2}/memory.events").get("oom", 0)
+        return sum(int(_read(f"{_V1}/{name}.failcnt") or 0) for name in ("memory", "memory.memsw"))
+
+
+def _counters(path: str) -> dict[str, int]:
+    words = _read(path).split()
+    return {name: int(count) for name, count in zip(words[::2], words[1::2])}
+
+
+def _read(path: str) -> str:
+    """gVisor shows no cgroup. There the whole sandbox dies at the cap, and the engine says why."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read(16384).decode()
+    except OSError:
+        return ""

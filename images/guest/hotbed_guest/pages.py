@@ -1,0 +1,87 @@
+"""Page faults are most of what a fork costs its job, so a waiting fork takes the likely ones in advance.
+
+The kernel does that on request, without running any Python, so it changes nothing that a program can see.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import marshal
+import mmap
+import os
+import re
+import select
+from collections.abc import Iterable
+
+from .user import libc
+
+_POPULATE_READ, _POPULATE_WRITE = 22, 23
+_CALLS_BETWEEN_LOOKS = 32
+_MAX_PAGES_PER_CALL = 64
+_PRESENT, _FILE, _EXCLUSIVE = 0x80, 0x20, 0x01
+
+# Maps the top byte of a pagemap entry to the advice that would fault its page in the same way.
+_ADVICE = bytes(
+    0 if not flags & _PRESENT else _POPULATE_READ if flags & _FILE else _POPULATE_WRITE if flags & _EXCLUSIVE else 0
+    for flags in range(256)
+)
+_RUN = re.compile(rb"([^\0])\1{0,%d}" % (_MAX_PAGES_PER_CALL - 1))
+
+_madvise = libc.madvise
+_madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+
+# Address, length and advice.
+Plan = list[tuple[int, int, int]]
+
+
+def learn(stages: Iterable[None]) -> Plan:
+    """Goes through the stages in a throwaway fork, and lists the pages that each is the first to touch."""
+    reading, writing = os.pipe()
+    pid = os.fork()
+    if not pid:
+        try:
+            with open(writing, "wb") as pipe:
+                pipe.write(marshal.dumps(_trace(stages)))
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as answer:
+        data = answer.read()
+    os.waitpid(pid, 0)
+    # Where the kernel shows no page map, forks are only slower.
+    return marshal.loads(data) if data else []
+
+
+def touch(plan: Plan, until_readable: int) -> None:
+    job = select.poll()
+    job.register(until_readable, select.POLLIN)
+    for start in range(0, len(plan), _CALLS_BETWEEN_LOOKS):
+        if job.poll(0):
+            return
+        for call in plan[start : start + _CALLS_BETWEEN_LOOKS]:
+            _madvise(*call)
+
+
+def _trace(stages: Iterable[None]) -> Plan:
+    with open("/proc/self/maps") as maps:
+        rows = [line.split() for line in maps]
+    regions = [[int(edge, 16) // mmap.PAGESIZE for edge in row[0].split("-")] for row in rows if row[1][0] == "r"]
+    pagemap = os.open("/proc/self/pagemap", os.O_RDONLY)
+    snapshots = [[_advice(pagemap, *region) for region in regions] for _ in stages]
+
+    plan = []
+    earlier = [bytes(end - first) for first, end in regions]
+    for snapshot in snapshots:
+        for (first, _), before, after in zip(regions, earlier, snapshot):
+            new = bytes(now if now != then else 0 for then, now in zip(before, after))
+            for run in _RUN.finditer(new):
+                plan.append(((first + run.start()) * mmap.PAGESIZE, len(run[0]) * mmap.PAGESIZE, run[0][0]))
+        earlier = snapshot
+    return plan
+
+
+def _advice(pagemap: int, first: int, end: int) -> bytes:
+    with contextlib.suppress(OSError):
+        return os.pread(pagemap, (end - first) * 8, first * 8)[7::8].translate(_ADVICE)
+    return b""

@@ -1,0 +1,160 @@
+"""A run's own process: does what `python main.py` would, and reports to the supervisor."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import importlib.machinery
+import json
+import os
+import resource
+import signal
+import sys
+import types
+from collections.abc import Collection, Iterator
+from typing import NoReturn
+
+from . import shutdown, value
+from .link import Message
+
+_MAX_CAUSES = 10
+
+
+def run(job: Message, reporter: Reporter, preloaded: Collection[str]) -> NoReturn:
+    os.environ.update(job["variables"])
+    os.chdir(job["output_dir"])
+    if "command" in job:
+        os.dup2(os.open(job["path"], os.O_RDONLY), 0)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execvp(job["command"][0], job["command"])
+
+    exit_code = 0
+    failure = None
+    namespace = make_main(job["path"])
+    try:
+        statements, last_expression = compile_script(job["path"])
+        exec(statements, namespace)
+        if last_expression:
+            reporter.send_value(eval(last_expression, namespace))
+    except BaseException as error:
+        failure = error
+    if failure is not None:
+        exit_code = _handle(failure, reporter)
+    del failure, namespace
+
+    if not shutdown.finish_threads_and_handlers():
+        sys.exit(exit_code)
+    shutdown.release_program(preloaded)
+    reporter.send_exit(exit_code)
+    os._exit(exit_code)
+
+
+def make_main(path: str) -> dict[str, object]:
+    main = sys.modules["__main__"] = types.ModuleType("__main__")
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    vars(main).update(__loader__=loader, __annotations__={}, __builtins__=builtins, __file__=path, __cached__=None)
+    sys.argv[:] = [path]
+    sys.orig_argv = [sys.executable, path]
+    sys.path.insert(0, os.path.dirname(path))
+    return vars(main)
+
+
+def compile_script(path: str) -> tuple[types.CodeType, types.CodeType | None]:
+    """Compiles a last expression apart, so that its value can be had without changing the source."""
+    with open(path, "rb") as file:
+        tree = compile(file.read(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    assert isinstance(tree, ast.Module)
+    last = tree.body[-1] if tree.body else None
+    if not isinstance(last, ast.Expr):
+        return compile(tree, path, "exec", dont_inherit=True), None
+    tree.body.pop()
+    statements = compile(tree, path, "exec", dont_inherit=True)
+    return statements, compile(ast.Expression(last.value), path, "eval", dont_inherit=True)
+
+
+class Reporter:
+    """Writes lines of `name text` to the supervisor, which trusts none of them."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._pid = os.getpid()
+
+    def send_value(self, result: object) -> None:
+        if result is not None:
+            self.send("value", value.to_json(result))
+
+    def send_exit(self, exit_code: int) -> None:
+        """Lets the reply go out while the kernel is still taking this process's memory apart."""
+        peak_kib = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        self.send("exit", f"{exit_code} {peak_kib}")
+
+    def send(self, name: str, text: str) -> None:
+        # The program may have forked, or closed every descriptor.
+        if os.getpid() == self._pid:
+            line = memoryview(f"{name} {text}\n".encode(errors="replace"))
+            with contextlib.suppress(OSError):
+                while line:
+                    line = line[os.write(self._descriptor, line) :]
+
+
+def _handle(failure: BaseException, reporter: Reporter) -> int:
+    """Shows an uncaught exception as the interpreter does, and returns the exit code."""
+    causes = list(_causes(failure))
+    with contextlib.suppress(Exception):
+        reporter.send("causes", json.dumps([_describe(cause) for cause in causes], ensure_ascii=False))
+    if isinstance(failure, SystemExit):
+        if failure.code is None or isinstance(failure.code, int):
+            return (failure.code or 0) & 0xFF
+        with contextlib.suppress(Exception):
+            print(failure.code, file=sys.stderr)
+        return 1
+    for cause in causes:
+        cause.__traceback__ = _without_guest_frames(cause.__traceback__)
+    try:
+        sys.excepthook(type(failure), failure, failure.__traceback__)
+    except SystemExit as request:
+        request.__context__ = None
+        return _handle(request, reporter)
+    except BaseException as error:
+        for heading, shown in (("Error in sys.excepthook:", error), ("\nOriginal exception was:", failure)):
+            print(heading, file=sys.stderr)
+            shown.__traceback__ = _without_guest_frames(shown.__traceback__)
+            sys.__excepthook__(type(shown), shown, shown.__traceback__)
+    return 128 + signal.SIGINT if isinstance(failure, KeyboardInterrupt) else 1
+
+
+def _causes(failure: BaseException) -> Iterator[BaseException]:
+    cause: BaseException | None = failure
+    for _ in range(_MAX_CAUSES):
+        if cause is None:
+            return
+        yield cause
+        cause = cause.__cause__ or cause.__context__
+
+
+def _describe(cause: BaseException) -> Message:
+    """The facts that the service makes hints from."""
+    described: Message = {"kind": type(cause).__name__}
+    if isinstance(cause, OSError):
+        described["errno"] = cause.errno if isinstance(cause.errno, int) else None
+        subject = cause.filename2 or cause.filename
+        described["subject"] = os.fsdecode(subject)[:1024] if isinstance(subject, (str, bytes, os.PathLike)) else None
+    elif isinstance(cause, ModuleNotFoundError):
+        described["subject"] = cause.name
+    if not isinstance(cause, SystemExit) and cause.args and isinstance(cause.args[0], str):
+        described["message"] = cause.args[0][:1024]
+    return described
+
+
+def _without_guest_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
+    kept = []
+    while traceback:
+        if not traceback.tb_frame.f_code.co_filename.startswith("<hotbed_guest"):
+            kept.append(traceback)
+        traceback = traceback.tb_next
+    for outer in reversed(kept):
+        outer.tb_next = traceback
+        traceback = outer
+    return traceback

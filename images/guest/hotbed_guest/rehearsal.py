@@ -1,0 +1,66 @@
+"""Small jobs of the commonest kinds. They pull in lazy imports and show which pages real jobs touch."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import warnings
+from collections.abc import Iterator
+
+from . import program, scratch, value
+
+_PATH = f"{scratch.PRIVATE}/rehearsal"
+
+# Each is rehearsed only if its library is preloaded. The commonest come first.
+_JOBS = {
+    "builtins": """
+import json, os, re
+rows = [{"name": f"row {n}", "amount": n * 1.5} for n in range(200)]
+with open(f"{__file__}.json", "w") as file:
+    json.dump(sorted(rows, key=lambda row: -row["amount"]), file)
+os.remove(f"{__file__}.json")
+rows[:2]
+""",
+    "pandas": """
+import os, pandas as pd
+pd.DataFrame({"day": "2024-01-02", "name": list("abcde") * 40, "count": range(200), "price": 1.5}).to_csv(
+    f"{__file__}.csv", index=False)
+rows = pd.read_csv(f"{__file__}.csv")
+os.remove(f"{__file__}.csv")
+rows["day"] = pd.to_datetime(rows["day"])
+rows["total"] = rows["count"] * rows["price"]
+totals = rows[rows["total"] > 1].groupby("name")["total"].agg(["sum", "mean"]).sort_values("sum").reset_index()
+str(totals), str(totals["sum"]), totals.describe(), totals.to_dict("records"), rows["name"].value_counts()
+totals.merge(rows, on="name").groupby("name")["count"].sum().to_csv()
+""",
+    "matplotlib.pyplot": """
+import io, sys, matplotlib.pyplot as plt
+figure, axes = plt.subplots()
+axes.plot([1, 2], [3, 4], label="line")
+if "pandas" in sys.modules:
+    sys.modules["pandas"].Series([1, 2], index=["a", "b"]).plot.bar(ax=axes)
+axes.set_title("Title")
+axes.legend()
+figure.tight_layout()
+figure.savefig(io.BytesIO(), format="png")
+plt.close(figure)
+""",
+}
+
+
+def rehearse() -> Iterator[None]:
+    """Pauses after each job."""
+    for library, source in _JOBS.items():
+        if library in sys.modules:
+            with open(_PATH, "w") as file:
+                file.write(source)
+            # Some other release of a library may not take these calls; it is then only slower.
+            with contextlib.suppress(Exception), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                namespace = {"__file__": _PATH}
+                for code in filter(None, program.compile_script(_PATH)):
+                    value.to_json(eval(code, namespace))
+                namespace.clear()
+            gc.collect()
+            yield

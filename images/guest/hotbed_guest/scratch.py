@@ -1,0 +1,74 @@
+"""Everything that a run can write to: sizing it, and wiping it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+
+from . import user
+
+ROOT = "/tmp"
+# The ids that name a run's folders never start with a dot.
+HOME = "/tmp/.home"
+PRIVATE = "/tmp/.hotbed"
+
+_HOME_TEMPLATE = "/opt/hotbed/home"
+_WRITABLE = (ROOT, "/dev/shm", "/dev/mqueue")
+# ext4 refuses writes while it still holds a few blocks back.
+_FULL_BELOW_BYTES = 32 << 10
+
+
+def prepare(cap_bytes: int) -> None:
+    """The disk is made a little too large. Ballast leaves exactly the cap, whatever the file system took."""
+    wipe()
+    os.chmod(ROOT, 0o1777)
+    os.mkdir(PRIVATE, 0o700)
+    space = os.statvfs(ROOT)
+    excess = space.f_bavail * space.f_frsize - cap_bytes
+    if excess > 0:
+        with open(f"{PRIVATE}/ballast", "wb") as ballast:
+            os.posix_fallocate(ballast.fileno(), 0, excess)
+
+
+def is_full() -> bool:
+    space = os.statvfs(ROOT)
+    return space.f_bavail * space.f_frsize < _FULL_BELOW_BYTES or (space.f_files > 0 and space.f_favail == 0)
+
+
+def wipe() -> None:
+    """Raises if anything might be left, which ends the sandbox."""
+    for folder in filter(os.path.isdir, _WRITABLE):
+        for entry in list(os.scandir(folder)):
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+            elif entry.path != PRIVATE:
+                shutil.rmtree(entry.path)
+    # Removing another user's System V objects takes a capability that is not worth holding.
+    for table in filter(os.path.exists, ("/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg")):
+        with open(table, "rb") as rows:
+            if len(rows.readlines()) > 1:
+                raise RuntimeError(f"the run left objects in {table}")
+    _copy_for_user(_HOME_TEMPLATE, HOME)
+
+
+def make_user_folder(path: str) -> None:
+    os.mkdir(path)
+    os.chown(path, user.UID, user.UID)
+
+
+def _copy_for_user(source: str, target: str) -> None:
+    make_user_folder(target)
+    for entry in os.scandir(source) if os.path.isdir(source) else ():
+        copy = f"{target}/{entry.name}"
+        if entry.is_dir():
+            _copy_for_user(entry.path, copy)
+        else:
+            shutil.copyfile(entry.path, copy)
+            os.chown(copy, user.UID, user.UID)
+
+
+def stray_files(limit: int = 5) -> list[str]:
+    """Files put straight into /tmp or HOME, which the code probably meant to keep."""
+    entries = (entry for folder in (ROOT, HOME) for entry in os.scandir(folder))
+    named = (entry for entry in entries if "." in entry.name and not entry.name.startswith((".", "tmp")))
+    return sorted(entry.path for entry in named if entry.is_file(follow_symlinks=False))[:limit]

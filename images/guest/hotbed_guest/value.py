@@ -1,0 +1,89 @@
+"""Turns a program's last expression into JSON where it can be, and else into a bounded repr."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import json
+import math
+import os
+import reprlib
+import sys
+from typing import Any
+
+MAX_JSON_BYTES = 1 << 20
+_MAX_REPR_CHARACTERS = 10_000
+_MAX_DEPTH = 64
+
+
+class _NotJson(Exception):
+    pass
+
+
+def to_json(value: object) -> str:
+    # Conversions and reprs are the program's own code, so anything may be raised.
+    with contextlib.suppress(Exception):
+        plain = _Converter().convert(value, 0)
+        text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+        if plain is not None and len(text.encode(errors="replace")) <= MAX_JSON_BYTES:
+            return text
+    return json.dumps(_bounded_repr(value), ensure_ascii=False)
+
+
+class _Converter:
+    """Gives up as soon as the value is sure to be too large, however large it is."""
+
+    def __init__(self) -> None:
+        self._room = MAX_JSON_BYTES
+
+    def convert(self, value: Any, depth: int) -> object:
+        self._room -= len(value) + 2 if isinstance(value, str) else 2
+        if self._room < 0 or depth > _MAX_DEPTH:
+            raise _NotJson
+        if value is None or isinstance(value, (bool, str)):
+            return value
+        if isinstance(value, int) and -(2**63) <= value < 2**64:
+            return value
+        if isinstance(value, float):
+            return value if math.isfinite(value) else None
+        if isinstance(value, (list, tuple)):
+            return [self.convert(item, depth + 1) for item in value]
+        if isinstance(value, dict):
+            return self._convert_dict(value, depth + 1)
+        return self.convert(self._simplify(value), depth + 1)
+
+    def _convert_dict(self, value: dict[object, object], depth: int) -> object:
+        converted = {}
+        for key, item in value.items():
+            name = self.convert(key, depth)
+            if isinstance(name, list):
+                raise _NotJson
+            converted[name if isinstance(name, str) else json.dumps(name)] = self.convert(item, depth)
+        if len(converted) != len(value):
+            raise _NotJson
+        return converted
+
+    def _simplify(self, value: Any) -> object:
+        numpy, pandas, decimal = (sys.modules.get(name) for name in ("numpy", "pandas", "decimal"))
+        if pandas and (value is pandas.NaT or value is pandas.NA):
+            return None
+        if isinstance(value, (datetime.date, datetime.time)):
+            return value.isoformat()
+        if isinstance(value, os.PathLike) or (decimal and isinstance(value, decimal.Decimal)):
+            return str(value)
+        if numpy and isinstance(value, (numpy.ndarray, numpy.generic)) and value.size <= self._room:
+            # tolist() would turn nanosecond times into bare integers.
+            return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
+        raise _NotJson
+
+
+def _bounded_repr(value: object) -> str:
+    shortener = reprlib.Repr()
+    shortener.maxlevel = 3
+    shortener.maxlist = shortener.maxtuple = shortener.maxdict = shortener.maxset = shortener.maxfrozenset = 50
+    shortener.maxstring = shortener.maxlong = shortener.maxother = _MAX_REPR_CHARACTERS
+    try:
+        text = shortener.repr(value)
+    except Exception:
+        text = object.__repr__(value)
+    return text if len(text) <= _MAX_REPR_CHARACTERS else text[: _MAX_REPR_CHARACTERS - 3] + "..."

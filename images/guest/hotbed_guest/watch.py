@@ -1,0 +1,103 @@
+"""Follows a run from its start to its end: relays what it prints, and looks for a breached cap."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import time
+
+from . import memory, scratch, user, value
+from .forks import Fork, ForkServer
+from .link import CHUNK_BYTES, STDERR, STDOUT, Link, Message
+
+_CHECK_EVERY_SECONDS = 0.05
+_MAX_REPORT_BYTES = 2 * value.MAX_JSON_BYTES
+# The most that a pipe can be made to hold.
+_MAX_PIPE_BYTES = 1 << 20
+
+
+class Watch:
+    def __init__(self, link: Link, server: ForkServer, fork: Fork, meter: memory.Meter) -> None:
+        self._link, self._server, self._fork, self._meter = link, server, fork, meter
+        self._pipes = {fork.stdout: STDOUT, fork.stderr: STDERR}
+        self._reporting = True
+        self._report = bytearray()
+        self._exit_code: int | None = None
+        self._peak_bytes = 0
+        self._breach: str | None = None
+
+    def until_ended(self) -> Message:
+        """Leaves no process of the run that can still act, and returns the fields of the `ended` message."""
+        try:
+            self._follow()
+        except EOFError:
+            # A run can lower its own score, so that the kernel picks the fork server instead.
+            if not self._meter.killer():
+                raise
+        self._breach = self._breach or self._find_breach()
+        self._fork.kill_everything()
+        user.wait_until_gone(ignored=(1, self._server.pid, self._fork.pid))
+
+        # What is still in the pipes goes out regardless of credit, or a stalled reader would hold up the verdict.
+        for pipe in list(self._pipes):
+            self._relay(pipe, _MAX_PIPE_BYTES)
+        while self._read_report():
+            pass
+        lines = dict(line.partition(" ")[::2] for line in self._report.decode(errors="replace").split("\n"))
+        return {
+            "exit_code": self._fork.exit_code if self._exit_code is None else self._exit_code,
+            "breach": self._breach,
+            "peak_memory_bytes": max(self._peak_bytes, self._fork.peak_kib << 10),
+            "value": lines.get("value"),
+            "causes": lines.get("causes"),
+        }
+
+    def _follow(self) -> None:
+        control, events = self._fork.control.fileno(), self._server.events.fileno()
+        next_check = time.monotonic() + _CHECK_EVERY_SECONDS
+        while self._exit_code is None and self._fork.exit_code is None and not self._breach:
+            self._link.flush()
+            watched = [pipe for pipe, channel in self._pipes.items() if self._link.credit[channel] > 0]
+            watched += [self._link.reading, events, *([control] if self._reporting else [])]
+            for descriptor in select.select(watched, [], [], max(0, next_check - time.monotonic()))[0]:
+                if descriptor == control:
+                    self._read_report()
+                elif descriptor == events:
+                    self._server.take_event()
+                elif descriptor in self._pipes:
+                    self._relay(descriptor, min(CHUNK_BYTES, self._link.credit[self._pipes[descriptor]]))
+                elif self._link.receive() == {"type": "stop"}:
+                    return
+            if time.monotonic() >= next_check:
+                next_check = time.monotonic() + _CHECK_EVERY_SECONDS
+                user.reap_orphans()
+                self._peak_bytes = max(self._peak_bytes, self._meter.used_bytes())
+                self._breach = self._find_breach()
+
+    def _find_breach(self) -> str | None:
+        return self._meter.killer() or ("storage" if scratch.is_full() else None)
+
+    def _relay(self, pipe: int, most: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            if data := os.read(pipe, most):
+                self._link.send_data(self._pipes[pipe], data)
+            else:
+                del self._pipes[pipe]
+
+    def _read_report(self) -> bool:
+        try:
+            data = self._fork.control.recv(CHUNK_BYTES) if self._reporting else b""
+        except BlockingIOError:
+            return False
+        except ConnectionError:
+            data = b""
+        self._report += data
+        self._reporting = bool(data) and len(self._report) < _MAX_REPORT_BYTES
+        if data.endswith(b"\n"):
+            last = self._report[self._report.rfind(b"\n", 0, -1) + 1 :].split(b" ", 2)
+            if last[0] == b"exit":
+                with contextlib.suppress(ValueError, IndexError):
+                    self._peak_bytes = max(self._peak_bytes, min(int(last[2]), 1 << 40) << 10)
+                    self._exit_code = int(last[1]) & 0xFF
+        return self._reporting

@@ -1,0 +1,19 @@
+"""Uses more and more of one resource, up to twice its cap, and prints how much it has had so far."""
+
+import os
+import sys
+import time
+
+resource, cap = sys.argv[1], int(sys.argv[2])
+step = max(cap // 128, 1)
+held = []
+with open(os.path.expanduser("~/filler"), "wb") as filler:
+    for count in range(1, 257):
+        if resource == "memory":
+            held.append(b"x" * step)
+        elif resource == "storage":
+            filler.write(b"x" * step)
+            filler.flush()
+        else:
+            time.sleep(step / 1000)
+        print(count * step)

@@ -1,0 +1,33 @@
+"""Imports the modules of each distribution named on the command line, each in an interpreter of its own."""
+
+import subprocess
+import sys
+from importlib import metadata
+
+
+def top_modules(distribution: metadata.Distribution) -> "set[str]":
+    """The shallowest public modules among its files: `google.protobuf`, say, and not the `google` namespace."""
+    files = [file for file in distribution.files or () if file.suffix in (".py", ".so")]
+    found = {(*file.parts[:-1], file.name.partition(".")[0]) for file in files}
+    modules = {parts[:-1] if parts[-1] == "__init__" else parts for parts in found}
+    public = {parts for parts in modules if parts and all(p.isidentifier() and p[0] != "_" for p in parts)}
+    public = {parts for parts in public if parts[0] not in ("test", "tests", "docs", "examples", "benchmarks")}
+    depth = min(map(len, public), default=0)
+    return {".".join(parts) for parts in public if len(parts) == depth}
+
+
+def fault(name: str) -> "str | None":
+    try:
+        modules = top_modules(metadata.distribution(name))
+    except metadata.PackageNotFoundError:
+        return "it is not installed"
+    for module in sorted(modules):
+        outcome = subprocess.run([sys.executable, "-c", f"import {module}"], capture_output=True, check=False)
+        if outcome.returncode:
+            last_line = outcome.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            return f"import {module}: {last_line or f'exit code {outcome.returncode}'}"
+    return None
+
+
+faults = [f"{name}: {found}" for name in sys.argv[1:] if (found := fault(name))]
+sys.exit("\n".join(faults) or None)

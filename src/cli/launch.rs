@@ -1,0 +1,68 @@
+//! Starts the service in the background, and tells when a running one is out of date.
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+
+use sha2::{Digest, Sha256};
+
+use super::console::Console;
+use crate::api::Refusal;
+use crate::config::Home;
+use crate::model::{Code, Problem};
+
+/// The line that a background service prints once it listens. Anything else is its refusal, in JSON.
+pub const READY: &str = "ready\n";
+
+/// Changes with the binary, and with anything that the service reads only when it starts.
+pub fn fingerprint(home: &Home) -> String {
+    let mut digest = Sha256::new();
+    for path in [std::env::current_exe().unwrap_or_default(), home.config_file()] {
+        let identity = path.metadata().map(|file| (file.len(), file.mtime(), file.mtime_nsec())).ok();
+        digest.update(format!("{identity:?}"));
+    }
+    let mut variables: Vec<_> = std::env::vars_os()
+        .filter(|(name, _)| {
+            let name = name.to_string_lossy().to_uppercase();
+            name.starts_with("DOCKER_") || name.ends_with("_PROXY") || crate::image::HOST_VARIABLES.contains(&&*name)
+        })
+        .collect();
+    variables.sort();
+    digest.update(format!("{variables:?} {:?}", bollard::context::current_context_name()));
+    hex::encode(digest.finalize())
+}
+
+/// Returns once a service listens. Of many commands that ask at once, one starts it.
+pub fn ensure_service(home: &Home, console: &Console) -> Result<(), Problem> {
+    let starting = home.start_lock()?;
+    starting.lock().map_err(|error| home.unusable(&error))?;
+    if UnixStream::connect(home.socket()).is_ok() {
+        return Ok(());
+    }
+    let failed = |fault: &dyn std::fmt::Display| {
+        let hint = format!("See {}.", home.path().join("service.log").display());
+        Problem::new(Code::ServiceUnavailable, format!("the service did not start: {fault}"), hint)
+    };
+    // Otherwise the service would hold open whatever pipes this command was given.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    #[expect(clippy::zombie_processes, reason = "the service outlives this command")]
+    let mut service = Command::new(std::env::current_exe().map_err(|error| failed(&error))?)
+        .args(["serve", "--background", "--json"])
+        .env("HOTBED_HOME", home.path())
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(home.log()?)
+        .spawn()
+        .map_err(|error| failed(&error))?;
+    let mut stdout = BufReader::new(service.stdout.take().expect("piped above"));
+    let mut answer = String::new();
+    while stdout.read_line(&mut answer).map_err(|error| failed(&error))? > 0 {
+        if answer == READY {
+            console.note(format_args!("started the service (pid {}); `hotbed stop` ends it", service.id()));
+            return Ok(());
+        }
+    }
+    Err(serde_json::from_str(&answer).map_or_else(|_| failed(&"it ended without a word"), |Refusal { error }| error))
+}

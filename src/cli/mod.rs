@@ -1,0 +1,90 @@
+//! The `hotbed` command: a client of the service, which it starts when none answers.
+
+mod args;
+mod client;
+mod console;
+mod environments;
+mod inputs;
+mod launch;
+mod outputs;
+mod run;
+mod runs;
+mod serve;
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use reqwest::Method;
+
+use crate::config::Home;
+use crate::model::Problem;
+use args::{Args, Command};
+use client::Client;
+use console::Console;
+
+/// What `run` exits with when hotbed itself refuses or fails, since the code may use any lower number.
+const RUN_REFUSED: u8 = 125;
+
+pub fn main() -> ExitCode {
+    let args = match Args::try_parse() {
+        Ok(args) => args,
+        Err(error) => return refuse_arguments(&error),
+    };
+    #[expect(deprecated, reason = "the provider with post-quantum key exchange is a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut runtime = match args.command {
+        Command::Serve { .. } => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = runtime.enable_all().build().expect("the system gives a runtime its threads and descriptors");
+    let refused = if matches!(args.command, Command::Run(_)) { RUN_REFUSED } else { 1 };
+    let console = Console::new(args.json);
+    let status = runtime.block_on(dispatch(args, &console)).unwrap_or_else(|problem| {
+        console.problem(problem);
+        refused
+    });
+    runtime.shutdown_background();
+    status.into()
+}
+
+/// Returns the exit status.
+async fn dispatch(args: Args, console: &Console) -> Result<u8, Problem> {
+    let client = || Client::new(Home::locate()?, args.workspace.clone(), console);
+    match args.command {
+        Command::Run(run) => return run::run(&client()?, run, console).await,
+        Command::Runs(command) => runs::run(&client()?, command, console).await?,
+        Command::Env(command) => return environments::run(&client()?, command, console).await,
+        Command::Doctor => return Ok(console.report(&client()?.follow(Method::POST, "doctor", &()).await?)),
+        Command::Serve { background } => serve::serve(&Home::locate()?, background, console).await?,
+        Command::Status => serve::status(&client()?, console).await?,
+        Command::Stop => serve::stop(&client()?, console).await?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Args::command(), "hotbed", &mut script);
+            console.print(&String::from_utf8_lossy(&script));
+        }
+    }
+    Ok(0)
+}
+
+/// Mistakes on the command line get the same form and status as any other refusal.
+fn refuse_arguments(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let words: Vec<_> = std::env::args_os().collect();
+    let lenient = Args::command().ignore_errors(true).try_get_matches();
+    let is_run = match lenient.as_ref().ok().and_then(|matches| matches.subcommand_name()) {
+        Some(name) => name == "run",
+        None => words.iter().any(|word| word == "run"),
+    };
+    let text = error.to_string();
+    let (message, usage) = text.trim_start_matches("error: ").split_once("\n\n").unwrap_or((&text, ""));
+    let problem = match error.source().and_then(|source| source.downcast_ref::<Problem>()) {
+        Some(problem) => Problem { message: message.to_owned(), ..problem.clone() },
+        None => Problem::invalid(message, usage.trim().replace("\n\n", "\n")),
+    };
+    Console::new(words.iter().any(|word| word == "--json")).problem(problem);
+    if is_run { RUN_REFUSED } else { 2 }.into()
+}

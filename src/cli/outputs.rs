@@ -1,0 +1,77 @@
+//! Copies a run's outputs into a folder of the user's.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+
+use super::client::Client;
+use super::console::printable;
+use crate::model::{Output, Problem, Run};
+
+/// Refuses before any code runs, and makes nothing.
+pub fn check_folder(folder: &Path) -> Result<(), Problem> {
+    let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+    let usable = match nearest.is_dir() {
+        true => rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK).map_err(io::Error::from),
+        false => Err(io::ErrorKind::NotADirectory.into()),
+    };
+    usable.map_err(|error| {
+        let message = format!("cannot put outputs in {}: {error}", folder.display());
+        Problem::invalid(message, "Give --output a folder that you can write to.")
+    })
+}
+
+pub async fn fetch(client: &Client<'_>, run: &Run, folder: &Path) -> Result<(), Problem> {
+    let id = &run.summary.id;
+    let failed = |path: &Path, error: io::Error| {
+        Problem::invalid(
+            format!("cannot write {}: {error}", printable(&path.to_string_lossy())),
+            format!("The outputs are stored: `hotbed runs fetch {id} --output DIR` copies them again."),
+        )
+    };
+    fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
+    if run.outputs.is_empty() {
+        return Ok(());
+    }
+    let mut bytes = client.download(&format!("runs/{id}/outputs")).await?;
+    for output in &run.outputs {
+        let saved = save(output, &mut bytes, folder).await;
+        saved.map_err(|error| failed(&folder.join(&*output.path), error))?;
+    }
+    Ok(())
+}
+
+/// A file appears whole or not at all, and replaces a link instead of writing through it.
+async fn save(output: &Output, bytes: &mut (impl AsyncBufRead + Unpin), folder: &Path) -> io::Result<()> {
+    let mut parent = folder.to_owned();
+    for part in Path::new(&*output.path).parent().into_iter().flatten() {
+        parent.push(part);
+        // The sandbox chose the path, so it must not lead through a link that happens to be there.
+        if !parent.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            fs::create_dir(&parent)?;
+        }
+    }
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&parent)?;
+    let (mut missing, mut digest) = (output.size, Sha256::new());
+    while missing > 0 {
+        let available = bytes.fill_buf().await?;
+        let chunk = &available[..missing.min(available.len() as u64) as usize];
+        if chunk.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        digest.update(chunk);
+        file.write_all(chunk)?;
+        let length = chunk.len();
+        bytes.consume(length);
+        missing -= length as u64;
+    }
+    if hex::encode(digest.finalize()) != output.sha256 {
+        return Err(io::Error::other("the stored copy does not match its checksum"));
+    }
+    file.persist(parent.join(output.path.file_name()))?;
+    Ok(())
+}

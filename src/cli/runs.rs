@@ -1,0 +1,77 @@
+//! `hotbed runs`.
+
+use reqwest::Method;
+
+use super::args::RunsCommand;
+use super::client::Client;
+use super::console::{Console, fields, printable, table};
+use super::outputs;
+use crate::model::{Problem, Run, RunFilter, RunSummary, Size};
+
+pub async fn run(client: &Client<'_>, command: RunsCommand, console: &Console) -> Result<(), Problem> {
+    match command {
+        RunsCommand::List { chat, message, before, limit } => {
+            let runs: Vec<_> = client.call(Method::GET, "runs", &RunFilter { chat, message, before, limit }).await?;
+            console.result(&runs, |runs| list(runs));
+        }
+        RunsCommand::Show { id } => console.result(&client.call(Method::GET, &format!("runs/{id}"), &()).await?, show),
+        RunsCommand::Fetch { id, output } => {
+            let run: Run = client.call(Method::GET, &format!("runs/{id}"), &()).await?;
+            outputs::fetch(client, &run, &output).await?;
+            if run.outputs.is_empty() {
+                console.note(format_args!("the run has no outputs; its status is {}", run.summary.status));
+            }
+            console.result(&run, |run| {
+                table(run.outputs.iter().map(|file| [printable(&output.join(&*file.path).to_string_lossy())]))
+            });
+        }
+        RunsCommand::Cancel { id } => {
+            let run: Run = client.call(Method::POST, &format!("runs/{id}/cancel"), &()).await?;
+            console.result(&run, |run| run.summary.status.to_string());
+        }
+        RunsCommand::Delete { id } => {
+            let run: RunSummary = client.call(Method::DELETE, &format!("runs/{id}"), &()).await?;
+            console.result(&run, |run| format!("deleted {}", run.id));
+        }
+    }
+    Ok(())
+}
+
+fn list(runs: &[RunSummary]) -> String {
+    let heading = ["ID", "CREATED", "STATUS", "TIME", "ENVIRONMENT", "CHAT"].map(str::to_owned);
+    table([heading].into_iter().chain(runs.iter().map(|run| {
+        [
+            run.id.to_string(),
+            format!("{:.0}", run.created_at),
+            run.status.to_string(),
+            format!("{} ms", run.duration_ms),
+            run.environment.to_string(),
+            run.chat.to_string(),
+        ]
+    })))
+}
+
+fn show(run: &Run) -> String {
+    let summary = &run.summary;
+    let outputs = table(run.outputs.iter().map(|output| [printable(&output.path), Size(output.size).to_string()]));
+    let skipped = table(run.skipped.iter().map(|skipped| [&skipped.path, &skipped.reason].map(|text| printable(text))));
+    let rows = [
+        ("id", summary.id.to_string()),
+        ("status", summary.status.to_string()),
+        ("exit code", summary.exit_code.map(|code| code.to_string()).unwrap_or_default()),
+        ("reason", printable(run.reason.as_deref().unwrap_or_default())),
+        ("hint", printable(run.hint.as_deref().unwrap_or_default())),
+        ("environment", summary.environment.to_string()),
+        ("chat", summary.chat.to_string()),
+        ("message", summary.message.to_string()),
+        ("created", format!("{:.0}", summary.created_at)),
+        ("time", format!("{} ms of {}", summary.duration_ms, run.limits.timeout)),
+        ("memory", format!("{} of {}", Size(run.peak_memory_bytes), run.limits.memory)),
+        ("value", if run.value.is_null() { String::new() } else { run.value.to_string() }),
+        ("outputs", outputs),
+        ("skipped", skipped),
+        ("stdout", run.stdout.clone()),
+        ("stderr", run.stderr.clone()),
+    ];
+    fields(rows)
+}

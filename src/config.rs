@@ -1,0 +1,134 @@
+//! The state folder, and the operator's settings in it.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+
+use crate::model::{Code, Duration, LimitRequest, Limits, Problem, Size};
+use crate::text;
+
+/// The shorter of Linux's and macOS's limits.
+const MAX_SOCKET_PATH_BYTES: usize = 103;
+
+#[derive(Debug, Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn locate() -> Result<Self, Problem> {
+        let refuse = |message: String| Problem::invalid(message, "Set HOTBED_HOME to a short path of your own.");
+        let folder = match std::env::var_os("HOTBED_HOME").filter(|value| !value.is_empty()) {
+            Some(folder) => std::path::absolute(folder).map_err(|error| refuse(error.to_string()))?,
+            None => {
+                let xdg = etcetera::choose_base_strategy().map_err(|error| refuse(error.to_string()))?;
+                xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("hotbed")
+            }
+        };
+        let home = Self(folder);
+        if home.socket().as_os_str().len() > MAX_SOCKET_PATH_BYTES {
+            return Err(refuse(format!("{} is too long a path for a Unix socket", home.socket().display())));
+        }
+        Ok(home)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("service.sock")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("config.yaml")
+    }
+
+    /// The service holds this for as long as it lives.
+    pub fn service_lock(&self) -> Result<File, Problem> {
+        self.open("service.lock")
+    }
+
+    /// A CLI holds this while it starts a service.
+    pub fn start_lock(&self) -> Result<File, Problem> {
+        self.open("start.lock")
+    }
+
+    pub fn log(&self) -> Result<File, Problem> {
+        self.open("service.log")
+    }
+
+    fn open(&self, name: &str) -> Result<File, Problem> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&self.0)
+            .and_then(|()| OpenOptions::new().create(true).append(true).mode(0o600).open(self.0.join(name)))
+            .map_err(|error| self.unusable(&error))
+    }
+
+    pub fn unusable(&self, error: &std::io::Error) -> Problem {
+        let message = format!("cannot use the state folder {}: {error}", self.0.display());
+        Problem::new(Code::StoreFailed, message, "Set HOTBED_HOME to a folder that you can write to.")
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    ceiling: LimitRequest,
+    pub scratch: ScratchChoice,
+    /// How many runs go on at once.
+    pub slots: std::num::NonZeroU16,
+    pub sandbox_idle: Duration,
+    pub service_idle: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScratchChoice {
+    Auto,
+    Loop,
+    Tmpfs,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            ceiling: LimitRequest::default(),
+            scratch: ScratchChoice::Auto,
+            slots: ((cores * 2).clamp(4, 64) as u16).try_into().expect("at least 4"),
+            sandbox_idle: Duration::seconds(15 * 60),
+            service_idle: Duration::seconds(30 * 60),
+        }
+    }
+}
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self, Problem> {
+        let path = home.config_file();
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let refuse = |fault: &dyn std::fmt::Display| {
+            Problem::invalid(format!("{}: {fault}", path.display()), "Correct the file, or remove it for the defaults.")
+        };
+        let config = serde_yaml::from_str::<Option<Self>>(&text::read_file(&path)?);
+        let config = config.map_err(|error| refuse(&error))?.unwrap_or_default();
+        let sane = Limits {
+            memory: Size(1 << 50),
+            storage: Size(1 << 43),
+            timeout: Duration::seconds(365 * 24 * 3600),
+            cpus: 4096,
+            processes: 1 << 22,
+        };
+        config.ceiling.check_within(sane).map_err(|problem| refuse(&problem))?;
+        Ok(config)
+    }
+
+    pub fn ceiling(&self) -> Limits {
+        Limits::DEFAULT.with(self.ceiling)
+    }
+}

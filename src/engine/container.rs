@@ -1,0 +1,112 @@
+use std::collections::VecDeque;
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bollard::Docker;
+use bollard::container::LogOutput;
+use bollard::models::{ContainerCreateBody, HostConfigLogConfig};
+use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
+use futures_util::{StreamExt, TryStreamExt};
+use tokio::io::{AsyncBufRead, AsyncWrite};
+use tokio_util::io::StreamReader;
+use tokio_util::task::TaskTracker;
+
+use super::{Engine, EngineError, has_status};
+use crate::model::Name;
+
+const KEPT_STDERR_BYTES: usize = 8 << 10;
+const EXIT_WAIT: Duration = Duration::from_secs(3);
+
+/// Dropping it removes the container and its anonymous volumes.
+pub struct Container {
+    docker: Docker,
+    id: String,
+    removals: TaskTracker,
+    stderr: Arc<Mutex<VecDeque<u8>>>,
+}
+
+pub struct Pipes {
+    pub stdin: Pin<Box<dyn AsyncWrite + Send>>,
+    pub stdout: Pin<Box<dyn AsyncBufRead + Send>>,
+}
+
+impl Engine {
+    /// Starts a labelled container that has no engine log, and whose stdin closes when this service goes.
+    pub async fn start(&self, purpose: &str, mut body: ContainerCreateBody) -> Result<(Container, Pipes), EngineError> {
+        body.labels = Some(self.labels());
+        for flag in [&mut body.attach_stdin, &mut body.attach_stdout, &mut body.open_stdin, &mut body.stdin_once] {
+            *flag = Some(true);
+        }
+        body.host_config.get_or_insert_default().log_config =
+            Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None });
+
+        let name = Some(format!("hotbed-{purpose}-{}", Name::generate()));
+        let created = self.docker.create_container(Some(CreateContainerOptions { name, ..Default::default() }), body);
+        let container = Container {
+            id: created.await.map_err(EngineError::during("create a container"))?.id,
+            docker: self.docker.clone(),
+            removals: self.removals.clone(),
+            stderr: Arc::default(),
+        };
+        let pipes = container.attach().await?;
+        self.docker.start_container(&container.id, None).await.map_err(EngineError::during("start a container"))?;
+        Ok((container, pipes))
+    }
+}
+
+impl Container {
+    async fn attach(&self) -> Result<Pipes, EngineError> {
+        let options =
+            AttachContainerOptions { stream: true, stdin: true, stdout: true, stderr: true, ..Default::default() };
+        let attached = self.docker.attach_container(&self.id, Some(options)).await;
+        let attached = attached.map_err(EngineError::during("attach to a container"))?;
+        let stderr = self.stderr.clone();
+        let stdout = attached.output.map_err(io::Error::other).try_filter_map(move |piece| {
+            std::future::ready(Ok(match piece {
+                LogOutput::StdErr { message } => {
+                    let mut kept = stderr.lock().unwrap();
+                    kept.extend(&message);
+                    let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
+                    kept.drain(..excess);
+                    None
+                }
+                other => Some(other.into_bytes()),
+            }))
+        });
+        Ok(Pipes { stdin: attached.input, stdout: Box::pin(StreamReader::new(stdout)) })
+    }
+
+    /// The end of what the container has written to stderr, as far as its stdout has been read.
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(self.stderr.lock().unwrap().make_contiguous()).trim().to_owned()
+    }
+
+    /// The engine's word on a container whose stream has ended.
+    pub async fn was_killed_for_memory(&self) -> bool {
+        let _ = tokio::time::timeout(EXIT_WAIT, self.docker.wait_container(&self.id, None).next()).await;
+        let inspected = tokio::time::timeout(EXIT_WAIT, self.docker.inspect_container(&self.id, None)).await;
+        matches!(inspected, Ok(Ok(found)) if found.state.as_ref().is_some_and(|state| state.oom_killed == Some(true)))
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        self.removals.spawn(remove(self.docker.clone(), std::mem::take(&mut self.id)));
+    }
+}
+
+pub(super) async fn remove(docker: Docker, id: String) {
+    let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
+    // The engine refuses while the container is already on its way out, or its root is still being unmounted.
+    for attempts_left in (0..20).rev() {
+        match docker.remove_container(&id, Some(options.clone())).await {
+            Err(error) if attempts_left > 0 && (has_status(&error, 409) || has_status(&error, 500)) => {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Err(error) if !has_status(&error, 404) => return tracing::warn!(id, %error, "a container was not removed"),
+            _ => return,
+        }
+    }
+}

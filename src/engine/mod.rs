@@ -1,0 +1,113 @@
+//! A connection to a Docker engine, and the containers that this service owns on it.
+
+mod container;
+mod discover;
+
+use std::collections::HashMap;
+
+use bollard::Docker;
+use bollard::models::{ImageInspect, SystemInfo, SystemInfoCgroupVersionEnum};
+use bollard::query_parameters::{InspectImageOptions, ListContainersOptions, ListVolumesOptions, RemoveVolumeOptions};
+use tokio_util::task::TaskTracker;
+
+pub use container::{Container, Pipes};
+pub use discover::config_folder;
+
+use crate::model::{Code, Problem};
+
+const OWNER_LABEL: &str = "hotbed.owner";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the engine could not {step}")]
+pub struct EngineError {
+    step: &'static str,
+    source: bollard::errors::Error,
+}
+
+impl EngineError {
+    pub fn during(step: &'static str) -> impl Fn(bollard::errors::Error) -> Self {
+        move |source| Self { step, source }
+    }
+}
+
+impl From<EngineError> for Problem {
+    fn from(error: EngineError) -> Self {
+        Problem::caused_by(Code::EngineUnavailable, &error, "Check that Docker is running; `hotbed doctor` tells more.")
+    }
+}
+
+pub struct Engine {
+    pub docker: Docker,
+    pub address: String,
+    pub info: SystemInfo,
+    owner: String,
+    removals: TaskTracker,
+}
+
+impl Engine {
+    pub async fn connect(owner: &str) -> Result<Self, Problem> {
+        let (docker, address) = discover::connect().await?;
+        let info = docker.info().await.map_err(EngineError::during("describe itself"))?;
+        Ok(Self { docker, address, info, owner: owner.to_owned(), removals: TaskTracker::new() })
+    }
+
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    pub fn labels(&self) -> HashMap<String, String> {
+        HashMap::from([(OWNER_LABEL.to_owned(), self.owner.clone())])
+    }
+
+    pub fn cpus(&self) -> u32 {
+        self.info.ncpu.unwrap_or(1).max(1) as u32
+    }
+
+    pub fn has_cgroup_v2(&self) -> bool {
+        self.info.cgroup_version == Some(SystemInfoCgroupVersionEnum::_2)
+    }
+
+    /// An engine without a controller accepts the cap all the same, and only warns.
+    pub fn check_caps(&self) -> Result<(), Problem> {
+        let controllers =
+            [("memory", self.info.memory_limit), ("cpu", self.info.cpu_cfs_quota), ("pids", self.info.pids_limit)];
+        match controllers.into_iter().find(|&(_, present)| present != Some(true)) {
+            None => Ok(()),
+            Some((name, _)) => Err(Problem::new(
+                Code::CapUnenforceable,
+                format!("the engine at {} has no {name} controller, so it cannot cap a run", self.address),
+                format!("Enable the {name} cgroup controller. A rootless engine needs cgroup v2 with it delegated."),
+            )),
+        }
+    }
+
+    pub async fn find_image(&self, reference: &str) -> Result<Option<ImageInspect>, EngineError> {
+        match self.docker.inspect_image(reference, None::<InspectImageOptions>).await {
+            Err(error) if has_status(&error, 404) => Ok(None),
+            found => found.map(Some).map_err(EngineError::during("inspect an image")),
+        }
+    }
+
+    /// Removes every container and volume that carries this service's id, and no others.
+    pub async fn remove_own(&self) -> Result<(), EngineError> {
+        self.removals.close();
+        self.removals.wait().await;
+        let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{OWNER_LABEL}={}", self.owner)])]));
+        let options = ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
+        let containers = self.docker.list_containers(Some(options)).await;
+        let ids = containers.map_err(EngineError::during("list containers"))?.into_iter().filter_map(|found| found.id);
+        futures_util::future::join_all(ids.map(|id| container::remove(self.docker.clone(), id))).await;
+
+        let volumes = self.docker.list_volumes(Some(ListVolumesOptions { filters })).await;
+        for volume in volumes.map_err(EngineError::during("list volumes"))?.volumes.unwrap_or_default() {
+            if let Err(error) = self.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await {
+                tracing::warn!(volume.name, %error, "a volume was not removed");
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn has_status(error: &bollard::errors::Error, status: u16) -> bool {
+    matches!(error, bollard::errors::Error::DockerResponseServerError { status_code, .. } if *status_code == status)
+}

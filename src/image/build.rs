@@ -1,0 +1,101 @@
+use std::collections::{HashMap, VecDeque};
+use std::io;
+
+use bollard::errors::Error;
+use bollard::query_parameters::BuildImageOptions;
+use futures_util::StreamExt;
+
+use super::{HostSettings, Recipe};
+use crate::engine::{Engine, EngineError};
+use crate::model::{Code, Problem};
+use crate::updates::{Update, Updates};
+
+/// Not the containers' label: containers inherit their image's, and a user's own must never pass for ours.
+pub const BUILDER_LABEL: &str = "hotbed.built-by";
+const REPORTED_LINES: usize = 15;
+
+pub async fn build(
+    engine: &Engine,
+    recipe: &Recipe,
+    from: &str,
+    host: &HostSettings,
+    updates: &Updates,
+) -> Result<(), Problem> {
+    updates.step(format!("Building {:.32}", recipe.reference()));
+    tracing::info!(image = recipe.reference(), "building");
+    let dockerfile = recipe.dockerfile(from);
+    let context = archive(recipe.context(&dockerfile).chain([("ca.pem", host.certificates.as_str())]));
+    let options = BuildImageOptions {
+        dockerfile: "Dockerfile".to_owned(),
+        t: Some(recipe.reference().to_owned()),
+        rm: true,
+        forcerm: true,
+        buildargs: Some(host.build_arguments()),
+        labels: Some(HashMap::from([(BUILDER_LABEL.to_owned(), engine.owner().to_owned())])),
+        networkmode: host.network(),
+        ..Default::default()
+    };
+    let context = bollard::body_full(context.expect("memory takes any write").into());
+    let mut events = engine.docker.build_image(options, None, Some(context));
+    let mut log = Log::new(host, updates);
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(event) => log.push(&event.stream.unwrap_or_default()),
+            Err(Error::DockerStreamError { error }) => return Err(log.into_problem("the image was not built", &error)),
+            Err(error) => return Err(EngineError::during("build an image")(error).into()),
+        }
+    }
+    Ok(())
+}
+
+fn archive<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> io::Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        archive.append_data(&mut header, name, text.as_bytes())?;
+    }
+    archive.into_inner()
+}
+
+/// Turns an installer's output into lines without colours or passwords, and remembers the last few.
+pub struct Log<'a> {
+    host: &'a HostSettings,
+    updates: &'a Updates,
+    unfinished: String,
+    last: VecDeque<String>,
+}
+
+impl<'a> Log<'a> {
+    pub fn new(host: &'a HostSettings, updates: &'a Updates) -> Self {
+        Self { host, updates, unfinished: String::new(), last: VecDeque::new() }
+    }
+
+    pub fn push(&mut self, text: &str) {
+        self.unfinished += text;
+        let finished = self.unfinished.rfind(['\n', '\r']).map_or(0, |end| end + 1);
+        for line in self.unfinished.drain(..finished).as_str().split(['\n', '\r']) {
+            let line = self.host.hide_passwords(console::strip_ansi_codes(line).trim_end());
+            let is_the_builders =
+                [" --->", "Step ", "Removing intermediate"].iter().any(|start| line.starts_with(start));
+            if !line.is_empty() && !is_the_builders {
+                self.updates.send(Update::Log(line.clone()));
+                self.last.push_back(line);
+            }
+        }
+        self.last.drain(..self.last.len().saturating_sub(REPORTED_LINES));
+    }
+
+    /// The installer's last words say why; `fallback` serves where it said nothing.
+    pub fn into_problem(mut self, what: &str, fallback: &str) -> Problem {
+        self.push("\n");
+        let why = if self.last.is_empty() { fallback.to_owned() } else { Vec::from(self.last).join("\n") };
+        Problem::new(
+            Code::BuildFailed,
+            format!("{what}:\n{why}"),
+            "Correct what is named above. If a download failed, check HTTPS_PROXY, SSL_CERT_FILE and PIP_INDEX_URL, \
+             or set HOTBED_BUILD_NETWORK=host.",
+        )
+    }
+}

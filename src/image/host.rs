@@ -1,0 +1,115 @@
+//! How this host reaches packages. It decides no image's content, so it is in no key.
+
+use std::collections::HashMap;
+use std::env;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use url::{Host, Url};
+
+use crate::model::{Code, Problem};
+
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+const INDEX_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];
+
+/// The other variables that are read here.
+pub const VARIABLES: [&str; 9] = [
+    "HOTBED_BUILD_NETWORK",
+    "HOTBED_DEBIAN_MIRROR",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "PIP_CONFIG_FILE",
+    "PIP_EXTRA_INDEX_URL",
+    INDEX_VARIABLES[0],
+    INDEX_VARIABLES[1],
+    INDEX_VARIABLES[2],
+];
+
+pub struct HostSettings {
+    pub(super) certificates: String,
+    pub(super) debian_mirror: Option<String>,
+    /// What `online.sh` exports to apt, pip and uv.
+    variables: Vec<(String, String)>,
+}
+
+impl HostSettings {
+    pub fn read() -> Result<Self, Problem> {
+        let mut variables = Vec::new();
+        let mut set = |names: [&str; 2], value: Option<String>| {
+            variables.extend(value.iter().flat_map(|value| names.map(|name| (name.to_owned(), value.clone()))));
+        };
+        for name in PROXY_VARIABLES {
+            let lower = name.to_lowercase();
+            set([name, &lower], variable(&lower).or_else(|| variable(name)));
+        }
+        let index = INDEX_VARIABLES.into_iter().find_map(variable).or_else(|| pip_setting("index-url"));
+        set(["UV_DEFAULT_INDEX", "PIP_INDEX_URL"], index);
+        let extra = variable("PIP_EXTRA_INDEX_URL").or_else(|| pip_setting("extra-index-url"));
+        set(["UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"], extra);
+        let debian_mirror = variable("HOTBED_DEBIAN_MIRROR");
+        variables.extend(debian_mirror.clone().map(|mirror| ("DEBIAN_MIRROR".to_owned(), mirror)));
+        Ok(Self { certificates: certificates()?, debian_mirror, variables })
+    }
+
+    /// The engine's default, unless a proxy or index is on loopback, which only the host's network reaches.
+    pub(super) fn network(&self) -> Option<String> {
+        let is_loopback = |url: Url| match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        };
+        variable("HOTBED_BUILD_NETWORK").or_else(|| self.urls().any(is_loopback).then(|| "host".to_owned()))
+    }
+
+    /// `online.sh` says why all of them share this one argument.
+    pub(super) fn build_arguments(&self) -> HashMap<String, String> {
+        let lines = self.variables.iter().map(|(name, value)| format!("{name}={}\n", value.replace('\n', " ")));
+        HashMap::from([("FTP_PROXY".to_owned(), lines.collect())])
+    }
+
+    /// In both spellings, since apt reads only the lower-case one.
+    pub(super) fn proxy_variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        let all = self.variables.iter().map(|(name, value)| (name, value));
+        all.filter(|(name, _)| PROXY_VARIABLES.contains(&name.to_uppercase().as_str()))
+    }
+
+    pub(super) fn hide_passwords(&self, line: &str) -> String {
+        let passwords = self.urls().filter_map(|url| url.password().map(str::to_owned));
+        passwords.fold(line.to_owned(), |line, password| line.replace(&password, "****"))
+    }
+
+    fn urls(&self) -> impl Iterator<Item = Url> {
+        self.variables.iter().flat_map(|(_, value)| value.split_whitespace()).filter_map(|word| word.parse().ok())
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn pip_setting(key: &str) -> Option<String> {
+    let home = env::home_dir().unwrap_or_default();
+    let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    let files = [config.join("pip/pip.conf"), home.join(".pip/pip.conf"), "/etc/pip.conf".into()];
+    let options =
+        || ini::ParseOption { enabled_escape: false, enabled_indented_mutiline_value: true, ..Default::default() };
+    variable("PIP_CONFIG_FILE").map(PathBuf::from).into_iter().chain(files).find_map(|path| {
+        let file = ini::Ini::load_from_file_opt(path, options()).ok()?;
+        ["install", "global"].into_iter().find_map(|section| file.get_from(Some(section), key).map(str::to_owned))
+    })
+}
+
+/// What the host trusts, as one PEM bundle.
+fn certificates() -> Result<String, Problem> {
+    let found = rustls_native_certs::load_native_certs();
+    if let (true, Some(error)) = (found.certs.is_empty(), found.errors.first()) {
+        return Err(Problem::caused_by(Code::BuildFailed, error, "Point SSL_CERT_FILE at a readable PEM bundle."));
+    }
+    let mut bundle = String::new();
+    for certificate in found.certs {
+        let lines: Vec<_> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
+        bundle += &format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+    }
+    Ok(bundle)
+}

@@ -1,0 +1,18 @@
+//! hotbed runs the Python that AI agents write, in warm, capped sandboxes.
+//!
+//! Each module imports only from those below it in `docs/architecture.md`.
+
+#![forbid(unsafe_code)]
+
+pub mod api;
+pub mod cli;
+pub mod config;
+pub mod engine;
+pub mod image;
+pub mod model;
+pub mod runner;
+pub mod sandbox;
+pub mod service;
+pub mod store;
+pub mod text;
+pub mod updates;

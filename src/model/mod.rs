@@ -1,0 +1,72 @@
+//! Plain data and its invariants. Nothing here does I/O.
+
+mod environment;
+mod files;
+mod limits;
+mod name;
+mod problem;
+mod quantity;
+mod report;
+mod run;
+
+pub use environment::{Environment, Requirement, SystemPackage};
+pub use files::{Input, MAX_FILES, Output, PathSet, RelativePath, Skipped};
+pub use limits::{LimitRequest, Limits};
+pub use name::Name;
+pub use problem::{Code, Problem};
+pub use quantity::{Duration, Size};
+pub use report::{Build, Check, EnvironmentInfo, Report, ServiceStatus};
+pub use run::{MAX_CODE_BYTES, Run, RunFilter, RunRequest, RunSummary, Status};
+
+/// Declares a string type that only `$check` lets in, whether it comes from a file, a flag or a request.
+macro_rules! checked_string {
+    ($(#[$meta:meta])* $name:ident, $check:expr) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, schemars::JsonSchema)]
+        pub struct $name(String);
+
+        impl std::str::FromStr for $name {
+            type Err = $crate::model::Problem;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                $check(text).map(|()| Self(text.to_owned()))
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_str($crate::model::Parsing(std::marker::PhantomData))
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+use checked_string;
+
+/// Parses inside the visitor, where a YAML reader still knows the line to blame.
+struct Parsing<T>(std::marker::PhantomData<T>);
+
+impl<T: std::str::FromStr<Err = Problem>> serde::de::Visitor<'_> for Parsing<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("text")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(|problem: Problem| E::custom(format_args!("{}. {}", problem.message, problem.hint)))
+    }
+}

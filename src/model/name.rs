@@ -1,0 +1,56 @@
+use super::{Problem, checked_string};
+
+const MAX_LENGTH: usize = 128;
+
+checked_string!(
+    /// A name or id. It is safe as one part of a path or of a URL.
+    Name,
+    check
+);
+
+fn check(text: &str) -> Result<(), Problem> {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || "-_.".contains(character);
+    let fault = match text.chars().find(|&character| !allowed(character)) {
+        Some(character) => format!("it contains {character:?}"),
+        None if text.is_empty() => "it is empty".to_owned(),
+        None if text.len() > MAX_LENGTH => format!("it has {} characters", text.len()),
+        None if text.starts_with('.') => "it starts with a dot".to_owned(),
+        None => return Ok(()),
+    };
+    Err(Problem::invalid(
+        format!("{text:?} cannot be a name or id: {fault}"),
+        format!("Use 1 to {MAX_LENGTH} ASCII letters, digits, '-', '_' and '.', with no dot first."),
+    ))
+}
+
+impl Name {
+    /// Ids made later sort later.
+    pub fn generate() -> Self {
+        Self(uuid::Uuid::now_v7().simple().to_string())
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.0 == "default"
+    }
+}
+
+impl Default for Name {
+    fn default() -> Self {
+        Self("default".to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_could_leave_a_folder_is_a_name() {
+        for text in ["", ".", "..", ".home", "a/b", "a\\b", "a b", "a\0", "é", &"a".repeat(129)] {
+            assert!(text.parse::<Name>().is_err(), "{text:?}");
+        }
+        for text in ["a", "Chat_7", "1700000000.000100", "0b1c-77"] {
+            assert_eq!(&*text.parse::<Name>().unwrap(), text);
+        }
+    }
+}

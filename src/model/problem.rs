@@ -1,0 +1,50 @@
+use serde::{Deserialize, Serialize};
+
+/// Why hotbed refused or failed, as callers see it. Code that fails in a sandbox is an outcome, not a problem.
+#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Problem {
+    pub code: Code,
+    /// The cause.
+    pub message: String,
+    /// The remedy.
+    pub hint: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    InvalidInput,
+    LimitExceeded,
+    NotFound,
+    Conflict,
+    EngineUnavailable,
+    CapUnenforceable,
+    BuildFailed,
+    SandboxFailed,
+    StoreFailed,
+    ServiceUnavailable,
+    /// The service is making way for a newer one. The CLI starts that and asks again.
+    ServiceStopping,
+}
+
+impl Problem {
+    pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { code, message: message.into(), hint: hint.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self::new(Code::InvalidInput, message, hint)
+    }
+
+    /// Spells out an error with all of its causes, which most libraries leave out of their own message.
+    pub fn caused_by(code: Code, error: &dyn std::error::Error, hint: impl Into<String>) -> Self {
+        let mut message = error.to_string();
+        for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {
+            if !message.contains(&cause) {
+                message = format!("{message}: {cause}");
+            }
+        }
+        Self::new(code, message, hint)
+    }
+}

@@ -1,0 +1,63 @@
+//! The service's answers about itself and its environments.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Limits, Name, Requirement, SystemPackage};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServiceStatus {
+    pub pid: u32,
+    pub version: String,
+    /// The value of the `hotbed.owner` label on this service's containers and volumes.
+    pub id: String,
+    pub live_runs: usize,
+    pub idle_sandboxes: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EnvironmentInfo {
+    pub name: Name,
+    pub description: String,
+    pub instructions: Option<String>,
+    /// The engine's reference.
+    pub image: String,
+    pub packages: Vec<Requirement>,
+    pub system_packages: Vec<SystemPackage>,
+    pub preload: Vec<String>,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Build {
+    pub name: Name,
+    pub image: String,
+    /// False for the one caller whose request built it.
+    pub cached: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub passed: bool,
+    pub detail: String,
+}
+
+/// The findings of `doctor` or `env verify`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub passed: bool,
+    pub checks: Vec<Check>,
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self { passed: true, checks: Vec::new() }
+    }
+}
+
+impl Report {
+    pub fn add(&mut self, name: impl Into<String>, finding: Result<String, String>) {
+        self.passed &= finding.is_ok();
+        self.checks.push(Check { name: name.into(), passed: finding.is_ok(), detail: finding.unwrap_or_else(|e| e) });
+    }
+}

@@ -1,0 +1,73 @@
+//! Keeps the start and the end of a stream, as text, in bounded memory.
+
+const KEPT_BYTES_EACH_END: usize = 512 << 10;
+
+pub struct Capture {
+    decoder: encoding_rs::Decoder,
+    start: String,
+    end: String,
+    left_out_bytes: usize,
+}
+
+impl Capture {
+    pub fn new() -> Self {
+        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        Self { decoder, start: String::new(), end: String::new(), left_out_bytes: 0 }
+    }
+
+    /// Returns the characters that `data` completes. None ends the stream.
+    pub fn push(&mut self, data: Option<&[u8]>) -> String {
+        let bytes = data.unwrap_or_default();
+        let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let _ = self.decoder.decode_to_string(bytes, &mut text, data.is_none());
+        text.shrink_to_fit();
+        self.keep(&text);
+        text
+    }
+
+    fn keep(&mut self, text: &str) {
+        let room = if self.end.is_empty() { KEPT_BYTES_EACH_END - self.start.len() } else { 0 };
+        let (start, end) = text.split_at(text.floor_char_boundary(room));
+        self.start += start;
+        self.end += end;
+        // Trimming at twice the size moves each byte at most once.
+        if self.end.len() > 2 * KEPT_BYTES_EACH_END {
+            self.trim();
+        }
+    }
+
+    fn trim(&mut self) {
+        let excess = self.end.ceil_char_boundary(self.end.len().saturating_sub(KEPT_BYTES_EACH_END));
+        self.end.drain(..excess);
+        self.left_out_bytes += excess;
+    }
+
+    /// The text, and whether its middle is left out.
+    pub fn into_text(mut self) -> (String, bool) {
+        self.trim();
+        match self.left_out_bytes {
+            0 => (self.start + &self.end, false),
+            count => (format!("{}\n[... {count} bytes left out ...]\n{}", self.start, self.end), true),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn how_a_stream_is_split_never_changes_its_text() {
+        let stream = "é東😀\n".repeat(200_000);
+        let captured = [7, 4096, stream.len()].map(|size| {
+            let mut capture = Capture::new();
+            let live: String = stream.as_bytes().chunks(size).map(|chunk| capture.push(Some(chunk))).collect();
+            assert!(live == stream);
+            capture.into_text()
+        });
+        assert!(captured.iter().all(|other| *other == captured[0]));
+        let (text, truncated) = &captured[0];
+        assert!(*truncated && text.starts_with("é東") && text.ends_with("😀\n") && !text.contains('\u{fffd}'));
+        assert!(text.len() < 2 * KEPT_BYTES_EACH_END + 100);
+    }
+}

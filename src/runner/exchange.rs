@@ -1,0 +1,201 @@
+//! The service's half of the conversation about one job.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::io::AsyncBufReadExt;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::capture::Capture;
+use super::outputs;
+use super::verdict::Facts;
+use super::{Caller, Job};
+use crate::model::{MAX_FILES, Run, Status};
+use crate::sandbox::link::{self, CHUNK_BYTES, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
+use crate::sandbox::protocol::{FromGuest, JobMessage, ToGuest};
+use crate::store::{PackWriter, StoreError};
+use crate::updates::Update;
+
+/// How long a guest has to confirm a stop before its whole sandbox is destroyed, outputs and all.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Interruption {
+    #[error(transparent)]
+    Link(#[from] LinkError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("the caller left before its inputs were in")]
+    CallerGone,
+}
+
+pub const OUT_OF_TURN: Interruption = Interruption::Link(LinkError::Violation("it spoke out of turn"));
+
+pub struct Exchange<'a, 'caller> {
+    link: &'a mut Link,
+    job: &'a Job,
+    run: &'a mut Run,
+    pack: &'a mut PackWriter,
+    caller: &'a mut Caller<'caller>,
+    stdout: Capture,
+    stderr: Capture,
+    facts: Facts,
+}
+
+/// Gives a channel its credit back when the caller has taken the text.
+struct Receipt(mpsc::UnboundedSender<(Channel, i64)>, Channel, i64);
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        let _ = self.0.send((self.1, self.2));
+    }
+}
+
+impl<'a, 'caller> Exchange<'a, 'caller> {
+    pub fn new(
+        link: &'a mut Link,
+        job: &'a Job,
+        run: &'a mut Run,
+        pack: &'a mut PackWriter,
+        caller: &'a mut Caller<'caller>,
+    ) -> Self {
+        Self { link, job, run, pack, caller, stdout: Capture::new(), stderr: Capture::new(), facts: Facts::default() }
+    }
+
+    pub async fn converse(&mut self) -> Result<(), Interruption> {
+        self.link.renew_credit();
+        let cancel = self.caller.cancel.clone();
+        let first = cancel.run_until_cancelled(self.hand_over()).await.ok_or(Interruption::CallerGone)??;
+        match first {
+            FromGuest::Started => {
+                let started = Instant::now();
+                let followed = self.follow(started + self.run.limits.timeout.0).await;
+                self.run.summary.duration_ms = started.elapsed().as_millis() as u64;
+                followed?;
+            }
+            // The inputs did not fit.
+            FromGuest::Ended(ended) if ended.breach.is_some() => self.facts.ended = ended,
+            _ => return Err(OUT_OF_TURN),
+        }
+        self.facts.done = Some(outputs::receive(self.link, self.run, self.pack).await?);
+        Ok(())
+    }
+
+    /// Sends the job with its inputs, and returns the guest's answer.
+    async fn hand_over(&mut self) -> Result<FromGuest, Interruption> {
+        let (job, run) = (self.job, &*self.run);
+        let path = format!("{}/{}", run.summary.folder(), if job.command.is_some() { "stdin" } else { "main.py" });
+        let message = JobMessage {
+            path: &path,
+            command: job.command.as_deref(),
+            texts: BTreeMap::from([(path.as_str(), job.code.as_str())]),
+            variables: BTreeMap::from([
+                ("INPUT_DIR", run.input_dir.as_str()),
+                ("OUTPUT_DIR", &run.output_dir),
+                ("PWD", &run.output_dir),
+            ]),
+            input_dir: &run.input_dir,
+            output_dir: &run.output_dir,
+            input_count: job.inputs.len(),
+            max_output_bytes: run.limits.storage,
+            max_output_files: MAX_FILES,
+        };
+        self.link.send(&ToGuest::Job(message)).await?;
+        for input in &job.inputs {
+            let path = &input.name;
+            self.link.send(&input.size.map_or(ToGuest::Folder { path }, |size| ToGuest::File { path, size })).await?;
+            let mut missing = input.size.unwrap_or(0);
+            while missing > 0 {
+                if self.link.can_send_input() {
+                    missing -= self.forward_input(missing.min(CHUNK_BYTES as u64) as usize).await?;
+                } else if let Some(message) = self.next_answer().await? {
+                    return Ok(message);
+                }
+            }
+        }
+        loop {
+            if let Some(message) = self.next_answer().await? {
+                return Ok(message);
+            }
+        }
+    }
+
+    async fn forward_input(&mut self, most: usize) -> Result<u64, Interruption> {
+        let chunk = match tokio::time::timeout(STALL_TIMEOUT, self.caller.input_bytes.fill_buf()).await {
+            Ok(Ok(available)) if !available.is_empty() => &available[..available.len().min(most)],
+            _ => return Err(Interruption::CallerGone),
+        };
+        let length = chunk.len();
+        self.link.send_input(chunk).await?;
+        self.caller.input_bytes.consume(length);
+        Ok(length as u64)
+    }
+
+    /// None stands for credit.
+    async fn next_answer(&mut self) -> Result<Option<FromGuest>, Interruption> {
+        self.link.flush().await?;
+        match self.link.receive_soon().await? {
+            Incoming::Credit => Ok(None),
+            Incoming::Message(message) => Ok(Some(message)),
+            Incoming::Data(..) => Err(OUT_OF_TURN),
+        }
+    }
+
+    async fn follow(&mut self, deadline: Instant) -> Result<(), Interruption> {
+        let (receipts, mut repaid) = mpsc::unbounded_channel();
+        let mut alarm = std::pin::pin!(tokio::time::sleep_until(deadline));
+        loop {
+            let is_stopping = self.facts.stopped_as.is_some();
+            let stop_as = tokio::select! {
+                biased;
+                () = &mut alarm => Status::TimedOut,
+                () = self.caller.cancel.cancelled(), if !is_stopping => Status::Cancelled,
+                Some((channel, cost)) = repaid.recv() => {
+                    let repaying = tokio::time::timeout_at(alarm.deadline() + STOP_GRACE, self.link.repay(channel, cost));
+                    repaying.await.map_err(|_| LinkError::Stalled)??;
+                    continue;
+                }
+                frame = self.link.receive() => match frame? {
+                    Incoming::Data(channel @ (Channel::Stdout | Channel::Stderr), data) => {
+                        let update = self.capture(channel, Some(&data));
+                        self.caller.updates.send_with_receipt(update, Receipt(receipts.clone(), channel, link::cost(&data)));
+                        continue;
+                    }
+                    Incoming::Message(FromGuest::Ended(ended)) => {
+                        self.facts.ended = ended;
+                        return Ok(());
+                    }
+                    _ => return Err(OUT_OF_TURN),
+                },
+            };
+            if is_stopping {
+                return Err(LinkError::Stalled.into());
+            }
+            self.facts.stopped_as = Some(stop_as);
+            alarm.as_mut().reset(Instant::now() + STOP_GRACE);
+            self.link.send(&ToGuest::Stop).await?;
+            self.link.flush().await?;
+        }
+    }
+
+    /// No data means the end of the stream.
+    fn capture(&mut self, channel: Channel, data: Option<&[u8]>) -> Update {
+        match channel {
+            Channel::Stderr => Update::Stderr(self.stderr.push(data)),
+            _ => Update::Stdout(self.stdout.push(data)),
+        }
+    }
+
+    pub fn finish(mut self) -> Facts {
+        for channel in [Channel::Stdout, Channel::Stderr] {
+            let rest = self.capture(channel, None);
+            if !matches!(&rest, Update::Stdout(text) | Update::Stderr(text) if text.is_empty()) {
+                self.caller.updates.send(rest);
+            }
+        }
+        let ((stdout, stdout_cut), (stderr, stderr_cut)) = (self.stdout.into_text(), self.stderr.into_text());
+        (self.run.stdout, self.run.stderr, self.run.truncated) = (stdout, stderr, stdout_cut || stderr_cut);
+        self.facts
+    }
+}

@@ -1,0 +1,62 @@
+//! One job in one sandbox, from its first frame to its verdict.
+
+mod capture;
+mod exchange;
+mod hint;
+mod outputs;
+mod verdict;
+
+use tokio::io::AsyncBufRead;
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Input, Run, Status};
+use crate::sandbox::Sandbox;
+use crate::sandbox::link::LinkError;
+use crate::sandbox::protocol::Breach;
+use crate::store::{PackWriter, StoreError};
+use crate::updates::Updates;
+use exchange::{Exchange, Interruption};
+
+pub struct Job {
+    pub code: String,
+    /// Where this is given, `code` is its stdin instead of a Python script.
+    pub command: Option<Vec<String>>,
+    pub inputs: Vec<Input>,
+}
+
+/// Whoever waits for a run.
+pub struct Caller<'a> {
+    /// The inputs' bytes, end to end.
+    pub input_bytes: &'a mut (dyn AsyncBufRead + Send + Unpin),
+    pub updates: Updates,
+    pub cancel: CancellationToken,
+}
+
+/// Fills in the run, with its outputs safely on disk. Returns the sandbox if it may serve again.
+pub async fn execute(
+    mut sandbox: Sandbox,
+    job: &Job,
+    run: &mut Run,
+    mut pack: PackWriter,
+    caller: &mut Caller<'_>,
+) -> Result<Option<Sandbox>, StoreError> {
+    let mut exchange = Exchange::new(&mut sandbox.link, job, run, &mut pack, caller);
+    let interruption = exchange.converse().await.err();
+    let mut facts = exchange.finish();
+    let is_whole = interruption.is_none();
+    match interruption {
+        None => {}
+        Some(Interruption::Store(error)) => return Err(error),
+        Some(Interruption::CallerGone) => facts.stopped_as = Some(Status::Cancelled),
+        Some(Interruption::Link(error)) => {
+            let has_died = matches!(error, LinkError::Closed | LinkError::Broken(_));
+            if has_died && sandbox.was_killed_for_memory().await {
+                facts.ended.breach = Some(Breach::Memory);
+            }
+            facts.broken_link = Some(sandbox.explain(&error));
+        }
+    }
+    verdict::decide(run, job, facts, &sandbox.scratch);
+    pack.finish(run.outputs.iter().map(|output| output.size).sum()).await?;
+    Ok((is_whole && matches!(run.summary.status, Status::Succeeded | Status::Failed)).then_some(sandbox))
+}

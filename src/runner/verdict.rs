@@ -1,0 +1,85 @@
+//! Decides a run's status from what was seen, never from what an exit code suggests.
+
+use super::Job;
+use super::hint::{self, Cause};
+use crate::model::{MAX_FILES, Run, Status};
+use crate::sandbox::Scratch;
+use crate::sandbox::protocol::{Breach, Done, Ended};
+
+#[derive(Default)]
+pub struct Facts {
+    /// Set where the service ended the code.
+    pub stopped_as: Option<Status>,
+    pub ended: Ended,
+    /// Set once all outputs are in.
+    pub done: Option<Done>,
+    pub broken_link: Option<String>,
+}
+
+pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
+    let Facts { stopped_as, ended, done, broken_link } = facts;
+    let done = done.unwrap_or_default();
+    let causes: Vec<Cause> = ended.causes.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    run.value = ended.value.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    run.peak_memory_bytes = ended.peak_memory_bytes;
+    run.summary.exit_code = ended.exit_code;
+
+    let ran_out_of_space = ended.exit_code != Some(0) && causes.iter().any(Cause::is_out_of_space);
+    let breach = ended.breach.or(ran_out_of_space.then_some(Breach::Storage)).or(done.breach);
+    match (stopped_as, breach, broken_link) {
+        (Some(Status::TimedOut), ..) => {
+            let cap = run.limits.timeout;
+            let hint = format!("Finish within the time cap of {cap}: do less in one run, or save results as you go.");
+            end(run, Status::TimedOut, format!("The run reached its time cap of {cap}."), Some(hint));
+        }
+        (Some(status), ..) => end(run, status, "The run was cancelled.".to_owned(), None),
+        (_, Some(breach), _) => name_breach(run, breach, scratch),
+        (_, _, Some(why)) => run.mark_lost(format!("The run was cut off: {why}.")),
+        _ if ended.exit_code == Some(0) => {
+            run.summary.status = Status::Succeeded;
+            run.hint = hint::for_success(run, &done.stray_files);
+        }
+        _ => {
+            run.summary.status = Status::Failed;
+            run.hint = hint::for_failure(run, job, &causes);
+        }
+    }
+}
+
+fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
+    let (memory, storage) = (run.limits.memory, run.limits.storage);
+    let shared = match scratch {
+        Scratch::Disk => "",
+        Scratch::Memory { .. } => " On this engine files are kept in memory, so they count towards both caps.",
+    };
+    let (status, reason, hint) = match breach {
+        Breach::HostMemory => {
+            return run.mark_lost(format!("The host ran out of memory before the run reached its cap of {memory}."));
+        }
+        Breach::Memory => {
+            run.peak_memory_bytes = memory.0;
+            (
+                Status::MemoryExceeded,
+                format!("The run reached its memory cap of {memory}.{shared}"),
+                format!("Stay under the memory cap of {memory}: work in chunks, and drop what is no longer needed."),
+            )
+        }
+        Breach::Storage => (
+            Status::StorageExceeded,
+            format!("The run reached its storage cap of {storage}.{shared}"),
+            format!(
+                "Inputs, outputs and temporary files share the storage cap of {storage}: write less, or fewer files."
+            ),
+        ),
+        Breach::FileCount => (
+            Status::StorageExceeded,
+            format!("The run left more than {MAX_FILES} outputs, and only that many are stored."),
+            "Put the files into one archive.".to_owned(),
+        ),
+    };
+    end(run, status, reason, Some(hint));
+}
+
+fn end(run: &mut Run, status: Status, reason: String, hint: Option<String>) {
+    (run.summary.status, run.reason, run.hint) = (status, Some(reason), hint);
+}

@@ -1,0 +1,103 @@
+//! Containers that serve runs: how one is started, spoken to and kept warm.
+
+mod docker;
+mod guest;
+pub mod link;
+mod pool;
+pub mod protocol;
+
+use std::time::Duration;
+
+pub use docker::{DockerBackend, Scratch};
+pub use pool::Pool;
+
+use crate::engine::Container;
+use crate::model::{Code, Limits, Name, Problem};
+use link::{Incoming, Link, LinkError};
+use protocol::FromGuest;
+
+/// Preloading a large library from a cold disk can take minutes.
+const START_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// Two runs may use one sandbox, in turn, only if their specs are equal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Spec {
+    pub workspace: Name,
+    pub environment: Name,
+    pub image: String,
+    pub preload: Vec<String>,
+    /// The timeout is not the sandbox's business, and is zero here.
+    limits: Limits,
+}
+
+impl Spec {
+    pub fn new(workspace: Name, environment: Name, image: String, preload: Vec<String>, limits: Limits) -> Self {
+        let limits = Limits { timeout: crate::model::Duration::seconds(0), ..limits };
+        Self { workspace, environment, image, preload, limits }
+    }
+}
+
+/// Dropping it destroys the container.
+pub struct Sandbox {
+    pub link: Link,
+    pub scratch: Scratch,
+    spec: Spec,
+    container: Container,
+    /// Whether the guest has said, since its last job, that it is clean.
+    is_ready: bool,
+}
+
+impl Sandbox {
+    async fn greet(&mut self) -> Result<(), Problem> {
+        let greeted = async {
+            self.link.send(&guest::hello(&self.spec)).await?;
+            self.link.flush().await?;
+            self.await_ready(START_TIMEOUT).await
+        };
+        greeted.await.map_err(|error| {
+            Problem::new(
+                Code::SandboxFailed,
+                format!("a sandbox of `{}` did not start: {}", self.spec.environment, self.explain(&error)),
+                "The image needs Python 3.9 or later as `python3`. `hotbed doctor` checks the engine.",
+            )
+        })
+    }
+
+    async fn await_ready(&mut self, patience: Duration) -> Result<(), LinkError> {
+        if !self.is_ready {
+            let frame = tokio::time::timeout(patience, self.link.receive()).await;
+            self.note_idle_frame(frame.map_err(|_| LinkError::Stalled)?)?;
+        }
+        Ok(())
+    }
+
+    /// Looks, without waiting, at what the guest has sent since its last job.
+    fn is_alive(&mut self) -> bool {
+        while let Some(frame) = futures_util::FutureExt::now_or_never(tokio::task::unconstrained(self.link.receive())) {
+            if self.note_idle_frame(frame).is_err() {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn note_idle_frame(&mut self, frame: Result<Incoming, LinkError>) -> Result<(), LinkError> {
+        match frame? {
+            Incoming::Message(FromGuest::Ready) if !self.is_ready => self.is_ready = true,
+            _ => return Err(LinkError::Violation("it spoke out of turn")),
+        }
+        Ok(())
+    }
+
+    /// Adds the guest's last words to a broken link.
+    pub fn explain(&self, error: &LinkError) -> String {
+        match self.container.stderr().lines().last() {
+            Some(line) => format!("{error} ({line})"),
+            None => error.to_string(),
+        }
+    }
+
+    pub async fn was_killed_for_memory(&mut self) -> bool {
+        self.container.was_killed_for_memory().await
+    }
+}

@@ -1,0 +1,88 @@
+//! The messages of the control channel.
+//!
+//! The guest says `ready`. The service sends a `job` and its inputs. The guest answers with `started`, then
+//! `ended`, its outputs and `done`, and says `ready` again once it has wiped everything.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{RelativePath, Size, Skipped};
+
+#[derive(Debug, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum ToGuest<'a> {
+    Job(JobMessage<'a>),
+    /// Its bytes follow on the files channel.
+    File {
+        path: &'a RelativePath,
+        size: u64,
+    },
+    Folder {
+        path: &'a RelativePath,
+    },
+    /// End the code now, and go on as if it had ended by itself.
+    Stop,
+}
+
+#[derive(Debug, Serialize)]
+pub struct JobMessage<'a> {
+    /// The Python script, or the command's stdin.
+    pub path: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<&'a [String]>,
+    /// Read-only files by their full paths, `path` among them.
+    pub texts: BTreeMap<&'a str, &'a str>,
+    pub variables: BTreeMap<&'a str, &'a str>,
+    pub input_dir: &'a str,
+    pub output_dir: &'a str,
+    pub input_count: usize,
+    pub max_output_bytes: Size,
+    pub max_output_files: usize,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum FromGuest {
+    Ready,
+    Started,
+    Ended(Ended),
+    /// Its bytes follow on the files channel.
+    File {
+        path: RelativePath,
+        size: u64,
+    },
+    Skipped(Skipped),
+    Done(Done),
+}
+
+/// No process of the run can act any more.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Ended {
+    pub exit_code: Option<u8>,
+    pub breach: Option<Breach>,
+    pub peak_memory_bytes: u64,
+    /// JSON written by the run's own process, and so perhaps not JSON at all.
+    pub value: Option<String>,
+    /// Likewise: an uncaught exception and those that led to it.
+    pub causes: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Done {
+    pub breach: Option<Breach>,
+    /// Files left outside the output folder.
+    pub stray_files: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Breach {
+    Memory,
+    /// The kernel killed a process, but not because of the sandbox's own cap.
+    HostMemory,
+    Storage,
+    FileCount,
+}

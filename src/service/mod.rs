@@ -1,0 +1,109 @@
+//! The use cases, one to a file. Every interface calls these and nothing below them.
+
+mod doctor;
+mod environments;
+mod records;
+mod run;
+mod sandboxes;
+mod verify;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, Home};
+use crate::model::{Name, Problem, ServiceStatus};
+use crate::sandbox::Pool;
+use crate::store::Store;
+use sandboxes::Connected;
+
+pub struct Service {
+    id: String,
+    config: Config,
+    store: Store,
+    /// Made on first need, so that records can be read while no engine answers.
+    connected: OnceCell<Connected>,
+    pool: Pool,
+    slots: Semaphore,
+    live_runs: Mutex<HashMap<Name, run::LiveRun>>,
+    /// Work that must finish, or clean up, before the service ends.
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Service {
+    /// The caller holds the state folder's lock.
+    pub async fn open(home: &Home, config: Config) -> Result<Arc<Self>, Problem> {
+        let store = Store::open(home.path()).await?;
+        store.settle_unfinished_runs().await?;
+        // With the path in it, a copy of a state folder never removes the original's containers.
+        let path = home.path().canonicalize().map_err(|error| home.unusable(&error))?;
+        let id = Sha256::new().chain_update(store.id().await?).chain_update(path.as_os_str().as_encoded_bytes());
+        let slots = usize::from(config.slots.get());
+        let service = Arc::new(Self {
+            id: hex::encode(&id.finalize()[..16]),
+            config,
+            store,
+            connected: OnceCell::new(),
+            pool: Pool::new(2 * slots),
+            slots: Semaphore::new(slots),
+            live_runs: Mutex::default(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        });
+        if let Err(problem) = service.connected().await {
+            tracing::warn!(%problem, "starting without an engine");
+        }
+        Ok(service)
+    }
+
+    pub fn status(&self) -> ServiceStatus {
+        ServiceStatus {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            id: self.id.clone(),
+            live_runs: self.live_runs.lock().unwrap().len(),
+            idle_sandboxes: self.pool.idle_count(),
+        }
+    }
+
+    /// Work that goes on, and is waited for, whether or not its caller stays.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        self.tasks.spawn(work)
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.tasks.is_empty() || self.connected.get().is_some_and(|connected| connected.images.is_building())
+    }
+
+    pub fn evict_idle_sandboxes(&self) {
+        self.pool.evict(self.config.sandbox_idle.0);
+    }
+
+    /// Cancelled when the service is told to stop. Every run's own token descends from it.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.stopping
+    }
+
+    /// Cancels and records the live runs, then removes all that the service has on the engine.
+    pub async fn shut_down(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.pool.evict(Duration::ZERO);
+        if let Some(connected) = self.connected.get()
+            && let Err(error) = connected.engine.remove_own().await
+        {
+            tracing::warn!(problem = %Problem::from(error), "containers may be left until the next start");
+        }
+        self.store.close().await;
+    }
+}

@@ -1,0 +1,69 @@
+//! What outlives the service: records in SQLite, and outputs on disk.
+
+mod pack;
+mod runs;
+
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use sqlx::migrate::MigrateError;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
+
+pub use pack::PackWriter;
+
+use crate::model::{Code, Name, Problem};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("the database could not be brought up to date")]
+    Migrate(#[from] MigrateError),
+    #[error("the database could not be read or written")]
+    Query(#[from] sqlx::Error),
+    #[error("a file in the state folder could not be read or written")]
+    File(#[from] std::io::Error),
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        let hint = match error {
+            StoreError::Migrate(MigrateError::VersionMissing(_)) => "A newer hotbed wrote this state folder. Upgrade.",
+            _ => "Check the state folder's permissions and free space. `hotbed runs delete` frees a run's outputs.",
+        };
+        Problem::caused_by(Code::StoreFailed, &error, hint)
+    }
+}
+
+pub struct Store {
+    database: SqlitePool,
+    packs: PathBuf,
+}
+
+impl Store {
+    pub async fn open(folder: &Path) -> Result<Self, StoreError> {
+        let (file, packs) = (folder.join("hotbed.db"), folder.join("outputs"));
+        // Private even in a state folder that is not. SQLite gives its side files the same mode.
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&packs)?;
+        std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(&file)?;
+        let options = SqliteConnectOptions::new()
+            .filename(file)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full)
+            .pragma("fullfsync", "on");
+        // SQLite has one writer, and waiting for a connection is quicker than its sleeping on a lock.
+        let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
+        let database = pool.connect_with(options).await?;
+        sqlx::migrate!("src/store/migrations").run(&database).await?;
+        Ok(Self { database, packs })
+    }
+
+    /// Made up once, when the store is new.
+    pub async fn id(&self) -> Result<String, StoreError> {
+        let query = "INSERT INTO settings VALUES ('id', $1)
+                     ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value";
+        Ok(sqlx::query_scalar(query).bind(&*Name::generate()).fetch_one(&self.database).await?)
+    }
+
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+}

@@ -1,0 +1,75 @@
+//! A run's outputs lie end to end in one file, in the order of its record.
+//!
+//! Ten thousand outputs then cost one sync, and no name that a sandbox chose reaches the service's disk.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::{Store, StoreError};
+use crate::model::Name;
+
+const BUFFER_BYTES: usize = 1 << 20;
+
+pub struct PackWriter {
+    path: PathBuf,
+    /// Made when there is something to write.
+    file: Option<File>,
+    buffer: Vec<u8>,
+}
+
+impl Store {
+    pub fn write_pack(&self, run: &Name) -> PackWriter {
+        PackWriter { path: self.packs.join(&**run), file: None, buffer: Vec::new() }
+    }
+
+    pub async fn read_pack(&self, run: &Name) -> Result<tokio::fs::File, StoreError> {
+        Ok(tokio::fs::File::open(self.packs.join(&**run)).await?)
+    }
+
+    pub async fn remove_pack(&self, run: &Name) -> Result<(), StoreError> {
+        match tokio::fs::remove_file(self.packs.join(&**run)).await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl PackWriter {
+    pub async fn append(&mut self, data: &[u8]) -> Result<(), StoreError> {
+        self.buffer.extend_from_slice(data);
+        if self.buffer.len() >= BUFFER_BYTES {
+            self.write_then(|_| Ok(())).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the first `length` bytes durable. Any more belong to a file that did not arrive whole.
+    pub async fn finish(mut self, length: u64) -> Result<(), StoreError> {
+        if self.file.is_none() && length == 0 {
+            return Ok(());
+        }
+        let folder = self.path.with_file_name("");
+        self.write_then(move |file| {
+            file.set_len(length)?;
+            file.sync_all()?;
+            File::open(folder)?.sync_all()
+        })
+        .await
+    }
+
+    async fn write_then(
+        &mut self,
+        after: impl FnOnce(&File) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let (path, file, mut buffer) = (self.path.clone(), self.file.take(), std::mem::take(&mut self.buffer));
+        let written = tokio::task::spawn_blocking(move || {
+            let mut file = file.map_or_else(|| File::create_new(path), Ok)?;
+            file.write_all(&buffer)?;
+            buffer.clear();
+            after(&file).map(|()| (Some(file), buffer))
+        });
+        (self.file, self.buffer) = written.await.map_err(io::Error::other)??;
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! Reading the text files that users write.
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::model::{Code, MAX_CODE_BYTES, Problem, Size};
+
+pub fn read_file(path: &Path) -> Result<String, Problem> {
+    let label = path.display().to_string();
+    read(std::fs::File::open(path).map_err(|error| unreadable(&label, &error))?, &label)
+}
+
+/// Takes UTF-8, or whatever a byte-order mark announces.
+pub fn read(source: impl Read, label: &str) -> Result<String, Problem> {
+    let mut bytes = Vec::new();
+    source.take(MAX_CODE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(label, &error))?;
+    if bytes.len() > MAX_CODE_BYTES {
+        return Err(too_long(label));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    match text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
+        None => Ok(text.into_owned()),
+        Some(offset) => Err(Problem::invalid(
+            format!("{label} is not UTF-8 text: see line {}", text[..offset].matches('\n').count() + 1),
+            "Check that this is the file you meant, and save it as UTF-8.",
+        )),
+    }
+}
+
+pub fn too_long(label: &str) -> Problem {
+    let message = format!("{label} is larger than {}", Size(MAX_CODE_BYTES as u64));
+    Problem::new(Code::LimitExceeded, message, "Keep data in a file of its own, and pass that with --input.")
+}
+
+pub fn unreadable(label: &str, error: &std::io::Error) -> Problem {
+    Problem::invalid(format!("cannot read {label}: {error}"), "Check the path and its permissions.")
+}
