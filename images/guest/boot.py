@@ -17,7 +17,7 @@ def read(count: int) -> bytes:
 
 class Importer(importlib.abc.Loader):
     def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
-        return importlib.machinery.ModuleSpec(name, self, is_package=True) if name in sources else None
+        return importlib.machinery.ModuleSpec(name, self, is_package="." not in name) if name in sources else None
 
     def exec_module(self, module: types.ModuleType) -> None:
         exec(compile(sources[module.__name__], f"<{module.__name__}>", "exec"), vars(module))
@@ -26,7 +26,7 @@ class Importer(importlib.abc.Loader):
 hello = json.loads(read(int.from_bytes(read(4), "big"))[3:])
 sources = hello.pop("sources")
 sys.path[:] = filter(None, sys.path)
-sys.meta_path.insert(0, Importer())  # type: ignore[arg-type]
+sys.meta_path.insert(0, Importer())
 from hotbed_guest import program, supervisor  # noqa: E402
 
 del sys.meta_path[0]

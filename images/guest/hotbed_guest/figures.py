@@ -18,7 +18,7 @@ def install() -> None:
 
 
 class _ImportWatcher(importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         if name != _PYPLOT:
             return None
         spec = importlib.machinery.PathFinder.find_spec(name, sys.modules["matplotlib"].__path__)

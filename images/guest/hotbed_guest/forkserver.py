@@ -40,11 +40,11 @@ def serve(supervisor: socket.socket, preload: list[str]) -> Run:
     supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
 
     while True:
-        readable = select.select([supervisor, exits], [], [])[0]
+        readable = select.select([supervisor.fileno(), exits], [], [])[0]
         if exits in readable:
             os.read(exits, 4096)
             _report_exits(supervisor)
-        if supervisor in readable:
+        if supervisor.fileno() in readable:
             descriptors = socket.recv_fds(supervisor, 1, 3)[1]
             pid = os.fork()
             if not pid:

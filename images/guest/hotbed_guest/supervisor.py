@@ -91,7 +91,7 @@ def _serve(link: Link, server: ForkServer) -> NoReturn:
 
 def _next_job(link: Link, server: ForkServer, fork: Fork) -> Message:
     while fork.exit_code is None:
-        if server.events in select.select([link.reading, server.events], [], [])[0]:
+        if server.events.fileno() in select.select([link.reading, server.events.fileno()], [], [])[0]:
             server.take_event()
         elif isinstance(frame := link.receive(), dict) and frame["type"] == "job":
             return frame

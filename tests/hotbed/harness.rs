@@ -1,0 +1,172 @@
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Too little memory for the default environment to preload, so its sandboxes start quickly.
+pub const LIGHT: [&str; 2] = ["--memory", "256MB"];
+
+pub struct Hotbed {
+    folder: TempDir,
+    variables: Vec<(String, String)>,
+}
+
+/// Built by the first test that needs it, while the others wait.
+pub fn default_image() -> &'static str {
+    static IMAGE: OnceLock<String> = OnceLock::new();
+    IMAGE.get_or_init(|| {
+        let build = Hotbed::without_images().json(&["env", "build", "default"]);
+        build["image"].as_str().unwrap_or_else(|| panic!("{build:#}")).to_owned()
+    })
+}
+
+impl Hotbed {
+    pub fn new() -> Self {
+        default_image();
+        Self::without_images()
+    }
+
+    pub fn without_images() -> Self {
+        Self { folder: tempfile::tempdir_in("/tmp").unwrap(), variables: Vec::new() }
+    }
+
+    pub fn with_config(config: &str) -> Self {
+        let hotbed = Self::new();
+        hotbed.write("home/config.yaml", config);
+        hotbed
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.variables.push((name.to_owned(), value.to_string()));
+    }
+
+    /// In the folder that commands run in.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_hotbed"));
+        command.args(arguments).current_dir(&self.folder).stdin(Stdio::null());
+        command.env("HOTBED_HOME", self.path("home")).env_remove("HOTBED_WORKSPACE").envs(self.variables.clone());
+        command
+    }
+
+    pub fn output(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        parse(&self.output(&[&["--json"], arguments].concat()))
+    }
+
+    pub fn run(&self, code: &str, options: &[&str]) -> Value {
+        self.json(&[&["run", "-c", code], options].concat())
+    }
+
+    /// Runs in a light sandbox, and insists on success.
+    #[track_caller]
+    pub fn succeed(&self, code: &str, options: &[&str]) -> Value {
+        let run = self.run(code, &[&LIGHT, options].concat());
+        assert_status(&run, "succeeded");
+        run
+    }
+
+    /// Returns once the code has printed its first line.
+    pub fn start(&self, code: &str, options: &[&str]) -> Child {
+        let arguments = [&["run", "-c", code], &LIGHT[..], options].concat();
+        let mut child = self.command(&arguments).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        assert!(BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap() > 0);
+        child
+    }
+
+    pub fn newest_run(&self) -> Value {
+        self.json(&["runs", "show", text(&self.json(&["runs", "list"])[0]["id"])])
+    }
+
+    pub fn pid(&self) -> String {
+        self.json(&["status"])["pid"].to_string()
+    }
+
+    /// A `docker` filter for all that this service owns.
+    pub fn owned(&self) -> String {
+        format!("label=hotbed.owner={}", text(&self.json(&["status"])["id"]))
+    }
+
+    pub fn sandboxes(&self) -> Vec<String> {
+        docker(&["ps", "-aq", "--filter", &self.owned(), "--filter", "name=hotbed-sandbox"])
+    }
+}
+
+impl Drop for Hotbed {
+    fn drop(&mut self) {
+        self.output(&["stop"]);
+    }
+}
+
+#[track_caller]
+pub fn parse(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("not JSON: {output:?}"))
+}
+
+/// The lines that it prints.
+#[track_caller]
+pub fn docker(arguments: &[&str]) -> Vec<String> {
+    let output = Command::new("docker").args(arguments).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect()
+}
+
+pub fn signal(name: &str, pid: impl ToString) {
+    assert!(Command::new("kill").args(["-s", name, &pid.to_string()]).status().unwrap().success());
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+pub fn output_paths(run: &Value) -> Vec<&str> {
+    run["outputs"].as_array().unwrap().iter().map(|output| text(&output["path"])).collect()
+}
+
+#[track_caller]
+pub fn assert_status(run: &Value, status: &str) {
+    assert!(run["status"] == status, "expected {status}: {:.4000}", format!("{run:#}"));
+}
+
+#[track_caller]
+pub fn assert_mentions(value: &Value, part: &str) {
+    assert!(text(value).contains(part), "{value} does not mention {part:?}");
+}
+
+/// A refusal has a cause that mentions `part`, and a remedy.
+#[track_caller]
+pub fn assert_refused(answer: &Value, code: &str, part: &str) {
+    assert_eq!(answer["error"]["code"], code, "{answer:#}");
+    assert_mentions(&answer["error"]["message"], part);
+    assert!(!text(&answer["error"]["hint"]).is_empty());
+}
+
+/// The limit only keeps a broken build from hanging the suite.
+#[track_caller]
+pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_so() {
+        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}

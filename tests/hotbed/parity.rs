@@ -1,0 +1,38 @@
+//! A warm run must mean the same as `python main.py`.
+
+use std::process::{Command, Stdio};
+
+use serde_json::{Map, Value, json};
+
+use crate::harness::*;
+
+#[test]
+fn a_warm_run_gives_what_plain_python_gives() {
+    let hotbed = Hotbed::new();
+    let programs = include_str!("../programs/parity.txt").split("\n=== ").skip(1);
+    let programs: Map<_, _> = programs
+        .map(|part| part.split_once('\n').unwrap())
+        .map(|(name, code)| (name.to_owned(), json!(code)))
+        .collect();
+    hotbed.write("programs.json", json!(programs).to_string());
+    let mut plain = Command::new("docker");
+    plain.args(["run", "--rm", "--interactive", "--network=none", "--user=61000", default_image(), "python3", "-c"]);
+    plain
+        .arg(include_str!("../programs/plain_python.py"))
+        .stdin(std::fs::File::open(hotbed.path("programs.json")).unwrap());
+    let expected = parse(&plain.stderr(Stdio::inherit()).output().unwrap());
+
+    let mut differences = Vec::new();
+    for (name, code) in &programs {
+        let run = hotbed.run(text(code), &["--chat", "parity", "--message", name, "--timeout", "60s"]);
+        let files = run["outputs"].as_array().unwrap().iter();
+        let files: Map<_, _> = files.map(|file| (text(&file["path"]).to_owned(), file["sha256"].clone())).collect();
+        let warm: Value =
+            json!({"stdout": run["stdout"], "stderr": run["stderr"], "exit_code": run["exit_code"], "files": files});
+        if warm != expected[name] {
+            differences.push(format!("{name}\n  plain: {}\n  warm:  {warm}", expected[name]));
+        }
+    }
+    assert!(programs.len() > 50 && differences.is_empty(), "{}", differences.join("\n"));
+    assert_eq!(hotbed.sandboxes().len(), 1);
+}

@@ -1,0 +1,269 @@
+"""Each `check_` function makes libraries of the default environment do their real work, and checks the result."""
+
+import io
+import json
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+
+def serve(answer):
+    """Starts a server inside the sandbox, which answers with `answer(method, path, body)`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def handle_any(self):
+            body = answer(self.command, self.path, self.rfile.read(int(self.headers["Content-Length"] or 0)))
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Connection", "close")
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_PUT = do_POST = handle_any
+
+        def log_message(self, *_):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+def pdf_text(path):
+    from pdfminer.high_level import extract_text
+
+    return extract_text(path)
+
+
+def colours(path):
+    from PIL import Image
+
+    return len(Image.open(path).convert("RGB").getcolors(1 << 24))
+
+
+def check_versions():
+    import datetime
+    import sys
+    from importlib.metadata import version
+
+    assert (sys.version_info[:2], version("numpy"), version("python-docx")) == ((3, 11), "1.26.0", "1.1.2")
+    assert datetime.date(2024, 2, 28) + datetime.timedelta(1) == datetime.date(2024, 2, 29)
+
+
+def check_boto3():
+    import boto3
+
+    stored = {}
+    url = serve(lambda method, path, body: stored[path] if method == "GET" else stored.update({path: body}) or b"")
+    s3 = boto3.client("s3", endpoint_url=url, aws_access_key_id="a", aws_secret_access_key="b", region_name="us-east-1")
+    s3.put_object(Bucket="bucket", Key="key", Body=b"content")
+    assert s3.get_object(Bucket="bucket", Key="key")["Body"].read() == b"content"
+
+
+def check_pandas_and_tabulate():
+    import pandas as pd
+
+    totals = pd.DataFrame({"k": list("aab"), "v": [1, 2, 4]}).groupby("k").sum()
+    assert "| a   |   3 |" in totals.to_markdown()
+    assert pd.Timestamp("2024-07-01", tz="UTC").tz_convert("Europe/Paris").hour == 2
+
+
+def check_scikit_learn():
+    from sklearn.cluster import KMeans
+    from sklearn.datasets import load_iris
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.model_selection import cross_val_score
+
+    data, labels = load_iris(return_X_y=True)
+    assert cross_val_score(RandomForestClassifier(10, random_state=0), data, labels, n_jobs=2).mean() > 0.9
+    assert len(set(KMeans(3, random_state=0).fit_predict(data))) == 3
+
+
+def check_statsmodels():
+    import pandas as pd
+    import statsmodels.formula.api as smf
+
+    fit = smf.ols("y ~ x", pd.DataFrame({"x": [1, 2, 3, 4], "y": [3.1, 4.9, 7.1, 8.9]})).fit()
+    assert abs(fit.params["x"] - 2) < 0.1
+
+
+def check_chinese_labels():
+    import matplotlib.pyplot as plt
+    import seaborn
+
+    # A missing glyph would warn on stderr, and all would be drawn as the same box.
+    pictures = set()
+    for label in ("销售额", "東京都", "매출액"):
+        plt.title(label)
+        for extension in ("png", "svg", "pdf"):
+            plt.savefig(f"chart.{extension}")
+        pictures.add(Path("chart.png").read_bytes())
+        seaborn.set_theme()
+        plt.close()
+    assert len(pictures) == 3
+
+
+def check_seaborn():
+    import seaborn
+
+    seaborn.histplot([1, 2, 2, 3, 5], kde=True).figure.savefig("chart.png")
+    assert colours("chart.png") > 10
+
+
+def check_plotly_and_kaleido():
+    import plotly.express as px
+
+    figure = px.bar(x=["a", "b"], y=[1, 3])
+    figure.write_html("chart.html")
+    figure.write_image("chart.png")
+    assert colours("chart.png") > 10
+
+
+def check_folium():
+    import folium
+
+    folium.Marker([48.85, 2.35]).add_to(folium.Map()).get_root().save("map.html")
+    assert "48.85" in Path("map.html").read_text()
+
+
+def check_spreadsheets():
+    import openpyxl
+    import pandas as pd
+
+    for engine in ("xlsxwriter", "openpyxl"):
+        pd.DataFrame({"a": [7]}).to_excel("book.xlsx", engine=engine, index=False)
+        assert openpyxl.load_workbook("book.xlsx").active["A2"].value == pd.read_excel("book.xlsx")["a"][0] == 7
+
+
+def check_word_to_pdf():
+    import docx
+    import docx2pdf
+
+    document = docx.Document()
+    document.add_paragraph("Quarterly report")
+    document.save("report.docx")
+    docx2pdf.convert("report.docx")
+    docx2pdf.convert(".", "all")
+    assert "Quarterly report" in pdf_text("report.pdf") == pdf_text("all/report.pdf")
+
+
+def check_powerpoint():
+    from pptx import Presentation
+
+    deck = Presentation()
+    deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = "Plan"
+    deck.save("deck.pptx")
+    assert Presentation("deck.pptx").slides[0].shapes.title.text == "Plan"
+
+
+def check_reportlab_and_tabula():
+    import tabula
+    from reportlab.platypus import SimpleDocTemplate, Table
+
+    table = Table([["city", "sales"], ["Oslo", "12"], ["Lima", "30"]], style=[("GRID", (0, 0), (-1, -1), 1, "black")])
+    SimpleDocTemplate("table.pdf").build([table])
+    assert tabula.read_pdf("table.pdf", pages=1, lattice=True)[0]["sales"].sum() == 42
+
+
+def check_fpdf_and_pypdf2():
+    from fpdf import FPDF
+    from PyPDF2 import PdfReader
+
+    pdf = FPDF()
+    pdf.add_page()
+    pdf.add_font("DejaVu", "", "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf", uni=True)
+    for font, words in (("Arial", "Invoice"), ("DejaVu", "Привет")):
+        pdf.set_font(font, size=12)
+        pdf.cell(40, 10, words)
+    text = PdfReader(io.BytesIO(pdf.output(dest="S").encode("latin-1"))).pages[0].extract_text()
+    assert "Invoice" in text and "Привет" in text
+
+
+def check_pillow_and_ocr():
+    import pytesseract
+    from PIL import Image, ImageDraw, ImageFont
+
+    picture = Image.new("RGB", (500, 100), "white")
+    ImageDraw.Draw(picture).text((20, 20), "Total 4217", "black", ImageFont.truetype("DejaVuSans.ttf", 48))
+    assert pytesseract.image_to_string(picture).strip() == "Total 4217"
+
+
+def check_markup():
+    import html2text
+    import xmltodict
+    import yaml
+    from bs4 import BeautifulSoup
+    from lxml import etree
+
+    page = "<p><b>bold</b></p>"
+    assert xmltodict.parse(page) == yaml.safe_load("p: {b: bold}")
+    assert html2text.html2text(page).strip() == "**bold**"
+    assert etree.fromstring(page).xpath("b/text()") == [BeautifulSoup(page, "lxml").b.text]
+
+
+def check_requests_and_urllib3():
+    import requests
+    import urllib3
+
+    url = serve(lambda method, path, body: json.dumps(path).encode())
+    assert (requests.get(f"{url}/a").json(), urllib3.request("GET", f"{url}/b").json()) == ("/a", "/b")
+
+
+def check_prophet():
+    import logging
+
+    import pandas as pd
+    from prophet import Prophet
+
+    logging.disable(logging.INFO)
+    model = Prophet().fit(pd.DataFrame({"ds": pd.date_range("2024-01-01", periods=60), "y": range(60)}))
+    assert abs(model.predict(model.make_future_dataframe(10))["yhat"].iloc[-1] - 69) < 2
+
+
+def check_pytrends():
+    from pytrends import request
+
+    widgets = {"widgets": [{"id": "TIMESERIES", "request": {}, "token": "t"}]}
+    series = {"default": {"timelineData": [{"time": "1700000000", "value": [42], "isPartial": False}]}}
+    answers = {"POST": ")]}'" + json.dumps(widgets), "GET": ")]}'," + json.dumps(series)}
+    url = serve(lambda method, path, body: answers[method].encode())
+    request.BASE_TRENDS_URL = request.TrendReq.GENERAL_URL = request.TrendReq.INTEREST_OVER_TIME_URL = url
+    trends = request.TrendReq(retries=2, backoff_factor=0.1)
+    trends.build_payload(["tomato"])
+    assert trends.interest_over_time()["tomato"].tolist() == [42]
+
+
+def check_cryptography():
+    from cryptography.fernet import Fernet
+
+    cipher = Fernet(Fernet.generate_key())
+    assert cipher.decrypt(cipher.encrypt(b"words")) == b"words"
+
+
+def check_pydantic():
+    import pydantic
+
+    assert pydantic.create_model("Order", count=(int, ...))(count="3").count == 3
+
+
+def check_cmake():
+    Path("CMakeLists.txt").write_text("cmake_minimum_required(VERSION 3.20)\nproject(a)\nadd_executable(a a.cpp)")
+    Path("a.cpp").write_text("#include <iostream>\nint main() { std::cout << 6 * 7; }")
+    subprocess.run("cmake -B /tmp/build . && cmake --build /tmp/build", shell=True, check=True)
+    assert subprocess.check_output("/tmp/build/a") == b"42"
+
+
+def check_replicate():
+    import replicate
+
+    def predict(method, path, body):
+        fields = dict.fromkeys(["logs", "error", "metrics", "created_at", "started_at", "completed_at", "urls"])
+        output = json.loads(body)["input"]["prompt"].upper()
+        fields.update(id="p", model="a/b", version="v", status="succeeded", input={}, output=output)
+        return json.dumps(fields).encode()
+
+    assert replicate.Client("token", base_url=serve(predict)).run("a/b", input={"prompt": "hi"}) == "HI"
