@@ -20,11 +20,10 @@ def package_folder(name: str) -> "Path | None":
 
 def replace_text(path: Path, old: str, new: str) -> None:
     """Does nothing to a release that lacks `old`, or to an image that is already adapted."""
-    source = path.read_bytes()
+    source = path.read_bytes() if path.exists() else b""
     if old.encode() in source:
         path.write_bytes(source.replace(old.encode(), new.encode()))
-        if path.suffix == ".py":
-            py_compile.compile(str(path), doraise=True)
+        py_compile.compile(str(path), doraise=True)
 
 
 def adapt_matplotlib(folder: Path) -> None:
@@ -55,6 +54,18 @@ def adapt_pytrends(folder: Path) -> None:
     replace_text(folder / "request.py", "method_whitelist=", "allowed_methods=")
 
 
+def adapt_plotly(folder: Path) -> None:
+    # The warning asks for an upgrade that no run can make.
+    replace_text(folder / "io/_kaleido.py", "V0_DEPRECATION_WARNINGS = True", "V0_DEPRECATION_WARNINGS = False")
+
+
+def adapt_tabula(folder: Path) -> None:
+    # Each call would report on stderr that it starts Java, and that Java is listing its fonts.
+    replace_text(folder / "io.py", "silent: Optional[bool] = None", "silent: Optional[bool] = True")
+    if not package_folder("jpype"):
+        replace_text(folder / "io.py", "force_subprocess: bool = False", "force_subprocess: bool = True")
+
+
 def adapt_docx2pdf(folder: Path) -> None:
     # The library drives Microsoft Word, which Linux lacks.
     if shutil.which("soffice"):
@@ -66,6 +77,8 @@ ADAPTERS = {
     "matplotlib": adapt_matplotlib,
     "fpdf": adapt_fpdf,
     "pytrends": adapt_pytrends,
+    "plotly": adapt_plotly,
+    "tabula": adapt_tabula,
     "docx2pdf": adapt_docx2pdf,
 }
 

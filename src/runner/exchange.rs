@@ -98,7 +98,7 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
             input_dir: &run.input_dir,
             output_dir: &run.output_dir,
             input_count: job.inputs.len(),
-            max_output_bytes: run.limits.storage,
+            storage_bytes: run.limits.storage,
             max_output_files: MAX_FILES,
         };
         self.link.send(&ToGuest::Job(message)).await?;

@@ -37,7 +37,7 @@ pub struct JobMessage<'a> {
     pub input_dir: &'a str,
     pub output_dir: &'a str,
     pub input_count: usize,
-    pub max_output_bytes: Size,
+    pub storage_bytes: Size,
     pub max_output_files: usize,
 }
 

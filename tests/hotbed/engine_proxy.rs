@@ -60,7 +60,14 @@ fn relay(client: UnixStream, mut engine: UnixStream, disguise: Disguise) -> io::
     engine.write_all(head.replacen(target, path, 1).as_bytes())?;
     let upstream = engine.try_clone()?;
     std::thread::spawn(move || pump(request, &upstream));
-    pump(engine, &client)
+    let (mut response, mut head) = (BufReader::new(engine), String::new());
+    while response.read_line(&mut head)? > 2 {}
+    // From 1.42 on, engines name the framing of an attach stream.
+    let framing = if version >= 42 { "docker.multiplexed-stream" } else { "docker.raw-stream" };
+    (&client).write_all(
+        head.replace("docker.raw-stream", framing).replace("docker.multiplexed-stream", framing).as_bytes(),
+    )?;
+    pump(response, &client)
 }
 
 fn pump(mut from: impl Read, mut to: &UnixStream) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -36,12 +37,14 @@ def receive_inputs(link: Link, folder: str, count: int) -> None:
                     owed = 0
 
 
-def send_outputs(link: Link, job: Message) -> str | None:
+def send_outputs(link: Link, job: Message, breach: str | None) -> str | None:
     """Sends what fits the job's limits, and names the limit that left anything out."""
-    room_bytes, room_files, skipped = job["max_output_bytes"], job["max_output_files"], 0
-    breach = None
+    room_bytes, room_files, skipped = job["storage_bytes"], job["max_output_files"], 0
     for path, status in _walk(job["output_dir"]):
         reason = _why_not_kept(path, status)
+        # A failed fallocate leaves a file of the cap's size that is evidence of nothing.
+        if not reason and breach == "storage" and _is_all_holes(f"{job['output_dir']}/{path}", status):
+            reason = "it took up space, but nothing was written to it"
         if not reason and status.st_size > room_bytes:
             breach, reason = "storage", "it does not fit the storage cap"
         if not reason and not room_files:
@@ -81,6 +84,15 @@ def _why_not_kept(path: str, status: os.stat_result) -> str | None:
     if stat.S_ISLNK(status.st_mode):
         return "it is a symbolic link"
     return None if stat.S_ISREG(status.st_mode) else "it is not a regular file"
+
+
+def _is_all_holes(path: str, status: os.stat_result) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        try:
+            file.seek(0, os.SEEK_DATA)
+        except OSError as error:
+            return error.errno == errno.ENXIO and status.st_size > 0
+    return False
 
 
 def _send_file(link: Link, root: str, path: str, size: int) -> None:

@@ -13,6 +13,7 @@ import signal
 import sys
 import types
 from collections.abc import Collection, Iterator
+from os import _exit, getpid, write  # Bound now: the program may leave `os` patched.
 from typing import NoReturn
 
 from . import shutdown, value
@@ -48,7 +49,7 @@ def run(job: Message, reporter: Reporter, preloaded: Collection[str]) -> NoRetur
         sys.exit(exit_code)
     shutdown.release_program(preloaded)
     reporter.send_exit(exit_code)
-    os._exit(exit_code)
+    _exit(exit_code)
 
 
 def make_main(path: str) -> dict[str, object]:
@@ -79,7 +80,7 @@ class Reporter:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._pid = os.getpid()
+        self._pid = getpid()
 
     def send_value(self, result: object) -> None:
         if result is not None:
@@ -92,11 +93,11 @@ class Reporter:
 
     def send(self, name: str, text: str) -> None:
         # The program may have forked, or closed every descriptor.
-        if os.getpid() == self._pid:
+        if getpid() == self._pid:
             line = memoryview(f"{name} {text}\n".encode(errors="replace"))
             with contextlib.suppress(OSError):
                 while line:
-                    line = line[os.write(self._descriptor, line) :]
+                    line = line[write(self._descriptor, line) :]
 
 
 def _handle(failure: BaseException, reporter: Reporter) -> int:

@@ -14,8 +14,8 @@ PRIVATE = "/tmp/.hotbed"
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
 _WRITABLE = (ROOT, "/dev/shm", "/dev/mqueue")
-# ext4 refuses writes while it still holds a few blocks back.
-_FULL_BELOW_BYTES = 32 << 10
+# ext4 reserves space in pieces of up to this size, so it may refuse a write while that much is free.
+_LARGEST_FOLIO_BYTES = 2 << 20
 
 
 def prepare(cap_bytes: int) -> None:
@@ -30,9 +30,10 @@ def prepare(cap_bytes: int) -> None:
             os.posix_fallocate(ballast.fileno(), 0, excess)
 
 
-def is_full() -> bool:
+def is_full(cap_bytes: int) -> bool:
     space = os.statvfs(ROOT)
-    return space.f_bavail * space.f_frsize < _FULL_BELOW_BYTES or (space.f_files > 0 and space.f_favail == 0)
+    has_no_inodes = space.f_files > 0 and space.f_favail == 0
+    return has_no_inodes or space.f_bavail * space.f_frsize < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)
 
 
 def wipe() -> None:

@@ -78,8 +78,9 @@ def _serve(link: Link, server: ForkServer) -> NoReturn:
         fork.start({key: job[key] for key in ("path", "output_dir", "variables", "command") if key in job})
         link.send("started")
         finished, fork = fork, server.request_fork()
-        link.send("ended", **Watch(link, server, finished, meter).until_ended())
-        link.send("done", breach=files.send_outputs(link, job), stray_files=scratch.stray_files())
+        ended = Watch(link, server, finished, meter, job["storage_bytes"]).until_ended()
+        link.send("ended", **ended)
+        link.send("done", breach=files.send_outputs(link, job, ended["breach"]), stray_files=scratch.stray_files())
         link.flush()
 
         finished.close()

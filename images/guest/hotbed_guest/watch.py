@@ -18,8 +18,9 @@ _MAX_PIPE_BYTES = 1 << 20
 
 
 class Watch:
-    def __init__(self, link: Link, server: ForkServer, fork: Fork, meter: memory.Meter) -> None:
+    def __init__(self, link: Link, server: ForkServer, fork: Fork, meter: memory.Meter, storage_bytes: int) -> None:
         self._link, self._server, self._fork, self._meter = link, server, fork, meter
+        self._storage_bytes = storage_bytes
         self._pipes = {fork.stdout: STDOUT, fork.stderr: STDERR}
         self._reporting = True
         self._report = bytearray()
@@ -76,7 +77,7 @@ class Watch:
                 self._breach = self._find_breach()
 
     def _find_breach(self) -> str | None:
-        return self._meter.killer() or ("storage" if scratch.is_full() else None)
+        return self._meter.killer() or ("storage" if scratch.is_full(self._storage_bytes) else None)
 
     def _relay(self, pipe: int, most: int) -> None:
         with contextlib.suppress(BlockingIOError):
