@@ -6,6 +6,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use tokio::task::JoinHandle;
+
 use super::{Store, StoreError};
 use crate::model::Name;
 
@@ -16,11 +18,12 @@ pub struct PackWriter {
     /// Made when there is something to write.
     file: Option<File>,
     buffer: Vec<u8>,
+    syncing: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl Store {
     pub fn write_pack(&self, run: &Name) -> PackWriter {
-        PackWriter { path: self.packs.join(&**run), file: None, buffer: Vec::new() }
+        PackWriter { path: self.packs.join(&**run), file: None, buffer: Vec::new(), syncing: None }
     }
 
     pub async fn read_pack(&self, run: &Name) -> Result<tokio::fs::File, StoreError> {
@@ -40,6 +43,7 @@ impl PackWriter {
         self.buffer.extend_from_slice(data);
         if self.buffer.len() >= BUFFER_BYTES {
             self.write_then(|_| Ok(())).await?;
+            self.sync_ahead().await?;
         }
         Ok(())
     }
@@ -49,6 +53,7 @@ impl PackWriter {
         if self.file.is_none() && length == 0 {
             return Ok(());
         }
+        self.await_sync().await?;
         let folder = self.path.with_file_name("");
         self.write_then(move |file| {
             file.set_len(length)?;
@@ -56,6 +61,23 @@ impl PackWriter {
             File::open(folder)?.sync_all()
         })
         .await
+    }
+
+    /// Keeps the disk busy while more arrives, so that the last sync finds little left to do.
+    async fn sync_ahead(&mut self) -> Result<(), StoreError> {
+        if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.await_sync().await?;
+            let file = self.file.as_ref().map(File::try_clone).transpose()?;
+            self.syncing = file.map(|file| tokio::task::spawn_blocking(move || file.sync_data()));
+        }
+        Ok(())
+    }
+
+    async fn await_sync(&mut self) -> io::Result<()> {
+        match self.syncing.take() {
+            Some(syncing) => syncing.await?,
+            None => Ok(()),
+        }
     }
 
     async fn write_then(

@@ -41,10 +41,9 @@ class ForkServer:
     def __init__(self, pid: int, events: socket.socket) -> None:
         self.pid = pid
         self.events = events
-        self._forks: list[Fork] = []
 
     def request_fork(self) -> Fork:
-        """Returns at once. The fork gets its pid with a later event."""
+        """Returns at once. The fork gets its pid with a later event. There is one at a time."""
         stdout, stderr = os.pipe(), os.pipe()
         for reading, _ in (stdout, stderr):
             # Opening /dev/stdout checks who owns the pipe.
@@ -55,19 +54,15 @@ class ForkServer:
         os.close(stdout[1])
         os.close(stderr[1])
         theirs.close()
-        self._forks.append(Fork(stdout[0], stderr[0], ours))
-        return self._forks[-1]
+        self._fork = Fork(stdout[0], stderr[0], ours)
+        return self._fork
 
     def take_event(self) -> None:
         data = self.events.recv(EVENT.size)
         if not data:
             raise EOFError("the fork server has died")
         event, pid, exit_code, peak_kib = EVENT.unpack(data)
-        for fork in self._forks:
-            if event == FORKED and not fork.pid:
-                fork.pid = pid
-                return
-            if event == EXITED and fork.pid == pid:
-                fork.exit_code, fork.peak_kib = exit_code, peak_kib
-                self._forks.remove(fork)
-                return
+        if event == FORKED:
+            self._fork.pid = pid
+        elif event == EXITED and pid == self._fork.pid:
+            self._fork.exit_code, self._fork.peak_kib = exit_code, peak_kib

@@ -99,7 +99,7 @@ def _await_job(plan: pages.Plan, stdout: int, stderr: int, control: int) -> tupl
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
 
-    # It waits as root, out of reach of the run before it, and reads its job as the user.
+    # It waits as root, out of any run's reach, and reads its job as the user.
     pages.touch(plan, until_readable=report)
     select.select([report], [], [])
     user.become()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import json
 import os
 import struct
@@ -15,6 +17,7 @@ MIN_COST_BYTES = 1024
 
 _HEADER = struct.Struct(">IBH")
 _LENGTH_BYTES = 4
+_SET_PIPE_SIZE = 1031
 
 Message = dict[str, Any]
 
@@ -26,6 +29,10 @@ class Link:
         self._outgoing = bytearray()
         self.credit: dict[int, int] = {}
         self.renew_credit()
+        # Larger pipes mean fewer switches between the guest and the engine.
+        for descriptor in (reading, writing):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(descriptor, _SET_PIPE_SIZE, 4 * CHUNK_BYTES)
 
     def renew_credit(self) -> None:
         """Each job starts afresh, so that one run's stalled reader cannot hold up the next."""
@@ -58,9 +65,14 @@ class Link:
 
     def _queue(self, kind: int, channel: int, payload: bytes) -> None:
         self._outgoing += _HEADER.pack(len(payload) + _HEADER.size - _LENGTH_BYTES, kind, channel)
-        self._outgoing += payload
-        if len(self._outgoing) >= CHUNK_BYTES:
-            self.flush()
+        if len(self._outgoing) + len(payload) < CHUNK_BYTES:
+            self._outgoing += payload
+            return
+        # Large payloads go out without being copied.
+        self.flush()
+        rest = memoryview(payload)
+        while rest:
+            rest = rest[os.write(self._writing, rest) :]
 
     def _read(self, count: int) -> bytes:
         pieces = []

@@ -57,8 +57,9 @@ def _serve(link: Link, server: ForkServer) -> NoReturn:
     # Process 1 gets only the signals that it has a handler for.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     meter = memory.Meter()
-    fork = server.request_fork()
     while True:
+        # Only now: forking during a run, or during its reply, slows that run down.
+        fork = server.request_fork()
         scratch.wipe()
         while not fork.pid:
             server.take_event()
@@ -77,15 +78,14 @@ def _serve(link: Link, server: ForkServer) -> NoReturn:
 
         fork.start({key: job[key] for key in ("path", "output_dir", "variables", "command") if key in job})
         link.send("started")
-        finished, fork = fork, server.request_fork()
-        ended = Watch(link, server, finished, meter, job["storage_bytes"]).until_ended()
+        ended = Watch(link, server, fork, meter, job["storage_bytes"]).until_ended()
         link.send("ended", **ended)
         link.send("done", breach=files.send_outputs(link, job, ended["breach"]), stray_files=scratch.stray_files())
         link.flush()
 
-        finished.close()
+        fork.close()
         # Until then its memory, and any deleted files that it holds open, would count against the next run.
-        while finished.exit_code is None:
+        while fork.exit_code is None:
             server.take_event()
         user.wait_until_gone(ignored=(1, server.pid))
 
