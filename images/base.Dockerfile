@@ -1,4 +1,5 @@
 FROM {{from}}
+USER 0
 COPY . /opt/hotbed/build/
 RUN sh /opt/hotbed/build/online.sh sh /opt/hotbed/build/base.sh \
  && rm -r /opt/hotbed/build

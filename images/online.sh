@@ -20,6 +20,6 @@ if [ -n "${DEBIAN_MIRROR:-}" ]; then
 fi
 
 export DEBIAN_FRONTEND=noninteractive PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1
-export UV_PYTHON=/opt/venv/bin/python3 UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1 UV_NO_CONFIG=1 UV_HTTP_TIMEOUT=180
+export UV_PYTHON=/opt/venv/bin/python3 UV_PYTHON_DOWNLOADS=never UV_NO_CACHE=1 UV_HTTP_TIMEOUT=180
 export NO_COLOR=1
 exec "$@"

@@ -83,6 +83,8 @@ pub struct Config {
     pub slots: std::num::NonZeroU16,
     pub sandbox_idle: Duration,
     pub service_idle: Duration,
+    /// In place of `secrets.key` in the state folder.
+    pub secret_key_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -102,6 +104,7 @@ impl Default for Config {
             slots: ((cores * 2).clamp(4, 64) as u16).try_into().expect("at least 4"),
             sandbox_idle: Duration::seconds(15 * 60),
             service_idle: Duration::seconds(30 * 60),
+            secret_key_file: None,
         }
     }
 }

@@ -7,12 +7,16 @@
 pub mod api;
 pub mod cli;
 pub mod config;
+pub mod definitions;
 pub mod engine;
 pub mod image;
 pub mod model;
+pub mod python;
 pub mod runner;
 pub mod sandbox;
+pub mod select;
 pub mod service;
 pub mod store;
+pub mod template;
 pub mod text;
 pub mod updates;

@@ -10,8 +10,12 @@ pub fn read_file(path: &Path) -> Result<String, Problem> {
     read(std::fs::File::open(path).map_err(|error| unreadable(&label, &error))?, &label)
 }
 
+pub fn read_file_or_stdin(path: &Path) -> Result<String, Problem> {
+    if path == "-" { read(std::io::stdin().lock(), "stdin") } else { read_file(path) }
+}
+
 /// Takes UTF-8, or whatever a byte-order mark announces.
-pub fn read(source: impl Read, label: &str) -> Result<String, Problem> {
+fn read(source: impl Read, label: &str) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     source.take(MAX_CODE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(label, &error))?;
     if bytes.len() > MAX_CODE_BYTES {

@@ -1,4 +1,4 @@
-"""Imports the modules of each distribution named on the command line, each in an interpreter of its own."""
+"""Imports the modules of each distribution or `module:NAME` given, each in an interpreter of its own."""
 
 import subprocess
 import sys
@@ -18,7 +18,8 @@ def top_modules(distribution: metadata.Distribution) -> "set[str]":
 
 def fault(name: str) -> "str | None":
     try:
-        modules = top_modules(metadata.distribution(name))
+        is_module = name.startswith("module:")
+        modules = {name.partition(":")[2]} if is_module else top_modules(metadata.distribution(name))
     except metadata.PackageNotFoundError:
         return "it is not installed"
     for module in sorted(modules):

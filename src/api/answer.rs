@@ -23,6 +23,7 @@ impl IntoResponse for Problem {
         let status = match self.code {
             Code::InvalidInput => StatusCode::BAD_REQUEST,
             Code::LimitExceeded | Code::BuildFailed => StatusCode::UNPROCESSABLE_ENTITY,
+            Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::Conflict => StatusCode::CONFLICT,
             Code::SandboxFailed | Code::StoreFailed => StatusCode::INTERNAL_SERVER_ERROR,

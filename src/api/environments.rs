@@ -3,20 +3,43 @@ use axum::extract::State;
 use axum::response::Response;
 use serde::Deserialize;
 
-use super::extract::{Named, Options, Workspace};
+use super::extract::{Named, Options, Sent, Workspace};
 use super::{Shared, answer};
-use crate::model::{EnvironmentInfo, Problem};
+use crate::model::{EnvironmentInfo, LockRequest, Problem, Task};
 
-pub async fn list(State(service): Shared) -> Result<Json<Vec<EnvironmentInfo>>, Problem> {
-    service.environments().map(Json)
+pub async fn list(
+    State(service): Shared,
+    Workspace(workspace): Workspace,
+) -> Result<Json<Vec<EnvironmentInfo>>, Problem> {
+    service.environments(&workspace).await.map(Json)
 }
 
-pub async fn show(State(service): Shared, Named(name): Named) -> Result<Json<EnvironmentInfo>, Problem> {
-    service.environment(&name).map(Json)
+pub async fn show(
+    State(service): Shared,
+    Workspace(workspace): Workspace,
+    Named(name): Named,
+) -> Result<Json<EnvironmentInfo>, Problem> {
+    service.environment(&workspace, &name).await.map(Json)
 }
 
-pub async fn build(State(service): Shared, Named(name): Named) -> Response {
-    answer::stream(service, async move |service, updates, _| service.build(&name, &updates).await)
+pub async fn build(State(service): Shared, Workspace(workspace): Workspace, Named(name): Named) -> Response {
+    answer::stream(service, async move |service, updates, _| service.build(&workspace, &name, &updates).await)
+}
+
+pub async fn lock(
+    State(service): Shared,
+    Workspace(workspace): Workspace,
+    Sent(request): Sent<LockRequest>,
+) -> Response {
+    answer::stream(service, async move |service, updates, _| service.lock(&workspace, request, &updates).await)
+}
+
+pub async fn prune(State(service): Shared) -> Result<Json<Vec<String>>, Problem> {
+    service.prune_images().await.map(Json)
+}
+
+pub async fn select(State(service): Shared, Workspace(workspace): Workspace, Sent(task): Sent<Task>) -> Response {
+    answer::stream(service, async move |service, updates, _| service.select(&workspace, task, &updates).await)
 }
 
 #[derive(Deserialize)]

@@ -1,16 +1,18 @@
 //! The service over HTTP, as the CLI speaks it on the local socket.
 
 mod answer;
+mod definitions;
 mod environments;
 mod extract;
 mod lifetime;
 mod runs;
+mod secrets;
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Json, Router};
 
 pub use answer::{Event, Refusal};
@@ -34,6 +36,15 @@ fn routes(service: Arc<Service>) -> Router {
         .route("/v1/environments/{name}", get(environments::show))
         .route("/v1/environments/{name}/build", post(environments::build))
         .route("/v1/environments/{name}/verify", post(environments::verify))
+        .route("/v1/locks", post(environments::lock))
+        .route("/v1/prune", post(environments::prune))
+        .route("/v1/select", post(environments::select))
+        .route("/v1/apply", post(definitions::apply))
+        .route("/v1/definitions/{kind}", get(definitions::list))
+        .route("/v1/definitions/{kind}/{name}", get(definitions::show).delete(definitions::delete))
+        .route("/v1/snippets/{name}/render", post(definitions::render))
+        .route("/v1/secrets", get(secrets::list))
+        .route("/v1/secrets/{name}", put(secrets::set).delete(secrets::delete))
         .with_state(service)
 }
 

@@ -6,19 +6,18 @@ use futures_util::TryStreamExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::extract::{Named, Options, Workspace, malformed};
+use super::extract::{MAX_JSON_BYTES, Named, Options, Workspace, malformed};
 use super::{Shared, answer};
 use crate::model::{Problem, Run, RunFilter, RunSummary};
 use crate::runner::Caller;
 
-const MAX_REQUEST_BYTES: u64 = 64 << 20;
 const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
 
 /// The body is the request as one line of JSON, then the inputs' bytes, which go straight to the sandbox.
 pub async fn start(State(service): Shared, Workspace(workspace): Workspace, body: Body) -> Result<Response, Problem> {
     let mut body = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
     let mut line = Vec::new();
-    (&mut body).take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line).await.map_err(malformed)?;
+    (&mut body).take(MAX_JSON_BYTES as u64).read_until(b'\n', &mut line).await.map_err(malformed)?;
     let request = serde_json::from_slice(&line).map_err(malformed)?;
     Ok(answer::stream(service, async move |service, updates, cancel| {
         let outcome = service.run(&workspace, request, Caller { input_bytes: &mut body, updates, cancel }).await;

@@ -1,8 +1,9 @@
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use clap::{Parser, Subcommand};
 
-use crate::model::{Duration, Name, Size};
+use crate::model::{Duration, ModuleName, Name, Problem, SecretName, Size};
 
 /// Runs the Python that AI agents write, in warm, capped Docker sandboxes.
 #[derive(Parser)]
@@ -27,9 +28,36 @@ pub enum Command {
     /// Look at, fetch, cancel and delete runs
     #[command(subcommand)]
     Runs(RunsCommand),
-    /// Look at, build and verify environments
+    /// Look at, build, lock, verify and delete environments
     #[command(subcommand)]
     Env(EnvCommand),
+    /// Store what YAML files or folders define, all or none; builds nothing
+    Apply(ApplyArgs),
+    /// Say which environment fits a task, and why
+    Select {
+        /// What is to be done, in words
+        task: String,
+        /// The code that would run, or - for stdin
+        #[arg(long, value_name = "FILE")]
+        code: Option<PathBuf>,
+        /// The name of an input file; may be repeated
+        #[arg(long, value_name = "NAME")]
+        file: Vec<String>,
+    },
+    /// Look at, render and delete snippets
+    #[command(subcommand)]
+    Snippet(SnippetCommand),
+    /// Look at and delete modules
+    #[command(subcommand)]
+    Module(StoredCommand<ModuleName>),
+    /// Look at workspaces, or delete one with its definitions, secrets and runs
+    #[command(subcommand)]
+    Workspace(StoredCommand<Name>),
+    /// Set, list and delete secrets
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Print the JSON Schema of definition files
+    Schema,
     /// Check the engine, and say how each cap is enforced on it
     Doctor,
     /// Run the service in the foreground
@@ -47,13 +75,21 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("program").args(["file", "code"]))]
+#[command(group = clap::ArgGroup::new("program").args(["file", "code", "snippet"]))]
 pub struct RunArgs {
     /// The script; `-` or nothing reads it from stdin
     pub file: Option<PathBuf>,
     /// The code itself
     #[arg(short = 'c', allow_hyphen_values = true)]
     pub code: Option<String>,
+    /// A stored script or function, in place of code
+    #[arg(long, value_name = "NAME")]
+    pub snippet: Option<Name>,
+    #[command(flatten)]
+    pub parameters: ParameterArgs,
+    /// Choose the environment that fits this description of the work
+    #[arg(long, value_name = "TEXT", conflicts_with = "env")]
+    pub task: Option<String>,
     /// The environment to run in [default: default]
     #[arg(long, value_name = "NAME")]
     pub env: Option<Name>,
@@ -118,9 +154,83 @@ pub enum EnvCommand {
     Build { name: Name },
     /// Build an environment, import each package and prove the caps from inside
     Verify {
-        name: Name,
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        name: Option<Name>,
+        /// Verify every environment of the workspace
+        #[arg(long)]
+        all: bool,
         /// Prove the caps at their real sizes, which takes as long as the time cap
         #[arg(long)]
         full: bool,
     },
+    /// Write NAME.lock, with every version and hash, beside each environment's YAML
+    Lock {
+        /// YAML files or folders, or the name of an environment that has been applied
+        #[arg(required = true, value_name = "PATH|NAME")]
+        targets: Vec<PathBuf>,
+        /// Take the newest versions, not those already locked
+        #[arg(long)]
+        upgrade: bool,
+    },
+    /// Remove the images that this service built and no environment needs
+    Prune,
+    /// Delete an environment that nothing needs
+    Delete { name: Name },
+}
+
+#[derive(clap::Args)]
+pub struct ApplyArgs {
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Show the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Delete what the files do not define, in the workspaces that they fill
+    #[arg(long)]
+    pub prune: bool,
+    /// Refuse an environment whose lock file is missing or no longer fits
+    #[arg(long)]
+    pub locked: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ParameterArgs {
+    /// A snippet's parameter, read by its declared type; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub param: Vec<String>,
+    /// A snippet's parameters, as one JSON object
+    #[arg(long, value_name = "JSON")]
+    pub params: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum StoredCommand<N: FromStr<Err = Problem> + Clone + Send + Sync + 'static> {
+    /// List them
+    List,
+    /// Show one as YAML
+    Show { name: N },
+    /// Delete one
+    Delete { name: N },
+}
+
+#[derive(Subcommand)]
+pub enum SnippetCommand {
+    #[command(flatten)]
+    Stored(StoredCommand<Name>),
+    /// Show the code that would run
+    Render {
+        name: Name,
+        #[command(flatten)]
+        parameters: ParameterArgs,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum SecretCommand {
+    /// Store the value given on stdin
+    Set { name: SecretName },
+    /// List the names; no value can be read back
+    List,
+    /// Delete one
+    Delete { name: SecretName },
 }

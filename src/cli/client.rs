@@ -38,7 +38,7 @@ impl<'a> Client<'a> {
         self.http.request(method, format!("http://hotbed/v1/{path}")).query(&[("workspace", &self.workspace)])
     }
 
-    /// The first request of a command. It starts the service, or replaces one that is out of date.
+    /// Starts the service, or replaces one that is out of date.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
         let fingerprint = launch::fingerprint(&self.home);
         self.send_until_served(|| request().header(FINGERPRINT_HEADER, &fingerprint)).await
@@ -51,7 +51,7 @@ impl<'a> Client<'a> {
                 Err(error) if error.is_connect() => launch::ensure_service(&self.home, self.console)?,
                 Err(error) => return Err(cut_off(&error)),
                 Ok(response) if response.status().is_success() => return Ok(response),
-                Ok(response) => match response.json::<Refusal>().await.map_err(|error| cut_off(&error))?.error {
+                Ok(response) => match json::<Refusal>(response).await?.error {
                     Problem { code: Code::ServiceStopping, .. } => {
                         tokio::time::sleep(std::time::Duration::from_millis(5 << attempt)).await;
                     }
@@ -69,17 +69,16 @@ impl<'a> Client<'a> {
         path: &str,
         query: &impl Serialize,
     ) -> Result<T, Problem> {
-        let response = self.send(|| self.request(method.clone(), path).query(query)).await?;
-        response.json().await.map_err(|error| cut_off(&error))
+        json(self.send(|| self.request(method.clone(), path).query(query)).await?).await
     }
 
-    pub async fn follow<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        query: &impl Serialize,
-    ) -> Result<T, Problem> {
-        self.read_events(self.send(|| self.request(method.clone(), path).query(query)).await?).await
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Problem> {
+        json(self.send(|| self.request(Method::POST, path).json(body)).await?).await
+    }
+
+    /// Posts work that takes a while.
+    pub async fn follow<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Problem> {
+        self.read_events(self.send(|| self.request(Method::POST, path).json(body)).await?).await
     }
 
     /// Shows the updates as they come, and returns the result.
@@ -105,11 +104,15 @@ impl<'a> Client<'a> {
     }
 }
 
+pub async fn json<T: DeserializeOwned>(response: Response) -> Result<T, Problem> {
+    response.json().await.map_err(|error| cut_off(&error))
+}
+
 fn reader(response: Response) -> impl AsyncBufRead + Unpin {
     StreamReader::new(response.bytes_stream().map_err(std::io::Error::other))
 }
 
-pub fn cut_off(error: &dyn std::error::Error) -> Problem {
+fn cut_off(error: &dyn std::error::Error) -> Problem {
     let hint = "`hotbed runs list` shows what became of a run; service.log in the state folder may say why.";
     let problem = Problem::caused_by(Code::ServiceUnavailable, error, hint);
     Problem { message: format!("the service's answer was cut off: {}", problem.message), ..problem }

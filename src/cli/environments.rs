@@ -1,55 +1,136 @@
 //! `hotbed env`.
 
-use reqwest::Method;
+use std::path::PathBuf;
 
-use super::args::EnvCommand;
+use reqwest::Method;
+use serde_json::json;
+
+use super::args::{EnvCommand, StoredCommand};
 use super::client::Client;
 use super::console::{Console, fields, table};
-use crate::model::{Build, EnvironmentInfo, Problem};
+use super::stored;
+use crate::definitions;
+use crate::model::{Build, Code, EnvironmentInfo, Kind, LockRequest, Locked, Name, Problem, Report};
 
 /// Returns the exit status.
 pub async fn run(client: &Client<'_>, command: EnvCommand, console: &Console) -> Result<u8, Problem> {
     match command {
-        EnvCommand::List => {
-            let all: Vec<EnvironmentInfo> = client.call(Method::GET, "environments", &()).await?;
-            console.result(&all, |all| table(all.iter().map(|info| [info.name.to_string(), info.description.clone()])));
-        }
-        EnvCommand::Show { name } => {
-            console.result(&client.call(Method::GET, &format!("environments/{name}"), &()).await?, show);
-        }
+        EnvCommand::List => console.result(&all(client).await?, |all| {
+            table(all.iter().map(|info| [info.name.to_string(), info.description.clone()]))
+        }),
+        EnvCommand::Show { name } => console.result(&one(client, &name).await?, show),
         EnvCommand::Build { name } => {
-            let build: Build = client.follow(Method::POST, &format!("environments/{name}/build"), &()).await?;
+            let build: Build = client.follow(&format!("environments/{name}/build"), &()).await?;
             console.note(format_args!("`{name}` {}", if build.cached { "is up to date" } else { "is built" }));
             console.result(&build, |build| build.image.clone());
         }
-        EnvCommand::Verify { name, full } => {
-            let path = format!("environments/{name}/verify");
-            return Ok(console.report(&client.follow(Method::POST, &path, &[("full", full)]).await?));
+        EnvCommand::Verify { name: Some(name), full, .. } => {
+            return Ok(console.report(&verify(client, &name, full).await?));
+        }
+        EnvCommand::Verify { name: None, full, .. } => {
+            return Ok(console.report(&verify_all(client, full, console).await?));
+        }
+        EnvCommand::Lock { targets, upgrade } => {
+            let written = lock(client, targets, upgrade).await?;
+            if written.is_empty() {
+                console.note("no environment there has packages of its own, so there is nothing to lock");
+            }
+            console.result(&json!({"written": written}), |_| table(written.iter().map(|path| [path.clone()])));
+        }
+        EnvCommand::Prune => {
+            let removed: Vec<String> = client.post("prune", &()).await?;
+            console.note(format_args!("images removed: {}", removed.len()));
+            console.result(&json!({"removed": removed}), |_| removed.join("\n"));
+        }
+        EnvCommand::Delete { name } => {
+            stored::run(client, Kind::Environment, StoredCommand::Delete { name }, console).await?
         }
     }
     Ok(0)
 }
 
+async fn all(client: &Client<'_>) -> Result<Vec<EnvironmentInfo>, Problem> {
+    client.call(Method::GET, "environments", &()).await
+}
+
+async fn one(client: &Client<'_>, name: &Name) -> Result<EnvironmentInfo, Problem> {
+    client.call(Method::GET, &format!("environments/{name}"), &()).await
+}
+
+async fn verify(client: &Client<'_>, name: &Name, full: bool) -> Result<Report, Problem> {
+    client.follow(&format!("environments/{name}/verify?full={full}"), &()).await
+}
+
+/// One environment's failure does not keep the others from being verified.
+async fn verify_all(client: &Client<'_>, full: bool, console: &Console) -> Result<Report, Problem> {
+    let mut merged = Report::default();
+    for EnvironmentInfo { name, .. } in all(client).await? {
+        console.note(format_args!("Verifying `{name}`"));
+        match verify(client, &name, full).await {
+            Ok(report) => report.checks.into_iter().for_each(|check| {
+                merged.add(
+                    format!("{name}: {}", check.name),
+                    if check.passed { Ok(check.detail) } else { Err(check.detail) },
+                );
+            }),
+            Err(problem) => {
+                let step = if problem.code == Code::BuildFailed { "build" } else { "run" };
+                merged.add(format!("{name}: {step}"), Err(format!("{}\n{}", problem.message, problem.hint)));
+            }
+        }
+    }
+    Ok(merged)
+}
+
+/// Returns the files that it wrote.
+async fn lock(client: &Client<'_>, mut targets: Vec<PathBuf>, upgrade: bool) -> Result<Vec<String>, Problem> {
+    let only: Option<Name> = match &targets[..] {
+        [target] if !target.exists() && target.extension().is_none_or(|end| end != "yaml" && end != "yml") => {
+            target.to_str().and_then(|name| name.parse().ok())
+        }
+        _ => None,
+    };
+    if let Some(name) = &only {
+        let built_in = || Problem::invalid(format!("`{name}` is built in, with its lock"), "Name a YAML file to lock.");
+        targets = vec![one(client, name).await?.source.ok_or_else(built_in)?];
+    }
+    let request = LockRequest { documents: definitions::load(&targets)?, only, upgrade };
+    let locks: Vec<Locked> = client.follow("locks", &request).await?;
+    let write = |Locked { name, document, lock }| {
+        let path = definitions::lock_path(&request.documents[document].origin, &name).display().to_string();
+        match std::fs::write(&path, lock.file_text()) {
+            Ok(()) => Ok(path),
+            Err(error) => {
+                Err(Problem::invalid(format!("cannot write {path}: {error}"), "Check the folder's permissions."))
+            }
+        }
+    };
+    locks.into_iter().map(write).collect()
+}
+
 fn show(info: &EnvironmentInfo) -> String {
     let limits = info.limits;
+    let limits = format!(
+        "memory {}, storage {}, time {}, {} cores, {} processes",
+        limits.memory, limits.storage, limits.timeout, limits.cpus, limits.processes
+    );
     fields([
         ("name", info.name.to_string()),
         ("description", info.description.clone()),
-        ("instructions", info.instructions.clone().unwrap_or_default()),
-        ("image", info.image.clone()),
-        ("packages", list(&info.packages)),
+        ("instructions", list(&info.instructions)),
+        ("image", info.image.clone().unwrap_or_else(|| "not built yet".to_owned())),
+        ("build error", list(&info.build_error)),
+        ("extends", list(&info.extends)),
+        ("packages", list(info.packages.iter().map(|package| package.without_hashes()))),
         ("system packages", list(&info.system_packages)),
         ("preload", list(&info.preload)),
-        (
-            "limits",
-            format!(
-                "memory {}, storage {}, time {}, {} cores, {} processes",
-                limits.memory, limits.storage, limits.timeout, limits.cpus, limits.processes
-            ),
-        ),
+        ("secrets", list(info.secrets.iter().map(|secret| secret.name()))),
+        ("modules", list(&info.modules)),
+        ("limits", limits),
+        ("source", list(info.source.iter().map(|path| path.display()))),
     ])
 }
 
-fn list(items: &[impl ToString]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

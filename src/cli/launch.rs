@@ -10,7 +10,9 @@ use sha2::{Digest, Sha256};
 use super::console::Console;
 use crate::api::Refusal;
 use crate::config::Home;
+use crate::image::HOST_VARIABLES;
 use crate::model::{Code, Problem};
+use crate::select::MODEL_VARIABLES;
 
 /// The line that a background service prints once it listens. Anything else is its refusal, in JSON.
 pub const READY: &str = "ready\n";
@@ -25,7 +27,8 @@ pub fn fingerprint(home: &Home) -> String {
     let mut variables: Vec<_> = std::env::vars_os()
         .filter(|(name, _)| {
             let name = name.to_string_lossy().to_uppercase();
-            name.starts_with("DOCKER_") || name.ends_with("_PROXY") || crate::image::HOST_VARIABLES.contains(&&*name)
+            let is_listed = HOST_VARIABLES.iter().chain(&MODEL_VARIABLES).any(|listed| *listed == name);
+            is_listed || name.starts_with("DOCKER_") || name.ends_with("_PROXY")
         })
         .collect();
     variables.sort();
@@ -50,7 +53,6 @@ pub fn ensure_service(home: &Home, console: &Console) -> Result<(), Problem> {
     let mut service = Command::new(std::env::current_exe().map_err(|error| failed(&error))?)
         .args(["serve", "--background", "--json"])
         .env("HOTBED_HOME", home.path())
-        .current_dir("/")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(home.log()?)

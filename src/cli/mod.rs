@@ -1,5 +1,6 @@
 //! The `hotbed` command: a client of the service, which it starts when none answers.
 
+mod apply;
 mod args;
 mod client;
 mod console;
@@ -9,16 +10,18 @@ mod launch;
 mod outputs;
 mod run;
 mod runs;
+mod secrets;
+mod select;
 mod serve;
+mod stored;
 
 use std::error::Error;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use reqwest::Method;
 
 use crate::config::Home;
-use crate::model::Problem;
+use crate::model::{Kind, Problem};
 use args::{Args, Command};
 use client::Client;
 use console::Console;
@@ -55,7 +58,14 @@ async fn dispatch(args: Args, console: &Console) -> Result<u8, Problem> {
         Command::Run(run) => return run::run(&client()?, run, console).await,
         Command::Runs(command) => runs::run(&client()?, command, console).await?,
         Command::Env(command) => return environments::run(&client()?, command, console).await,
-        Command::Doctor => return Ok(console.report(&client()?.follow(Method::POST, "doctor", &()).await?)),
+        Command::Apply(apply) => apply::run(&client()?, apply, console).await?,
+        Command::Select { task, code, file } => select::run(&client()?, task, code, file, console).await?,
+        Command::Snippet(command) => stored::snippet(&client()?, command, console).await?,
+        Command::Module(command) => stored::run(&client()?, Kind::Module, command, console).await?,
+        Command::Workspace(command) => stored::run(&client()?, Kind::Workspace, command, console).await?,
+        Command::Secret(command) => secrets::run(&client()?, command, console).await?,
+        Command::Schema => console.print(&format!("{:#}\n", crate::definitions::schema().as_value())),
+        Command::Doctor => return Ok(console.report(&client()?.follow("doctor", &()).await?)),
         Command::Serve { background } => serve::serve(&Home::locate()?, background, console).await?,
         Command::Status => serve::status(&client()?, console).await?,
         Command::Stop => serve::stop(&client()?, console).await?,

@@ -11,7 +11,7 @@ use super::args::RunArgs;
 use super::client::Client;
 use super::console::{Console, printable};
 use super::inputs::Inputs;
-use super::{RUN_REFUSED, outputs};
+use super::{RUN_REFUSED, outputs, stored};
 use crate::model::{LimitRequest, Problem, Run, RunRequest, Status};
 use crate::text;
 
@@ -19,12 +19,15 @@ const NAMED_OUTPUTS: usize = 5;
 
 /// Returns the exit status.
 pub async fn run(client: &Client<'_>, args: RunArgs, console: &Console) -> Result<u8, Problem> {
-    let code = read_code(&args)?;
+    let code = if args.snippet.is_some() { None } else { Some(read_code(&args)?) };
     let mut inputs = Inputs::find(&args.input)?;
     args.output.as_deref().map(outputs::check_folder).transpose()?;
     let request = RunRequest {
         code,
+        snippet: args.snippet,
+        arguments: stored::arguments(args.parameters)?,
         environment: args.env,
+        task: args.task,
         chat: args.chat,
         message: args.message,
         limits: LimitRequest {
@@ -56,11 +59,11 @@ pub async fn run(client: &Client<'_>, args: RunArgs, console: &Console) -> Resul
 fn read_code(args: &RunArgs) -> Result<String, Problem> {
     match (&args.code, &args.file) {
         (Some(code), _) => Ok(code.clone()),
-        (_, Some(file)) if file != Path::new("-") => text::read_file(file),
+        (_, Some(file)) => text::read_file_or_stdin(file),
         (_, None) if std::io::stdin().is_terminal() => {
             Err(Problem::invalid("there is no code to run", "Name a script, give -c CODE, or pipe the code in."))
         }
-        _ => text::read(std::io::stdin().lock(), "the code on stdin"),
+        _ => text::read_file_or_stdin(Path::new("-")),
     }
 }
 

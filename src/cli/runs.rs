@@ -62,6 +62,7 @@ fn show(run: &Run) -> String {
         ("reason", printable(run.reason.as_deref().unwrap_or_default())),
         ("hint", printable(run.hint.as_deref().unwrap_or_default())),
         ("environment", summary.environment.to_string()),
+        ("snippet", summary.snippet.as_deref().unwrap_or_default().to_owned()),
         ("chat", summary.chat.to_string()),
         ("message", summary.message.to_string()),
         ("created", format!("{:.0}", summary.created_at)),

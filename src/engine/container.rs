@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::container::LogOutput;
-use bollard::models::{ContainerCreateBody, HostConfigLogConfig};
+use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::{AsyncBufRead, AsyncWrite};
@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::{Engine, EngineError, has_status};
 use crate::model::Name;
 
-const KEPT_STDERR_BYTES: usize = 8 << 10;
+const KEPT_STDERR_BYTES: usize = 32 << 10;
 const EXIT_WAIT: Duration = Duration::from_secs(3);
 
 /// Dropping it removes the container and its anonymous volumes.
@@ -30,6 +30,19 @@ pub struct Container {
 pub struct Pipes {
     pub stdin: Pin<Box<dyn AsyncWrite + Send>>,
     pub stdout: Pin<Box<dyn AsyncBufRead + Send>>,
+}
+
+/// What every container of ours starts from.
+pub fn locked_down() -> HostConfig {
+    HostConfig {
+        readonly_rootfs: Some(true),
+        network_mode: Some("none".to_owned()),
+        cap_drop: Some(vec!["ALL".to_owned()]),
+        security_opt: Some(vec!["no-new-privileges".to_owned()]),
+        // The guest must be process 1, even where the engine puts an init first by default.
+        init: Some(false),
+        ..Default::default()
+    }
 }
 
 impl Engine {

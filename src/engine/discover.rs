@@ -70,7 +70,7 @@ fn context_certificates() -> Option<PathBuf> {
     Some(config_folder()?.join("contexts/tls").join(digest).join("docker")).filter(|folder| folder.is_dir())
 }
 
-pub fn config_folder() -> Option<PathBuf> {
+fn config_folder() -> Option<PathBuf> {
     env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".docker")))
 }
 

@@ -10,8 +10,7 @@ use bollard::models::{ImageInspect, SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::query_parameters::{InspectImageOptions, ListContainersOptions, ListVolumesOptions, RemoveVolumeOptions};
 use tokio_util::task::TaskTracker;
 
-pub use container::{Container, Pipes};
-pub use discover::config_folder;
+pub use container::{Container, Pipes, locked_down};
 
 use crate::model::{Code, Problem};
 
@@ -88,10 +87,15 @@ impl Engine {
         }
     }
 
-    /// Removes every container and volume that carries this service's id, and no others.
-    pub async fn remove_own(&self) -> Result<(), EngineError> {
+    /// Returns once the containers that have been dropped are gone.
+    pub async fn await_removals(&self) {
         self.removals.close();
         self.removals.wait().await;
+    }
+
+    /// Removes every container and volume that carries this service's id, and no others.
+    pub async fn remove_own(&self) -> Result<(), EngineError> {
+        self.await_removals().await;
         let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{OWNER_LABEL}={}", self.owner)])]));
         let options = ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
         let containers = self.docker.list_containers(Some(options)).await;

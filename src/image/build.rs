@@ -1,8 +1,7 @@
 use std::collections::{HashMap, VecDeque};
-use std::io;
 
 use bollard::errors::Error;
-use bollard::query_parameters::BuildImageOptions;
+use bollard::query_parameters::{BuildImageOptions, RemoveImageOptions};
 use futures_util::StreamExt;
 
 use super::{HostSettings, Recipe};
@@ -12,7 +11,7 @@ use crate::updates::{Update, Updates};
 
 /// Not the containers' label: containers inherit their image's, and a user's own must never pass for ours.
 pub const BUILDER_LABEL: &str = "hotbed.built-by";
-const REPORTED_LINES: usize = 15;
+const REPORTED_LINES: usize = 30;
 
 pub async fn build(
     engine: &Engine,
@@ -21,42 +20,57 @@ pub async fn build(
     host: &HostSettings,
     updates: &Updates,
 ) -> Result<(), Problem> {
-    updates.step(format!("Building {:.32}", recipe.reference()));
+    updates.step(recipe.describe());
     tracing::info!(image = recipe.reference(), "building");
     let dockerfile = recipe.dockerfile(from);
     let context = archive(recipe.context(&dockerfile).chain([("ca.pem", host.certificates.as_str())]));
     let options = BuildImageOptions {
         dockerfile: "Dockerfile".to_owned(),
         t: Some(recipe.reference().to_owned()),
+        // The key is the cache. The engine's own would share layers between builds that may yet be removed.
+        nocache: true,
         rm: true,
         forcerm: true,
-        buildargs: Some(host.build_arguments()),
+        // `online.sh` says why this is the argument that carries them.
+        buildargs: Some(HashMap::from([("FTP_PROXY".to_owned(), host.settings())])),
         labels: Some(HashMap::from([(BUILDER_LABEL.to_owned(), engine.owner().to_owned())])),
         networkmode: host.network(),
         ..Default::default()
     };
-    let context = bollard::body_full(context.expect("memory takes any write").into());
+    let context = bollard::body_full(context.into());
     let mut events = engine.docker.build_image(options, None, Some(context));
     let mut log = Log::new(host, updates);
+    let mut printed_images = Vec::new();
     while let Some(event) = events.next().await {
         match event {
-            Ok(event) => log.push(&event.stream.unwrap_or_default()),
-            Err(Error::DockerStreamError { error }) => return Err(log.into_problem("the image was not built", &error)),
+            Ok(event) => {
+                let text = event.stream.unwrap_or_default();
+                printed_images.extend(text.strip_prefix(" ---> ").map(|id| id.trim().to_owned()));
+                log.push(&text);
+            }
+            Err(Error::DockerStreamError { error }) => {
+                // The first is the parent, and the second the nameless step that holds the context.
+                if let Some(id) = printed_images.get(1) {
+                    let options = RemoveImageOptions { noprune: true, ..Default::default() };
+                    let _ = engine.docker.remove_image(id, Some(options), None).await;
+                }
+                return Err(log.into_problem("the image was not built", &error));
+            }
             Err(error) => return Err(EngineError::during("build an image")(error).into()),
         }
     }
     Ok(())
 }
 
-fn archive<'a>(files: impl Iterator<Item = (&'a str, &'a str)>) -> io::Result<Vec<u8>> {
+pub fn archive<'a>(files: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (name, text) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);
         header.set_mode(0o644);
-        archive.append_data(&mut header, name, text.as_bytes())?;
+        archive.append_data(&mut header, name, text.as_bytes()).expect("memory takes any write");
     }
-    archive.into_inner()
+    archive.into_inner().expect("memory takes any write")
 }
 
 /// Turns an installer's output into lines without colours or passwords, and remembers the last few.
@@ -65,11 +79,12 @@ pub struct Log<'a> {
     updates: &'a Updates,
     unfinished: String,
     last: VecDeque<String>,
+    has_error: bool,
 }
 
 impl<'a> Log<'a> {
     pub fn new(host: &'a HostSettings, updates: &'a Updates) -> Self {
-        Self { host, updates, unfinished: String::new(), last: VecDeque::new() }
+        Self { host, updates, unfinished: String::new(), last: VecDeque::new(), has_error: false }
     }
 
     pub fn push(&mut self, text: &str) {
@@ -77,14 +92,21 @@ impl<'a> Log<'a> {
         let finished = self.unfinished.rfind(['\n', '\r']).map_or(0, |end| end + 1);
         for line in self.unfinished.drain(..finished).as_str().split(['\n', '\r']) {
             let line = self.host.hide_passwords(console::strip_ansi_codes(line).trim_end());
-            let is_the_builders =
-                [" --->", "Step ", "Removing intermediate"].iter().any(|start| line.starts_with(start));
+            let is_the_builders = [" --->", "Step ", "Removing intermediate", "Successfully "]
+                .iter()
+                .any(|start| line.starts_with(start));
             if !line.is_empty() && !is_the_builders {
                 self.updates.send(Update::Log(line.clone()));
+                // The first line of an error names the package, however long its explanation runs.
+                if !self.has_error && ["error:", "E:", "×"].iter().any(|start| line.trim_start().starts_with(start)) {
+                    (self.has_error, self.last) = (true, VecDeque::new());
+                }
+                if self.last.len() == REPORTED_LINES {
+                    self.last.remove(if self.has_error { REPORTED_LINES / 4 } else { 0 });
+                }
                 self.last.push_back(line);
             }
         }
-        self.last.drain(..self.last.len().saturating_sub(REPORTED_LINES));
     }
 
     /// The installer's last words say why; `fallback` serves where it said nothing.

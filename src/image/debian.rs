@@ -35,12 +35,7 @@ pub async fn ensure(engine: &Engine, host: &HostSettings, updates: &Updates) -> 
             return Ok(reference);
         }
     }
-    updates.step(format!("Pulling {OFFICIAL}"));
-    let options = CreateImageOptions { from_image: Some(OFFICIAL.to_owned()), ..Default::default() };
-    let Err(refusal) = engine.docker.create_image(Some(options), None, None).try_for_each(async |_| Ok(())).await
-    else {
-        return Ok(OFFICIAL);
-    };
+    let Err(refusal) = super::pull::pull(engine, OFFICIAL, updates).await else { return Ok(OFFICIAL) };
     updates.step("No registry answered; making Debian with mmdebstrap");
     let unavailable = |error: io::Error| {
         Problem::new(

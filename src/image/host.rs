@@ -1,13 +1,13 @@
 //! How this host reaches packages. It decides no image's content, so it is in no key.
 
-use std::collections::HashMap;
 use std::env;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
-use crate::model::{Code, Problem};
+use crate::model::{Code, Index, Problem};
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 const INDEX_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];
@@ -25,15 +25,26 @@ pub const VARIABLES: [&str; 9] = [
     INDEX_VARIABLES[2],
 ];
 
+/// An environment's own package indexes.
+#[derive(Default)]
+pub struct Access {
+    /// The workspace whose credentials these are, or nothing.
+    pub scope: String,
+    /// Each with its password.
+    pub indexes: Vec<(Index, Option<SecretString>)>,
+}
+
 pub struct HostSettings {
     pub(super) certificates: String,
     pub(super) debian_mirror: Option<String>,
     /// What `online.sh` exports to apt, pip and uv.
     variables: Vec<(String, String)>,
+    /// Likewise, for an environment's indexes. These never decide the build's network, which is the operator's to grant.
+    index_variables: Vec<(String, String)>,
 }
 
 impl HostSettings {
-    pub fn read() -> Result<Self, Problem> {
+    pub fn read(access: &Access) -> Result<Self, Problem> {
         let mut variables = Vec::new();
         let mut set = |names: [&str; 2], value: Option<String>| {
             variables.extend(value.iter().flat_map(|value| names.map(|name| (name.to_owned(), value.clone()))));
@@ -48,7 +59,7 @@ impl HostSettings {
         set(["UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"], extra);
         let debian_mirror = variable("HOTBED_DEBIAN_MIRROR");
         variables.extend(debian_mirror.clone().map(|mirror| ("DEBIAN_MIRROR".to_owned(), mirror)));
-        Ok(Self { certificates: certificates()?, debian_mirror, variables })
+        Ok(Self { certificates: certificates()?, debian_mirror, variables, index_variables: index_variables(access) })
     }
 
     /// The engine's default, unless a proxy or index is on loopback, which only the host's network reaches.
@@ -62,10 +73,10 @@ impl HostSettings {
         variable("HOTBED_BUILD_NETWORK").or_else(|| self.urls().any(is_loopback).then(|| "host".to_owned()))
     }
 
-    /// `online.sh` says why all of them share this one argument.
-    pub(super) fn build_arguments(&self) -> HashMap<String, String> {
-        let lines = self.variables.iter().map(|(name, value)| format!("{name}={}\n", value.replace('\n', " ")));
-        HashMap::from([("FTP_PROXY".to_owned(), lines.collect())])
+    /// One variable a line, as `online.sh` takes them.
+    pub(super) fn settings(&self) -> String {
+        let all = self.variables.iter().chain(&self.index_variables);
+        all.map(|(name, value)| format!("{name}={}\n", value.replace('\n', " "))).collect()
     }
 
     /// In both spellings, since apt reads only the lower-case one.
@@ -76,12 +87,29 @@ impl HostSettings {
 
     pub(super) fn hide_passwords(&self, line: &str) -> String {
         let passwords = self.urls().filter_map(|url| url.password().map(str::to_owned));
-        passwords.fold(line.to_owned(), |line, password| line.replace(&password, "****"))
+        let of_indexes = self.index_variables.iter().filter(|(name, _)| name.ends_with("_PASSWORD"));
+        passwords
+            .chain(of_indexes.map(|(_, password)| password.clone()))
+            .fold(line.to_owned(), |line, password| line.replace(&password, "****"))
     }
 
     fn urls(&self) -> impl Iterator<Item = Url> {
         self.variables.iter().flat_map(|(_, value)| value.split_whitespace()).filter_map(|word| word.parse().ok())
     }
+}
+
+fn index_variables(access: &Access) -> Vec<(String, String)> {
+    let (mut variables, mut named) = (Vec::new(), Vec::new());
+    for (number, (index, password)) in access.indexes.iter().enumerate() {
+        named.push(format!("own{number}={}", index.url));
+        if let Some(password) = password {
+            let username = index.username.clone().unwrap_or_else(|| "__token__".to_owned());
+            variables.push((format!("UV_INDEX_OWN{number}_USERNAME"), username));
+            variables.push((format!("UV_INDEX_OWN{number}_PASSWORD"), password.expose_secret().to_owned()));
+        }
+    }
+    variables.extend((!named.is_empty()).then(|| ("UV_INDEX".to_owned(), named.join(" "))));
+    variables
 }
 
 fn variable(name: &str) -> Option<String> {

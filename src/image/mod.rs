@@ -3,9 +3,12 @@
 mod build;
 mod debian;
 mod host;
+mod prune;
+mod pull;
 mod recipe;
+mod resolve;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
@@ -13,11 +16,12 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
-pub use host::{HostSettings, VARIABLES as HOST_VARIABLES};
+use host::HostSettings;
+pub use host::{Access, VARIABLES as HOST_VARIABLES};
 pub use recipe::{Parent, Recipe};
 
-use crate::engine::Engine;
-use crate::model::{Code, Problem};
+use crate::engine::{Engine, EngineError};
+use crate::model::{Code, Lock, Problem, Requirement};
 use crate::updates::{Update, Updates};
 
 pub struct Images {
@@ -59,6 +63,52 @@ impl Images {
         }
     }
 
+    /// Returns the id of someone else's image, and whether it had to be pulled.
+    pub async fn ensure_foreign(&self, reference: &str, updates: &Updates) -> Result<(String, bool), Problem> {
+        if let Some(id) = self.id_of(reference).await? {
+            return Ok((id, false));
+        }
+        let failed = |why: String| {
+            let hint = "Check its name and tag. For a private registry, `docker login` as the user that runs hotbed.";
+            Problem::new(Code::BuildFailed, format!("{reference} was not pulled: {why}"), hint)
+        };
+        pull::pull(&self.engine, reference, updates).await.map_err(|error| failed(error.to_string()))?;
+        Ok((self.id_of(reference).await?.ok_or_else(|| failed("the engine does not list it".to_owned()))?, true))
+    }
+
+    /// Pulls again an image that came from a registry, and returns whether its name has moved to another.
+    pub async fn refresh(&self, reference: &str, updates: &Updates) -> bool {
+        let Ok(Some(old)) = self.engine.find_image(reference).await else { return false };
+        // One that was built here must not give way to a stranger's of the same name.
+        if old.repo_digests.unwrap_or_default().is_empty() {
+            return false;
+        }
+        if let Err(error) = pull::pull(&self.engine, reference, updates).await {
+            updates.step(format!("Keeping the engine's copy, since the pull failed: {error}"));
+        }
+        self.id_of(reference).await.is_ok_and(|new| new != old.id)
+    }
+
+    async fn id_of(&self, reference: &str) -> Result<Option<String>, EngineError> {
+        Ok(self.engine.find_image(reference).await?.and_then(|image| image.id))
+    }
+
+    pub async fn resolve(
+        &self,
+        image: &str,
+        requirements: &[Requirement],
+        preferred: Option<&Lock>,
+        access: &Access,
+    ) -> Result<Vec<Requirement>, Problem> {
+        let host = HostSettings::read(access)?;
+        let resolved = resolve::resolve(&self.engine, image, requirements, preferred, &host);
+        self.stopping.run_until_cancelled(resolved).await.unwrap_or_else(|| Err(stopped()))
+    }
+
+    pub async fn prune(&self, needed: &BTreeSet<String>) -> Result<Vec<String>, EngineError> {
+        prune::prune(&self.engine, needed).await
+    }
+
     fn launch(self: &Arc<Self>, recipe: &Arc<Recipe>) -> Flight {
         let (sender, _) = broadcast::channel(1024);
         let (images, recipe, listeners) = (self.clone(), recipe.clone(), sender.clone());
@@ -77,7 +127,6 @@ impl Images {
             images.builds.lock().unwrap().remove(recipe.reference());
             built
         });
-        let stopped = || Problem::new(Code::BuildFailed, "the service stopped during the build", "Try again.");
         let built = task.map(move |joined| joined.ok().flatten().unwrap_or_else(|| Err(stopped())));
         Flight { built: built.boxed().shared(), updates: sender }
     }
@@ -91,9 +140,10 @@ impl Images {
             if self.engine.find_image(recipe.reference()).await?.is_some() {
                 return Ok(false);
             }
-            let host = HostSettings::read()?;
-            let from = match recipe.parent() {
+            let host = HostSettings::read(&recipe.access)?;
+            let from = match &recipe.parent {
                 Parent::Debian => debian::ensure(&self.engine, &host, updates).await?,
+                Parent::Foreign { id } => id,
                 Parent::Built(parent) => {
                     self.ensure(parent, updates).await?;
                     parent.reference()
@@ -103,4 +153,8 @@ impl Images {
             Ok(true)
         })
     }
+}
+
+fn stopped() -> Problem {
+    Problem::new(Code::ServiceUnavailable, "the service stopped during the build", "Try again.")
 }

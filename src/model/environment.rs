@@ -1,67 +1,163 @@
 use schemars::JsonSchema;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{LimitRequest, Name, Problem, checked_string};
+use super::{LimitRequest, ModuleName, Name, Problem, Requirement, SecretName, SecretUse, checked_string};
 
 /// A named image, and how code is run in it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Environment {
-    pub kind: String,
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub kind: IgnoredAny,
+    /// Unique in its workspace.
     pub name: Name,
+    /// The workspace to store it in, in place of the command's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Name>,
+    /// What it is for. Tasks are matched against this.
+    #[serde(default)]
     pub description: String,
-    #[serde(default)]
+    /// Typical tasks, which help to choose it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<String>,
+    /// Extensions of the files that it reads, which help to choose it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file_types: Vec<String>,
+    /// Shown to the agent that chooses it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
-    #[serde(default)]
+    /// The environment whose image, packages, indexes and preloads it starts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extends: Option<Name>,
+    /// A Debian-based image to build on, in place of debian:bookworm-slim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<ImageReference>,
+    /// A ready image with Python 3.9 or later as `python3`, in place of a build.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<ImageReference>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Requirement>,
-    #[serde(default)]
+    /// A requirements file, relative to this one. Its packages join `packages`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requirements: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub system_packages: Vec<SystemPackage>,
-    #[serde(default)]
-    pub preload: Vec<String>,
-    #[serde(default)]
+    /// Package indexes that are searched before the host's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub indexes: Vec<Index>,
+    /// Modules to import once for many runs, before any secret is there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preload: Vec<ImportPath>,
+    /// Code that `hotbed env verify` runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "LimitRequest::is_empty")]
     pub limits: LimitRequest,
+    /// False gives each run a container of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reuse: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Runtime>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<SecretUse>,
+    /// At most 10 stored modules.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<ModuleName>,
+}
+
+impl Environment {
+    /// The first field given, if any is, that decides what its image holds.
+    pub fn image_field(&self) -> Option<&'static str> {
+        let fields = [
+            ("packages", !self.packages.is_empty()),
+            ("system_packages", !self.system_packages.is_empty()),
+            ("indexes", !self.indexes.is_empty()),
+            ("extends", self.extends.is_some()),
+            ("base", self.base.is_some()),
+            ("image", self.image.is_some()),
+        ];
+        fields.into_iter().find_map(|(field, is_given)| is_given.then_some(field))
+    }
+}
+
+/// The container runtime, where the engine's default is not wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Runtime {
+    /// gVisor.
+    Runsc,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Index {
+    pub url: IndexUrl,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub username: Option<String>,
+    /// The secret that holds the password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub password_secret: Option<SecretName>,
 }
 
 checked_string!(
-    /// A Python package as pip would take it, such as `geopandas>=1` or `requests[socks]`.
-    Requirement,
-    |text| parse_requirement(text).map(drop)
+    /// An http or https address, without credentials.
+    IndexUrl,
+    check_index_url
 );
 
-// Not `VerbatimUrl`, which would expand `${VARIABLES}` from the service's own environment.
-fn parse_requirement(text: &str) -> Result<pep508_rs::Requirement<url::Url>, Problem> {
-    let refuse = |fault: &dyn std::fmt::Display| {
-        Problem::invalid(format!("{text:?} is not a requirement: {fault}"), "Write one such as pandas or pandas>=2.")
-    };
-    if text.contains(char::is_control) {
-        return Err(refuse(&"it is not one plain line"));
-    }
-    text.parse().map_err(|error: pep508_rs::Pep508Error<url::Url>| refuse(&error.message))
-}
-
-impl Requirement {
-    /// In the normalised spelling.
-    pub fn distribution(&self) -> String {
-        parse_requirement(self).expect("checked when made").name.to_string()
+fn check_index_url(text: &str) -> Result<(), Problem> {
+    // The text is not repeated, since it may hold a password.
+    match text.parse::<url::Url>() {
+        Ok(url) if url.password().is_some() || !url.username().is_empty() => Err(Problem::invalid(
+            "an index's address holds credentials",
+            "List it under `indexes` with `username` and `password_secret`.",
+        )),
+        Ok(url) if matches!(url.scheme(), "http" | "https") && !text.contains(char::is_whitespace) => Ok(()),
+        _ => Err(Problem::invalid("an index's address is not a URL", "Write one such as https://example.com/simple.")),
     }
 }
 
 checked_string!(
-    /// A Debian package, optionally with `=version`. It is safe as a word of a shell command.
+    /// A Debian package, optionally with `=version`.
     SystemPackage,
-    check_system_package
+    // To apt, a final hyphen means "remove".
+    |text: &str| check_word(text, "+-.:=~", !text.ends_with('-'), "a Debian package", "gdal-bin")
 );
 
-fn check_system_package(text: &str) -> Result<(), Problem> {
-    let allowed = |character: char| character.is_ascii_alphanumeric() || "+-.:=~".contains(character);
-    // To apt, a final hyphen means "remove".
-    if text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.chars().all(allowed)
-        && !text.ends_with('-')
-    {
+checked_string!(
+    /// An image's name, with its tag or digest.
+    ImageReference,
+    |text: &str| check_word(text, "-_.:/@", !text.contains("//"), "an image", "registry.example.com/team/geo:3")
+);
+
+checked_string!(
+    /// A module as `import` takes it.
+    ImportPath,
+    |text: &str| check_word(text, "_.", !text.ends_with(".py"), "a module", "matplotlib.pyplot")
+);
+
+/// What passes is safe as one word of a Dockerfile or a shell command.
+fn check_word(text: &str, punctuation: &str, is_fine: bool, what: &str, example: &str) -> Result<(), Problem> {
+    let allowed = |character: char| character.is_ascii_alphanumeric() || punctuation.contains(character);
+    if is_fine && text.starts_with(|first: char| first.is_ascii_alphanumeric()) && text.chars().all(allowed) {
         return Ok(());
     }
-    Err(Problem::invalid(format!("{text:?} is not a Debian package"), "Give each name alone, such as gdal-bin."))
+    Err(Problem::invalid(format!("{text:?} is not the name of {what}"), format!("Write one name, such as {example}.")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_can_add_to_a_dockerfile() {
+        for text in ["", "a b", "a\nRUN x", "a;x", "$(x)", "`x`", "a\\", "-oAPT::x=1", "{{from}}", "a&&b", "'a'"] {
+            assert!(text.parse::<SystemPackage>().is_err() && text.parse::<ImageReference>().is_err(), "{text:?}");
+        }
+        assert!(
+            "g++".parse::<SystemPackage>().is_ok() && "localhost:5000/a/b@sha256:0a".parse::<ImageReference>().is_ok()
+        );
+    }
 }

@@ -75,6 +75,10 @@ impl Limits {
 }
 
 impl LimitRequest {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     pub fn check_within(&self, ceiling: Limits) -> Result<(), Problem> {
         check("memory", self.memory, Limits::FLOOR.memory, ceiling.memory)?;
         check("storage", self.storage, Limits::FLOOR.storage, ceiling.storage)?;

@@ -1,5 +1,6 @@
 //! Plain data and its invariants. Nothing here does I/O.
 
+mod definition;
 mod environment;
 mod files;
 mod limits;
@@ -7,16 +8,29 @@ mod name;
 mod problem;
 mod quantity;
 mod report;
+mod requirement;
 mod run;
+mod secret;
+mod selection;
+mod snippet;
 
-pub use environment::{Environment, Requirement, SystemPackage};
+pub use definition::{
+    Action, Applied, ApplyRequest, Change, Definition, Document, Key, Kind, LockRequest, Locked, Mistakes, Origin,
+    Workspace,
+};
+pub use environment::{Environment, ImageReference, ImportPath, Index, Runtime, SystemPackage};
 pub use files::{Input, MAX_FILES, Output, PathSet, RelativePath, Skipped};
 pub use limits::{LimitRequest, Limits};
-pub use name::Name;
+use name::is_identifier;
+pub use name::{Name, nearest};
 pub use problem::{Code, Problem};
 pub use quantity::{Duration, Size};
 pub use report::{Build, Check, EnvironmentInfo, Report, ServiceStatus};
+pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{MAX_CODE_BYTES, Run, RunFilter, RunRequest, RunSummary, Status};
+pub use secret::{SecretInfo, SecretName, SecretUse};
+pub use selection::{Candidate, Guide, Selection, Task};
+pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Snippet};
 
 /// Declares a string type that only `$check` lets in, whether it comes from a file, a flag or a request.
 macro_rules! checked_string {
@@ -56,6 +70,9 @@ macro_rules! checked_string {
 }
 use checked_string;
 
+/// Between cause and remedy, where a problem has to travel inside a deserializer's error.
+pub const HINT_SEPARATOR: &str = "\nhint: ";
+
 /// Parses inside the visitor, where a YAML reader still knows the line to blame.
 struct Parsing<T>(std::marker::PhantomData<T>);
 
@@ -67,6 +84,7 @@ impl<T: std::str::FromStr<Err = Problem>> serde::de::Visitor<'_> for Parsing<T> 
     }
 
     fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(|problem: Problem| E::custom(format_args!("{}. {}", problem.message, problem.hint)))
+        text.parse()
+            .map_err(|problem: Problem| E::custom(format_args!("{}{HINT_SEPARATOR}{}", problem.message, problem.hint)))
     }
 }

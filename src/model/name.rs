@@ -40,6 +40,19 @@ impl Default for Name {
     }
 }
 
+pub(super) fn is_identifier(text: &str) -> bool {
+    (1..=MAX_LENGTH).contains(&text.len())
+        && !text.starts_with(|first: char| first.is_ascii_digit())
+        && text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+}
+
+/// The choice that a mistyped word most probably meant, if any is close.
+pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word: String = word.to_lowercase().chars().take(MAX_LENGTH).collect();
+    let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(&word, &choice.to_lowercase()), choice));
+    scored.filter(|&(score, _)| score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

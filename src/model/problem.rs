@@ -1,3 +1,5 @@
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 
 /// Why hotbed refused or failed, as callers see it. Code that fails in a sandbox is an outcome, not a problem.
@@ -16,6 +18,7 @@ pub struct Problem {
 pub enum Code {
     InvalidInput,
     LimitExceeded,
+    Forbidden,
     NotFound,
     Conflict,
     EngineUnavailable,
@@ -35,6 +38,18 @@ impl Problem {
 
     pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self::new(Code::InvalidInput, message, hint)
+    }
+
+    /// For a name that is not among those known, with the nearest one that is.
+    pub fn unknown<'a>(
+        what: impl Display,
+        name: &str,
+        known: impl IntoIterator<Item = &'a str>,
+        otherwise: &str,
+    ) -> Self {
+        let hint =
+            super::nearest(name, known).map_or_else(|| otherwise.to_owned(), |near| format!("Did you mean `{near}`?"));
+        Self::new(Code::NotFound, format!("there is no {what} `{name}`"), hint)
     }
 
     /// Spells out an error with all of its causes, which most libraries leave out of their own message.

@@ -1,8 +1,10 @@
 //! The service's answers about itself and its environments.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Name, Requirement, SystemPackage};
+use super::{ImportPath, Limits, ModuleName, Name, Requirement, SecretUse, SystemPackage};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ServiceStatus {
@@ -19,12 +21,22 @@ pub struct EnvironmentInfo {
     pub name: Name,
     pub description: String,
     pub instructions: Option<String>,
-    /// The engine's reference.
-    pub image: String,
+    /// The engine's reference for the image that runs get. Unknown until the packages have been resolved.
+    pub image: Option<String>,
+    /// Why the last build failed, while an older image serves in its place.
+    pub build_error: Option<String>,
+    pub extends: Option<Name>,
+    /// With those that it inherits.
     pub packages: Vec<Requirement>,
+    /// Every package with its version, once they have been resolved.
+    pub locked: Vec<String>,
     pub system_packages: Vec<SystemPackage>,
-    pub preload: Vec<String>,
+    pub preload: Vec<ImportPath>,
+    pub secrets: Vec<SecretUse>,
+    pub modules: Vec<ModuleName>,
     pub limits: Limits,
+    /// The file that it was applied from.
+    pub source: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,15 +3,20 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Input, LimitRequest, Limits, Name, Output, Skipped};
+use super::{Arguments, Input, LimitRequest, Limits, Name, Output, Skipped};
 
 pub const MAX_CODE_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunRequest {
-    pub code: String,
+    pub code: Option<String>,
+    /// In place of code.
+    pub snippet: Option<Name>,
+    pub arguments: Arguments,
     pub environment: Option<Name>,
+    /// In place of an environment, which is then chosen.
+    pub task: Option<String>,
     pub chat: Option<Name>,
     pub message: Option<Name>,
     pub limits: LimitRequest,
@@ -47,6 +52,7 @@ pub struct RunSummary {
     pub chat: Name,
     pub message: Name,
     pub environment: Name,
+    pub snippet: Option<Name>,
     pub status: Status,
     /// 128 plus the number of a fatal signal. Absent where hotbed ended the code.
     pub exit_code: Option<u8>,
@@ -83,6 +89,7 @@ impl Run {
             chat,
             message,
             environment,
+            snippet: None,
             status: Status::Running,
             exit_code: None,
             created_at: Timestamp::now(),

@@ -1,8 +1,12 @@
-//! Keeps the start and the end of a stream, as text, in bounded memory.
+//! Keeps the start and the end of a stream, as text without secrets, in bounded memory.
+
+use super::Mask;
 
 const KEPT_BYTES_EACH_END: usize = 512 << 10;
 
 pub struct Capture {
+    /// Bytes that may turn out to begin a secret.
+    waiting: Vec<u8>,
     decoder: encoding_rs::Decoder,
     start: String,
     end: String,
@@ -12,12 +16,13 @@ pub struct Capture {
 impl Capture {
     pub fn new() -> Self {
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { decoder, start: String::new(), end: String::new(), left_out_bytes: 0 }
+        Self { waiting: Vec::new(), decoder, start: String::new(), end: String::new(), left_out_bytes: 0 }
     }
 
     /// Returns the characters that `data` completes. None ends the stream.
-    pub fn push(&mut self, data: Option<&[u8]>) -> String {
-        let bytes = data.unwrap_or_default();
+    pub fn push(&mut self, data: Option<&[u8]>, mask: &Mask) -> String {
+        self.waiting.extend(data.unwrap_or_default());
+        let bytes = &mask.drain(&mut self.waiting, data.is_none());
         let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
         let _ = self.decoder.decode_to_string(bytes, &mut text, data.is_none());
         text.shrink_to_fit();
@@ -61,7 +66,8 @@ mod tests {
         let stream = "é東😀\n".repeat(200_000);
         let captured = [7, 4096, stream.len()].map(|size| {
             let mut capture = Capture::new();
-            let live: String = stream.as_bytes().chunks(size).map(|chunk| capture.push(Some(chunk))).collect();
+            let live: String =
+                stream.as_bytes().chunks(size).map(|chunk| capture.push(Some(chunk), &Mask::default())).collect();
             assert!(live == stream);
             capture.into_text()
         });

@@ -1,6 +1,5 @@
 //! The service's half of the conversation about one job.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::io::AsyncBufReadExt;
@@ -8,12 +7,13 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use super::capture::Capture;
+use super::message::job_message;
 use super::outputs;
 use super::verdict::Facts;
 use super::{Caller, Job};
-use crate::model::{MAX_FILES, Run, Status};
+use crate::model::{Run, Status};
 use crate::sandbox::link::{self, CHUNK_BYTES, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
-use crate::sandbox::protocol::{FromGuest, JobMessage, ToGuest};
+use crate::sandbox::protocol::{FromGuest, ToGuest};
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Update;
 
@@ -78,30 +78,14 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
             FromGuest::Ended(ended) if ended.breach.is_some() => self.facts.ended = ended,
             _ => return Err(OUT_OF_TURN),
         }
-        self.facts.done = Some(outputs::receive(self.link, self.run, self.pack).await?);
+        self.facts.done = Some(outputs::receive(self.link, self.run, self.pack, &self.job.mask).await?);
         Ok(())
     }
 
     /// Sends the job with its inputs, and returns the guest's answer.
     async fn hand_over(&mut self) -> Result<FromGuest, Interruption> {
-        let (job, run) = (self.job, &*self.run);
-        let path = format!("{}/{}", run.summary.folder(), if job.command.is_some() { "stdin" } else { "main.py" });
-        let message = JobMessage {
-            path: &path,
-            command: job.command.as_deref(),
-            texts: BTreeMap::from([(path.as_str(), job.code.as_str())]),
-            variables: BTreeMap::from([
-                ("INPUT_DIR", run.input_dir.as_str()),
-                ("OUTPUT_DIR", &run.output_dir),
-                ("PWD", &run.output_dir),
-            ]),
-            input_dir: &run.input_dir,
-            output_dir: &run.output_dir,
-            input_count: job.inputs.len(),
-            storage_bytes: run.limits.storage,
-            max_output_files: MAX_FILES,
-        };
-        self.link.send(&ToGuest::Job(message)).await?;
+        let job = self.job;
+        self.link.send(&ToGuest::Job(job_message(job, self.run).into())).await?;
         for input in &job.inputs {
             let path = &input.name;
             self.link.send(&input.size.map_or(ToGuest::Folder { path }, |size| ToGuest::File { path, size })).await?;
@@ -182,8 +166,8 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
     /// No data means the end of the stream.
     fn capture(&mut self, channel: Channel, data: Option<&[u8]>) -> Update {
         match channel {
-            Channel::Stderr => Update::Stderr(self.stderr.push(data)),
-            _ => Update::Stdout(self.stdout.push(data)),
+            Channel::Stderr => Update::Stderr(self.stderr.push(data, &self.job.mask)),
+            _ => Update::Stdout(self.stdout.push(data, &self.job.mask)),
         }
     }
 

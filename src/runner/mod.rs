@@ -3,25 +3,49 @@
 mod capture;
 mod exchange;
 mod hint;
+mod mask;
+mod message;
 mod outputs;
 mod verdict;
 
+use secrecy::SecretSlice;
 use tokio::io::AsyncBufRead;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Input, Run, Status};
+use crate::model::{Input, ModuleName, Run, SecretName, Status};
 use crate::sandbox::Sandbox;
 use crate::sandbox::link::LinkError;
 use crate::sandbox::protocol::Breach;
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Updates;
 use exchange::{Exchange, Interruption};
+pub use mask::{MIN_SECRET_BYTES, Mask};
 
 pub struct Job {
     pub code: String,
-    /// Where this is given, `code` is its stdin instead of a Python script.
-    pub command: Option<Vec<String>>,
+    pub program: Program,
     pub inputs: Vec<Input>,
+    pub modules: Vec<(ModuleName, String)>,
+    pub secrets: Vec<Secret>,
+    /// Made from the secrets.
+    pub mask: Mask,
+}
+
+/// What a job's code is.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Program {
+    Script,
+    /// A script that may have a top-level `return`.
+    Function,
+    /// The stdin of this command.
+    Command(Vec<String>),
+}
+
+pub struct Secret {
+    pub name: SecretName,
+    /// The variable then holds the path of a file with the value.
+    pub is_file: bool,
+    pub value: SecretSlice<u8>,
 }
 
 /// Whoever waits for a run.
@@ -53,7 +77,7 @@ pub async fn execute(
             if has_died && sandbox.was_killed_for_memory().await {
                 facts.ended.breach = Some(Breach::Memory);
             }
-            facts.broken_link = Some(sandbox.explain(&error));
+            facts.broken_link = Some(job.mask.text(&sandbox.explain(&error)).into_owned());
         }
     }
     verdict::decide(run, job, facts, &sandbox.scratch);

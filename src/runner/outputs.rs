@@ -3,7 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::exchange::{Interruption, OUT_OF_TURN};
-use crate::model::{MAX_FILES, Output, PathSet, Run};
+use super::mask::Mask;
+use crate::model::{MAX_FILES, Output, PathSet, Run, Skipped};
 use crate::sandbox::link::{self, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
 use crate::sandbox::protocol::{Done, FromGuest};
 use crate::store::PackWriter;
@@ -13,7 +14,7 @@ const MAX_SKIPPED_BYTES: usize = 5000;
 /// A guest that trickles its outputs must not hold a slot for ever.
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
 
-pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter) -> Result<Done, Interruption> {
+pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter, mask: &Mask) -> Result<Done, Interruption> {
     let mut paths = PathSet::default();
     let mut room = run.limits.storage.0;
     let mut deadline = tokio::time::Instant::now() + STALL_TIMEOUT;
@@ -21,6 +22,8 @@ pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter) -> R
         match link.receive_soon().await? {
             _ if tokio::time::Instant::now() > deadline => return Err(LinkError::Stalled.into()),
             Incoming::Message(FromGuest::File { path, size }) => {
+                let masked = mask.text(&path).parse();
+                let path = masked.map_err(|_| LinkError::Violation("a file's name is too long without its secrets"))?;
                 if size > room || run.outputs.len() == MAX_FILES || paths.insert(&path).is_err() {
                     return Err(LinkError::Violation("its outputs exceed their limits or clash").into());
                 }
@@ -34,7 +37,8 @@ pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter) -> R
             Incoming::Message(FromGuest::Skipped(skipped))
                 if run.skipped.len() < MAX_SKIPPED && skipped.path.len() + skipped.reason.len() < MAX_SKIPPED_BYTES =>
             {
-                run.skipped.push(skipped);
+                let [path, reason] = [skipped.path, skipped.reason].map(|text| mask.text(&text).into_owned());
+                run.skipped.push(Skipped { path, reason });
             }
             Incoming::Message(FromGuest::Done(done)) => return Ok(done),
             _ => return Err(OUT_OF_TURN),
@@ -68,14 +72,15 @@ mod tests {
         };
         let whole = [announce("a", 2), frame(1, 3, b"ab")].concat();
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path()).await.unwrap();
+        let store = Store::open(folder.path(), None).await.unwrap();
         for excess in
             [announce("b", 9), announce("a", 0), announce("a/b", 0), [announce("b", 1), frame(1, 3, b"xy")].concat()]
         {
             let limits = Limits { storage: Size(10), ..Limits::DEFAULT };
             let mut run = Run::new(Name::default(), Name::default(), Name::default(), Name::default(), limits);
             let mut pack = store.write_pack(&run.summary.id);
-            let outcome = receive(&mut link_to([whole.clone(), excess].concat()), &mut run, &mut pack).await;
+            let outcome =
+                receive(&mut link_to([whole.clone(), excess].concat()), &mut run, &mut pack, &Mask::default()).await;
             assert!(matches!(outcome, Err(Interruption::Link(LinkError::Violation(_)))), "{outcome:?}");
             assert_eq!(run.outputs.iter().map(|output| &*output.path).collect::<Vec<_>>(), ["a"]);
         }

@@ -1,10 +1,14 @@
 //! Decides a run's status from what was seen, never from what an exit code suggests.
 
+use serde_json::Value;
+
 use super::Job;
 use super::hint::{self, Cause};
 use crate::model::{MAX_FILES, Run, Status};
 use crate::sandbox::Scratch;
 use crate::sandbox::protocol::{Breach, Done, Ended};
+
+const MAX_REPR_CHARACTERS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Facts {
@@ -19,8 +23,15 @@ pub struct Facts {
 pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
     let Facts { stopped_as, ended, done, broken_link } = facts;
     let done = done.unwrap_or_default();
-    let causes: Vec<Cause> = ended.causes.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-    run.value = ended.value.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let read = |text: Option<String>| {
+        job.mask.value(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
+    };
+    let causes: Vec<Cause> = serde_json::from_value(read(ended.causes)).unwrap_or_default();
+    let stray_files: Vec<_> = done.stray_files.iter().map(|path| job.mask.text(path).into_owned()).collect();
+    run.value = match read(ended.repr) {
+        Value::String(repr) => shorten(&repr).into(),
+        _ => read(ended.value),
+    };
     run.peak_memory_bytes = ended.peak_memory_bytes;
     run.summary.exit_code = ended.exit_code;
 
@@ -37,12 +48,20 @@ pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
         (_, _, Some(why)) => run.mark_lost(format!("The run was cut off: {why}.")),
         _ if ended.exit_code == Some(0) => {
             run.summary.status = Status::Succeeded;
-            run.hint = hint::for_success(run, &done.stray_files);
+            run.hint = hint::for_success(run, &stray_files);
         }
         _ => {
             run.summary.status = Status::Failed;
             run.hint = hint::for_failure(run, job, &causes);
         }
+    }
+}
+
+/// Here and not in the guest, so that no secret is cut in two before it is masked.
+fn shorten(repr: &str) -> String {
+    match repr.char_indices().nth(MAX_REPR_CHARACTERS) {
+        Some(_) => repr.chars().take(MAX_REPR_CHARACTERS - 3).chain("...".chars()).collect(),
+        None => repr.to_owned(),
     }
 }
 

@@ -37,7 +37,7 @@ macro_rules! sources {
 pub fn hello(spec: &Spec) -> Value {
     json!({
         "sources": sources!(
-            "figures", "files", "forks", "forkserver", "link", "memory", "pages", "program", "rehearsal", "scratch",
+            "figures", "files", "forks", "forkserver", "link", "memory", "pages", "program", "rehearsal", "returns", "scratch",
             "shutdown", "supervisor", "user", "value", "watch"
         ),
         "preload": spec.preload,

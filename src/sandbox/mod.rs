@@ -12,7 +12,7 @@ pub use docker::{DockerBackend, Scratch};
 pub use pool::Pool;
 
 use crate::engine::Container;
-use crate::model::{Code, Limits, Name, Problem};
+use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, Runtime};
 use link::{Incoming, Link, LinkError};
 use protocol::FromGuest;
 
@@ -25,15 +25,22 @@ pub struct Spec {
     pub workspace: Name,
     pub environment: Name,
     pub image: String,
-    pub preload: Vec<String>,
+    preload: Vec<ImportPath>,
+    runtime: Option<Runtime>,
     /// The timeout is not the sandbox's business, and is zero here.
     limits: Limits,
 }
 
 impl Spec {
-    pub fn new(workspace: Name, environment: Name, image: String, preload: Vec<String>, limits: Limits) -> Self {
+    pub fn new(
+        workspace: Name,
+        environment: &Environment,
+        image: String,
+        preload: Vec<ImportPath>,
+        limits: Limits,
+    ) -> Self {
         let limits = Limits { timeout: crate::model::Duration::seconds(0), ..limits };
-        Self { workspace, environment, image, preload, limits }
+        Self { workspace, environment: environment.name.clone(), image, preload, runtime: environment.runtime, limits }
     }
 }
 

@@ -56,6 +56,10 @@ impl Pool {
         self.idle.lock().unwrap().retain_mut(|(sandbox, since)| since.elapsed() < limit && sandbox.is_alive());
     }
 
+    pub fn retain(&self, is_kept: impl Fn(&Spec) -> bool) {
+        self.idle.lock().unwrap().retain(|(sandbox, _)| is_kept(&sandbox.spec));
+    }
+
     pub fn idle_count(&self) -> usize {
         self.idle.lock().unwrap().len()
     }

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{RelativePath, Size, Skipped};
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ToGuest<'a> {
-    Job(JobMessage<'a>),
+    Job(Box<JobMessage<'a>>),
     /// Its bytes follow on the files channel.
     File {
         path: &'a RelativePath,
@@ -25,15 +25,21 @@ pub enum ToGuest<'a> {
     Stop,
 }
 
-#[derive(Debug, Serialize)]
+/// Not `Debug`, since it holds secrets.
+#[derive(Serialize)]
 pub struct JobMessage<'a> {
     /// The Python script, or the command's stdin.
-    pub path: &'a str,
+    pub path: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<&'a [String]>,
+    pub may_return: bool,
+    /// The import names of the stored modules among `texts`.
+    pub modules: Vec<&'a str>,
     /// Read-only files by their full paths, `path` among them.
-    pub texts: BTreeMap<&'a str, &'a str>,
-    pub variables: BTreeMap<&'a str, &'a str>,
+    pub texts: BTreeMap<String, &'a str>,
+    /// Likewise, in hex.
+    pub secret_files: BTreeMap<String, String>,
+    pub variables: BTreeMap<&'a str, String>,
     pub input_dir: &'a str,
     pub output_dir: &'a str,
     pub input_count: usize,
@@ -65,6 +71,8 @@ pub struct Ended {
     pub peak_memory_bytes: u64,
     /// JSON written by the run's own process, and so perhaps not JSON at all.
     pub value: Option<String>,
+    /// Likewise: the repr, as a JSON string, of a value that has no JSON form.
+    pub repr: Option<String>,
     /// Likewise: an uncaught exception and those that led to it.
     pub causes: Option<String>,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Service;
 use crate::engine::Engine;
 use crate::image::Recipe;
-use crate::model::{Limits, Name, Problem, Report, Size};
+use crate::model::{Environment, Limits, Name, Problem, Report, Size};
 use crate::sandbox::{Scratch, Spec};
 use crate::updates::Updates;
 
@@ -48,7 +48,7 @@ impl Service {
         let base = Recipe::base();
         self.connected().await?.images.ensure(&base, updates).await?;
         let limits = Limits { cpus: 1, ..self.config.ceiling() };
-        let spec = Spec::new(Name::default(), Name::default(), base.reference().to_owned(), Vec::new(), limits);
+        let spec = Spec::new(Name::default(), &Environment::default(), base.reference().to_owned(), Vec::new(), limits);
         Ok(self.start_sandbox(spec).await?.scratch)
     }
 }

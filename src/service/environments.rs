@@ -1,33 +1,10 @@
-//! Looking environments up, and building their images.
-
-use std::sync::{Arc, LazyLock};
+//! Describing environments.
 
 use super::Service;
-use crate::image::Recipe;
-use crate::model::{Build, Code, Environment, EnvironmentInfo, Limits, Name, Problem};
-use crate::updates::Updates;
-
-/// An environment with all that is needed to run in it.
-pub struct Resolved {
-    pub definition: Environment,
-    pub recipe: Arc<Recipe>,
-}
-
-static DEFAULT: LazyLock<Arc<Resolved>> = LazyLock::new(|| {
-    let definition: Environment =
-        serde_yaml::from_str(include_str!("../../environments/default.yaml")).expect("the embedded default is valid");
-    let lock = include_str!("../../environments/default.lock");
-    Arc::new(Resolved { recipe: Recipe::environment(Recipe::base(), &definition.system_packages, lock), definition })
-});
+use super::catalog::Resolved;
+use crate::model::{Environment, EnvironmentInfo, Limits, Name, Problem};
 
 impl Service {
-    pub(super) fn resolve(&self, name: &Name) -> Result<Arc<Resolved>, Problem> {
-        if name.is_default() {
-            return Ok(DEFAULT.clone());
-        }
-        Err(Problem::new(Code::NotFound, format!("there is no environment `{name}`"), "See `hotbed env list`."))
-    }
-
     /// A run's caps unless it asks for less, and the most that it may ask for.
     pub(super) fn limits_of(&self, environment: &Environment) -> (Limits, Limits) {
         let ceiling = self.config.ceiling();
@@ -35,28 +12,45 @@ impl Service {
         (within(Limits::DEFAULT), within(ceiling))
     }
 
-    pub fn environments(&self) -> Result<Vec<EnvironmentInfo>, Problem> {
-        Ok(vec![self.environment(&Name::default())?])
+    pub async fn environments(&self, workspace: &Name) -> Result<Vec<EnvironmentInfo>, Problem> {
+        let mut described = Vec::new();
+        for environment in self.catalog(workspace).await?.environments().collect::<Vec<_>>() {
+            described.push(self.describe(workspace, environment).await?);
+        }
+        Ok(described)
     }
 
-    pub fn environment(&self, name: &Name) -> Result<EnvironmentInfo, Problem> {
-        let resolved = self.resolve(name)?;
-        let definition = resolved.definition.clone();
+    pub async fn environment(&self, workspace: &Name, name: &Name) -> Result<EnvironmentInfo, Problem> {
+        self.describe(workspace, self.catalog(workspace).await?.environment(name)?).await
+    }
+
+    async fn describe(&self, workspace: &Name, environment: &Resolved) -> Result<EnvironmentInfo, Problem> {
+        let definition = environment.definition.clone();
+        let serving = environment.serving.lock().unwrap().clone();
+        let image = match (&serving, &definition.image) {
+            (Some(serving), _) => Some(serving.image.clone()),
+            (None, Some(ready)) => Some(ready.to_string()),
+            (None, None) => match self.recipe(workspace, environment, None).await? {
+                Some(recipe) => Some(recipe.reference().to_owned()),
+                None => self.store.last_good_image(workspace, &definition.name).await?,
+            },
+        };
+        let pins = self.known_lock(workspace, environment).await?.map(|lock| lock.pins).unwrap_or_default();
         Ok(EnvironmentInfo {
+            image,
+            build_error: serving.and_then(|serving| serving.failure).map(|failure| failure.message),
             limits: self.limits_of(&definition).0,
-            image: resolved.recipe.reference().to_owned(),
+            packages: environment.packages.clone(),
+            locked: pins.iter().map(|pin| pin.without_hashes().to_owned()).collect(),
+            system_packages: environment.lineage().flat_map(|found| found.definition.system_packages.clone()).collect(),
+            preload: environment.preload.clone(),
+            source: environment.source.clone(),
             name: definition.name,
             description: definition.description,
             instructions: definition.instructions,
-            packages: definition.packages,
-            system_packages: definition.system_packages,
-            preload: definition.preload,
+            extends: definition.extends,
+            secrets: definition.secrets,
+            modules: definition.modules,
         })
-    }
-
-    pub async fn build(&self, name: &Name, updates: &Updates) -> Result<Build, Problem> {
-        let recipe = &self.resolve(name)?.recipe;
-        let built = self.connected().await?.images.ensure(recipe, updates).await?;
-        Ok(Build { name: name.clone(), image: recipe.reference().to_owned(), cached: !built })
     }
 }

@@ -1,10 +1,17 @@
 //! The use cases, one to a file. Every interface calls these and nothing below them.
 
+mod apply;
+mod builds;
+mod catalog;
 mod doctor;
 mod environments;
 mod records;
 mod run;
 mod sandboxes;
+mod secrets;
+mod selection;
+mod stored;
+mod validation;
 mod verify;
 
 use std::collections::HashMap;
@@ -19,8 +26,11 @@ use tokio_util::task::TaskTracker;
 use crate::config::{Config, Home};
 use crate::model::{Name, Problem, ServiceStatus};
 use crate::sandbox::Pool;
+use crate::select::Embedders;
 use crate::store::Store;
+use catalog::Catalog;
 use sandboxes::Connected;
+pub use secrets::MAX_SECRET_BYTES;
 
 pub struct Service {
     id: String,
@@ -28,6 +38,10 @@ pub struct Service {
     store: Store,
     /// Made on first need, so that records can be read while no engine answers.
     connected: OnceCell<Connected>,
+    catalogs: tokio::sync::Mutex<HashMap<Name, Arc<Catalog>>>,
+    /// Held while definitions are checked and stored.
+    changing: tokio::sync::Mutex<()>,
+    embedders: Embedders,
     pool: Pool,
     slots: Semaphore,
     live_runs: Mutex<HashMap<Name, run::LiveRun>>,
@@ -39,7 +53,7 @@ pub struct Service {
 impl Service {
     /// The caller holds the state folder's lock.
     pub async fn open(home: &Home, config: Config) -> Result<Arc<Self>, Problem> {
-        let store = Store::open(home.path()).await?;
+        let store = Store::open(home.path(), config.secret_key_file.clone()).await?;
         store.settle_unfinished_runs().await?;
         // With the path in it, a copy of a state folder never removes the original's containers.
         let path = home.path().canonicalize().map_err(|error| home.unusable(&error))?;
@@ -50,6 +64,9 @@ impl Service {
             config,
             store,
             connected: OnceCell::new(),
+            catalogs: Default::default(),
+            changing: Default::default(),
+            embedders: Embedders::default(),
             pool: Pool::new(2 * slots),
             slots: Semaphore::new(slots),
             live_runs: Mutex::default(),

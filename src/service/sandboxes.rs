@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Service;
-use super::environments::Resolved;
+use super::builds::Serving;
+use super::catalog::Resolved;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
 use crate::model::{Code, Limits, Name, Problem};
@@ -40,15 +41,29 @@ impl Service {
         limits: Limits,
         updates: &Updates,
     ) -> Result<(Sandbox, tokio::sync::SemaphorePermit<'_>), Problem> {
-        let definition = &environment.definition;
-        let image = environment.recipe.reference().to_owned();
-        let spec = Spec::new(workspace.clone(), definition.name.clone(), image, definition.preload.clone(), limits);
+        let connected = self.connected().await?;
         // A build can take minutes, and holds no slot.
-        if !self.pool.has(&spec) {
-            let images = &self.connected().await?.images;
-            images.ensure(&Recipe::base(), updates).await?;
-            images.ensure(&environment.recipe, updates).await?;
-        }
+        let spec = loop {
+            let Serving { image, failure } = self.serving(workspace, environment, updates).await?;
+            let spec =
+                Spec::new(workspace.clone(), &environment.definition, image, environment.preload.clone(), limits);
+            let is_warm = self.pool.has(&spec);
+            if !is_warm && connected.engine.find_image(&spec.image).await?.is_none() {
+                *environment.serving.lock().unwrap() = None;
+                continue;
+            }
+            if failure.is_some() {
+                let name = &spec.environment;
+                updates.step(format!(
+                    "`{name}` did not build, so its last good image serves; see `hotbed env show {name}`"
+                ));
+            }
+            if !is_warm {
+                // The helper that makes scratch disks runs in this one.
+                connected.images.ensure(&Recipe::base(), updates).await?;
+            }
+            break spec;
+        };
         let slot = self.slots.acquire().await.expect("the slots are never closed");
         match self.pool.take(&spec).await {
             Some(sandbox) => Ok((sandbox, slot)),

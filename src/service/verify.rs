@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
-use crate::model::{Duration, LimitRequest, Limits, Name, Problem, Report, Run, RunRequest, Size, Status};
+use crate::model::{Duration, LimitRequest, Limits, Name, Problem, Report, Requirement, Run, RunRequest, Size, Status};
 use crate::runner::Caller;
 use crate::updates::Updates;
 
@@ -36,15 +36,19 @@ impl Service {
         updates: &Updates,
         cancel: &CancellationToken,
     ) -> Result<Report, Problem> {
-        let definition = &self.resolve(name)?.definition;
+        let environment = self.catalog(workspace).await?.environment(name)?.clone();
+        let definition = &environment.definition;
         let verifier = Verifier { service: self, workspace, environment: name, cancel };
         let mut report = Report::default();
-        report.add("build", Ok(self.build(name, updates).await?.image));
+        report.add("build", Ok(self.build(workspace, name, updates).await?.image));
 
         updates.step("Importing each package");
-        let packages = definition.packages.iter().map(|package| package.distribution()).collect();
-        let run = verifier.run(IMPORTS, Some(packages), LimitRequest::default()).await?;
-        report.add("imports", succeeded(&run).map(|()| format!("{} packages import", definition.packages.len())));
+        // One with a marker may rightly be absent.
+        let packages =
+            environment.packages.iter().filter(|package| !package.has_marker()).map(Requirement::distribution);
+        let preloads = environment.preload.iter().map(|module| format!("module:{module}"));
+        let run = verifier.run(IMPORTS, Some(packages.chain(preloads).collect()), LimitRequest::default()).await?;
+        report.add("imports", succeeded(&run).map(|()| format!("{} packages import", environment.packages.len())));
         if let Some(check) = &definition.check {
             updates.step("Running the environment's check");
             let run = verifier.run(check, None, LimitRequest::default()).await?;
@@ -77,7 +81,7 @@ impl Verifier<'_> {
     /// With arguments, the code runs in a new interpreter instead of on the warm path.
     async fn run(&self, code: &str, arguments: Option<Vec<String>>, limits: LimitRequest) -> Result<Run, Problem> {
         let request = RunRequest {
-            code: code.to_owned(),
+            code: Some(code.to_owned()),
             environment: Some(self.environment.clone()),
             chat: Some("verify".parse()?),
             limits,

@@ -1,7 +1,10 @@
 //! What outlives the service: records in SQLite, and outputs on disk.
 
+mod builds;
+mod definitions;
 mod pack;
 mod runs;
+mod secrets;
 
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -11,7 +14,7 @@ use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePo
 
 pub use pack::PackWriter;
 
-use crate::model::{Code, Name, Problem};
+use crate::model::{Code, Name, Problem, SecretName};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -21,12 +24,17 @@ pub enum StoreError {
     Query(#[from] sqlx::Error),
     #[error("a file in the state folder could not be read or written")]
     File(#[from] std::io::Error),
+    #[error("the key file for secrets does not hold 64 hexadecimal digits")]
+    Key,
+    #[error("the secret `{0}` cannot be decrypted")]
+    Unseal(SecretName),
 }
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         let hint = match error {
             StoreError::Migrate(MigrateError::VersionMissing(_)) => "A newer hotbed wrote this state folder. Upgrade.",
+            StoreError::Key | StoreError::Unseal(_) => "Restore the key file (secrets.key), or set the secrets again.",
             _ => "Check the state folder's permissions and free space. `hotbed runs delete` frees a run's outputs.",
         };
         Problem::caused_by(Code::StoreFailed, &error, hint)
@@ -36,10 +44,11 @@ impl From<StoreError> for Problem {
 pub struct Store {
     database: SqlitePool,
     packs: PathBuf,
+    key_file: PathBuf,
 }
 
 impl Store {
-    pub async fn open(folder: &Path) -> Result<Self, StoreError> {
+    pub async fn open(folder: &Path, key_file: Option<PathBuf>) -> Result<Self, StoreError> {
         let (file, packs) = (folder.join("hotbed.db"), folder.join("outputs"));
         // Private even in a state folder that is not. SQLite gives its side files the same mode.
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&packs)?;
@@ -53,7 +62,7 @@ impl Store {
         let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
         let database = pool.connect_with(options).await?;
         sqlx::migrate!("src/store/migrations").run(&database).await?;
-        Ok(Self { database, packs })
+        Ok(Self { database, packs, key_file: key_file.unwrap_or_else(|| folder.join("secrets.key")) })
     }
 
     /// Made up once, when the store is new.

@@ -173,6 +173,5 @@ fn verify_proves_the_default_environment() {
     let output = Hotbed::new().output(&["env", "verify", "default", "--json"]);
     let report = parse(&output);
     assert!(output.status.success() && report["passed"] == true, "{report:#}");
-    let names: Vec<_> = report["checks"].as_array().unwrap().iter().map(|check| text(&check["name"])).collect();
-    assert_eq!(names, ["build", "imports", "check", "memory", "storage", "time"]);
+    assert_eq!(names(&report["checks"]), ["build", "imports", "check", "memory", "storage", "time"]);
 }

@@ -1,4 +1,4 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::OnceLock;
@@ -77,6 +77,33 @@ impl Hotbed {
         self.json(&[&["run", "-c", code], options].concat())
     }
 
+    /// Returns the answer, which may be a refusal.
+    pub fn try_apply(&self, yaml: &str) -> Value {
+        self.write("definitions.yaml", yaml);
+        self.json(&["apply", "definitions.yaml"])
+    }
+
+    #[track_caller]
+    pub fn apply(&self, yaml: &str) {
+        let answer = self.try_apply(yaml);
+        assert!(answer["changes"].is_array(), "{answer:#}");
+    }
+
+    pub fn set_secret(&self, name: &str, value: impl AsRef<[u8]>, options: &[&str]) -> Value {
+        let mut command = self.command(&[&["--json", "secret", "set", name], options].concat());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(value.as_ref()).unwrap();
+        parse(&child.wait_with_output().unwrap())
+    }
+
+    /// Whether any file of the state folder holds the text.
+    pub fn has_stored(&self, text: &str) -> bool {
+        let files = walkdir::WalkDir::new(self.path("home")).into_iter().flatten();
+        files
+            .filter_map(|file| std::fs::read(file.path()).ok())
+            .any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
+    }
+
     /// Runs in a light sandbox, and insists on success.
     #[track_caller]
     pub fn succeed(&self, code: &str, options: &[&str]) -> Value {
@@ -137,6 +164,14 @@ pub fn signal(name: &str, pid: impl ToString) {
 #[track_caller]
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not text: {value}"))
+}
+
+pub fn names(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap_or_else(|| panic!("not a list: {list}")).iter().map(|item| text(&item["name"])).collect()
+}
+
+pub fn repository(path: &str) -> String {
+    format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
 pub fn output_paths(run: &Value) -> Vec<&str> {

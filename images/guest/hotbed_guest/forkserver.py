@@ -14,7 +14,6 @@ import socket
 import struct
 import sys
 import traceback
-from collections.abc import Collection
 
 from . import figures, pages, rehearsal, user
 from .link import Message
@@ -27,7 +26,7 @@ READY, FORKED, EXITED = range(3)
 # Far from the numbers that a program's own files get.
 _REPORT_DESCRIPTOR = 1000
 
-Run = tuple[Message, Reporter, Collection[str]]
+Run = tuple[Message, Reporter, frozenset[str]]
 
 
 def serve(supervisor: socket.socket, preload: list[str]) -> Run:

@@ -12,20 +12,20 @@ import resource
 import signal
 import sys
 import types
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from os import _exit, getpid, write  # Bound now: the program may leave `os` patched.
 from typing import NoReturn
 
-from . import shutdown, value
+from . import returns, shutdown, value
 from .link import Message
 
 _MAX_CAUSES = 10
 
 
-def run(job: Message, reporter: Reporter, preloaded: Collection[str]) -> NoReturn:
+def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn:
     os.environ.update(job["variables"])
     os.chdir(job["output_dir"])
-    if "command" in job:
+    if job["command"]:
         os.dup2(os.open(job["path"], os.O_RDONLY), 0)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
@@ -34,11 +34,14 @@ def run(job: Message, reporter: Reporter, preloaded: Collection[str]) -> NoRetur
     exit_code = 0
     failure = None
     namespace = make_main(job["path"])
+    # A stored module comes before a preloaded library of the same name, as it would on sys.path.
+    for name in job["modules"]:
+        sys.modules.pop(name, None)
+    preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
     try:
-        statements, last_expression = compile_script(job["path"])
+        statements, last_expression = compile_script(job["path"], job["may_return"])
         exec(statements, namespace)
-        if last_expression:
-            reporter.send_value(eval(last_expression, namespace))
+        reporter.send_value(eval(last_expression, namespace) if last_expression else returns.take_value(namespace))
     except BaseException as error:
         failure = error
     if failure is not None:
@@ -62,11 +65,13 @@ def make_main(path: str) -> dict[str, object]:
     return vars(main)
 
 
-def compile_script(path: str) -> tuple[types.CodeType, types.CodeType | None]:
+def compile_script(path: str, may_return: bool = False) -> tuple[types.CodeType, types.CodeType | None]:
     """Compiles a last expression apart, so that its value can be had without changing the source."""
     with open(path, "rb") as file:
         tree = compile(file.read(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     assert isinstance(tree, ast.Module)
+    if may_return and (function := returns.compile_function(tree, path)):
+        return function, None
     last = tree.body[-1] if tree.body else None
     if not isinstance(last, ast.Expr):
         return compile(tree, path, "exec", dont_inherit=True), None
@@ -84,7 +89,7 @@ class Reporter:
 
     def send_value(self, result: object) -> None:
         if result is not None:
-            self.send("value", value.to_json(result))
+            self.send(*value.describe(result))
 
     def send_exit(self, exit_code: int) -> None:
         """Lets the reply go out while the kernel is still taking this process's memory apart."""

@@ -60,7 +60,7 @@ def rehearse() -> Iterator[None]:
                 warnings.simplefilter("ignore")
                 namespace = {"__file__": _PATH}
                 for code in filter(None, program.compile_script(_PATH)):
-                    value.to_json(eval(code, namespace))
+                    value.describe(eval(code, namespace))
                 namespace.clear()
             gc.collect()
             yield

@@ -76,7 +76,7 @@ def _serve(link: Link, server: ForkServer) -> NoReturn:
             while True:
                 link.receive()
 
-        fork.start({key: job[key] for key in ("path", "output_dir", "variables", "command") if key in job})
+        fork.start({key: job.get(key) for key in ("path", "output_dir", "variables", "command", "may_return", "modules")})
         link.send("started")
         ended = Watch(link, server, fork, meter, job["storage_bytes"]).until_ended()
         link.send("ended", **ended)
@@ -104,9 +104,13 @@ def _lay_out(link: Link, job: Message) -> bool:
     try:
         os.makedirs(job["input_dir"])
         scratch.make_user_folder(job["output_dir"])
-        for path, text in job["texts"].items():
+        contents = {path: text.encode() for path, text in job["texts"].items()}
+        for path, digits in job["secret_files"].items():
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            contents[path] = bytes.fromhex(digits)
+        for path, content in contents.items():
             with open(path, "xb") as file:
-                file.write(text.encode())
+                file.write(content)
         files.receive_inputs(link, job["input_dir"], job["input_count"])
     except OSError as error:
         if error.errno != errno.ENOSPC:

@@ -12,7 +12,8 @@ import sys
 from typing import Any
 
 MAX_JSON_BYTES = 1 << 20
-_MAX_REPR_CHARACTERS = 10_000
+# The service shortens a repr much further, once it has masked the secrets in it.
+_MAX_REPR_CHARACTERS = 150_000
 _MAX_DEPTH = 64
 
 
@@ -20,14 +21,15 @@ class _NotJson(Exception):
     pass
 
 
-def to_json(value: object) -> str:
+def describe(value: object) -> tuple[str, str]:
+    """Returns "value" or "repr", and JSON."""
     # Conversions and reprs are the program's own code, so anything may be raised.
     with contextlib.suppress(Exception):
         plain = _Converter().convert(value, 0)
         text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
         if plain is not None and len(text.encode(errors="replace")) <= MAX_JSON_BYTES:
-            return text
-    return json.dumps(_bounded_repr(value), ensure_ascii=False)
+            return "value", text
+    return "repr", json.dumps(_bounded_repr(value), ensure_ascii=False)
 
 
 class _Converter:
@@ -77,13 +79,26 @@ class _Converter:
         raise _NotJson
 
 
+class _Shortener(reprlib.Repr):
+    """Leaves out items, and the end of a long text, but never the middle of one, where a secret might be cut."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel = 4
+        self.maxlist = self.maxtuple = self.maxdict = self.maxset = self.maxfrozenset = 100
+        self.maxlong = self.maxother = sys.maxsize
+        self._room = _MAX_REPR_CHARACTERS
+
+    def repr1(self, x: object, level: int) -> str:
+        if self._room <= 0:
+            return "..."
+        text = repr(x[:_MAX_REPR_CHARACTERS]) if type(x) in (str, bytes) else super().repr1(x, level)  # type: ignore[index]
+        self._room -= len(text)
+        return text
+
+
 def _bounded_repr(value: object) -> str:
-    shortener = reprlib.Repr()
-    shortener.maxlevel = 3
-    shortener.maxlist = shortener.maxtuple = shortener.maxdict = shortener.maxset = shortener.maxfrozenset = 50
-    shortener.maxstring = shortener.maxlong = shortener.maxother = _MAX_REPR_CHARACTERS
     try:
-        text = shortener.repr(value)
+        return _Shortener().repr(value)[:_MAX_REPR_CHARACTERS]
     except Exception:
-        text = object.__repr__(value)
-    return text if len(text) <= _MAX_REPR_CHARACTERS else text[: _MAX_REPR_CHARACTERS - 3] + "..."
+        return object.__repr__(value)

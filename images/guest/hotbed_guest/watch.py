@@ -51,6 +51,7 @@ class Watch:
             "breach": self._breach,
             "peak_memory_bytes": max(self._peak_bytes, self._fork.peak_kib << 10),
             "value": lines.get("value"),
+            "repr": lines.get("repr"),
             "causes": lines.get("causes"),
         }
 

@@ -44,6 +44,16 @@ impl DockerBackend {
 
     pub async fn start(&self, spec: &Spec) -> Result<Sandbox, Problem> {
         self.engine.check_caps()?;
+        if spec.runtime.is_some()
+            && !self.engine.info.runtimes.as_ref().is_some_and(|known| known.contains_key("runsc"))
+        {
+            let message = format!("`{}` asks for the runtime runsc, which the engine does not have", spec.environment);
+            return Err(Problem::new(
+                Code::SandboxFailed,
+                message,
+                "Install gVisor and register it, then `hotbed stop`.",
+            ));
+        }
         // The first sandbox is the probe: it tries a disk, and all later ones use what worked.
         let mut first = None;
         let probe = async {

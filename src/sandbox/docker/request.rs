@@ -1,4 +1,4 @@
-//! What the engine is asked for. Every lock on a sandbox is here.
+//! What the engine is asked for.
 
 use std::collections::HashMap;
 
@@ -8,8 +8,8 @@ use bollard::models::{
 };
 
 use super::inodes;
-use crate::engine::Engine;
-use crate::model::Size;
+use crate::engine::{Engine, locked_down};
+use crate::model::{Runtime, Size};
 use crate::sandbox::{Spec, guest};
 
 const HOSTNAME: &str = "sandbox";
@@ -41,6 +41,7 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         pids_limit: Some(limits.processes.into()),
         ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", MAX_OPEN_FILES)]),
         cap_add: Some(strings(&CAPABILITIES)),
+        runtime: spec.runtime.map(|Runtime::Runsc| "runsc".to_owned()),
         ipc_mode: Some("private".to_owned()),
         extra_hosts: Some(vec![format!("{HOSTNAME}:127.0.0.1")]),
         tmpfs: Some(tmpfs),
@@ -71,18 +72,6 @@ pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCrea
         ..locked_down()
     };
     python(image, &[include_str!("../../../images/loop_device.py"), &disk_bytes.to_string(), &inodes.to_string()], host)
-}
-
-fn locked_down() -> HostConfig {
-    HostConfig {
-        readonly_rootfs: Some(true),
-        network_mode: Some("none".to_owned()),
-        cap_drop: Some(strings(&["ALL"])),
-        security_opt: Some(strings(&["no-new-privileges"])),
-        // The guest must be process 1, even where the engine puts an init first by default.
-        init: Some(false),
-        ..Default::default()
-    }
 }
 
 /// Overrides all that an image could say about how it starts.

@@ -1,0 +1,45 @@
+//! `hotbed secret`.
+
+use std::io::{IsTerminal, Read};
+
+use reqwest::Method;
+
+use super::args::SecretCommand;
+use super::client::{self, Client};
+use super::console::{Console, table};
+use crate::model::{Problem, SecretInfo, SecretName};
+use crate::service::MAX_SECRET_BYTES;
+use crate::text;
+
+pub async fn run(client: &Client<'_>, command: SecretCommand, console: &Console) -> Result<(), Problem> {
+    match command {
+        SecretCommand::Set { name } => {
+            let value = read_value(&name).map_err(|error| text::unreadable("the value", &error))?;
+            let response =
+                client.send(|| client.request(Method::PUT, &format!("secrets/{name}")).body(value.clone())).await?;
+            console.result(&client::json::<SecretInfo>(response).await?, |_| format!("set {name}"));
+        }
+        SecretCommand::List => {
+            let all: Vec<SecretInfo> = client.call(Method::GET, "secrets", &()).await?;
+            console.result(&all, |all| {
+                table(all.iter().map(|info| [info.name.to_string(), format!("{:.0}", info.updated_at)]))
+            });
+        }
+        SecretCommand::Delete { name } => {
+            let info: SecretInfo = client.call(Method::DELETE, &format!("secrets/{name}"), &()).await?;
+            console.result(&info, |_| format!("deleted {name}"));
+        }
+    }
+    Ok(())
+}
+
+fn read_value(name: &SecretName) -> std::io::Result<Vec<u8>> {
+    if std::io::stdin().is_terminal() {
+        eprint!("The value of {name}, which is not shown: ");
+        return ::console::Term::stderr().read_secure_line().map(String::into_bytes);
+    }
+    let mut value = Vec::new();
+    // One past the limit is enough for the service to refuse.
+    std::io::stdin().take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut value)?;
+    Ok(value)
+}

@@ -1,0 +1,34 @@
+//! `hotbed select`.
+
+use std::path::PathBuf;
+
+use super::client::Client;
+use super::console::{Console, fields};
+use crate::model::{Problem, Selection, Task};
+use crate::text;
+
+pub async fn run(
+    client: &Client<'_>,
+    task: String,
+    code: Option<PathBuf>,
+    files: Vec<String>,
+    console: &Console,
+) -> Result<(), Problem> {
+    let code = code.as_deref().map(text::read_file_or_stdin).transpose()?;
+    console.result(&client.follow("select", &Task { task, code, files }).await?, |selection: &Selection| {
+        let candidates =
+            selection.candidates.iter().map(|candidate| format!("{} {:.2}", candidate.name, candidate.score));
+        let guides = selection
+            .snippets
+            .iter()
+            .map(|guide| ("guide", format!("{}: {}\n{}", guide.name, guide.description, guide.code)));
+        let rows = [
+            ("environment", selection.environment.to_string()),
+            ("reason", selection.reason.clone()),
+            ("candidates", candidates.collect::<Vec<_>>().join(", ")),
+            ("instructions", selection.instructions.clone().unwrap_or_default()),
+        ];
+        fields(rows.into_iter().chain(guides))
+    });
+    Ok(())
+}

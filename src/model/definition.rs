@@ -1,0 +1,192 @@
+//! What admins store, and where in their files it came from.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::{Environment, Lock, Module, Name, Problem, Snippet};
+
+const REPORTED_MISTAKES: usize = 20;
+
+/// One YAML document of a file for `hotbed apply`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind")]
+pub enum Definition {
+    Environment(Box<Environment>),
+    Module(Module),
+    Snippet(Snippet),
+    Workspace(Workspace),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Kind {
+    Workspace,
+    Module,
+    Environment,
+    Snippet,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// The operator's settings for a tenant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Workspace {
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub kind: IgnoredAny,
+    pub name: Name,
+    /// False leaves it only `default`, whose words, secrets and modules it may still set.
+    #[serde(default = "allowed")]
+    pub custom_environments: bool,
+}
+
+fn allowed() -> bool {
+    true
+}
+
+impl Workspace {
+    pub fn named(name: Name) -> Self {
+        Self { kind: IgnoredAny, name, custom_environments: allowed() }
+    }
+}
+
+/// Unique in a workspace.
+pub type Key = (Kind, String);
+
+impl Definition {
+    pub fn key(&self) -> Key {
+        match self {
+            Self::Environment(environment) => (Kind::Environment, environment.name.to_string()),
+            Self::Module(module) => (Kind::Module, module.name.to_string()),
+            Self::Snippet(snippet) => (Kind::Snippet, snippet.name.to_string()),
+            Self::Workspace(workspace) => (Kind::Workspace, workspace.name.to_string()),
+        }
+    }
+
+    /// The workspace that it asks to be in, which is no part of what is stored there.
+    pub fn take_workspace(&mut self) -> Option<Name> {
+        match self {
+            Self::Environment(environment) => environment.workspace.take(),
+            Self::Module(module) => module.workspace.take(),
+            Self::Snippet(snippet) => snippet.workspace.take(),
+            Self::Workspace(workspace) => Some(workspace.name.clone()),
+        }
+    }
+}
+
+/// A definition with the files that it names read in.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Document {
+    pub definition: Definition,
+    pub lock: Option<Lock>,
+    pub origin: Origin,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Origin {
+    /// As the user named it.
+    pub file: String,
+    pub full_path: PathBuf,
+    pub first_line: usize,
+    /// The line of each top-level key.
+    pub keys: BTreeMap<String, usize>,
+    /// The file and line at which the code begins.
+    pub code_start: Option<(String, usize)>,
+}
+
+impl Origin {
+    pub fn of_key(&self, key: &str) -> String {
+        format!("{}:{}", self.file, self.keys.get(key).unwrap_or(&self.first_line))
+    }
+
+    pub fn of_code_line(&self, line: usize) -> String {
+        match &self.code_start {
+            Some((file, first)) => format!("{file}:{}", first + line - 1),
+            None => self.of_key("code"),
+        }
+    }
+}
+
+/// All that is wrong with some files, so that one attempt shows it all.
+#[derive(Default)]
+pub struct Mistakes(Vec<Problem>);
+
+impl Mistakes {
+    pub fn add(&mut self, place: impl fmt::Display, problem: Problem) {
+        self.0.push(Problem { message: format!("{place}: {}", problem.message), ..problem });
+    }
+
+    pub fn into_result(mut self) -> Result<(), Problem> {
+        if self.0.len() <= 1 {
+            return self.0.pop().map_or(Ok(()), Err);
+        }
+        let listed =
+            self.0.iter().take(REPORTED_MISTAKES).map(|found| format!("\n{}\n  {}", found.message, found.hint));
+        let message = format!("{} mistakes{}", self.0.len(), listed.collect::<String>());
+        Err(Problem::new(self.0[0].code, message, "Correct them and try again. Nothing was changed."))
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApplyRequest {
+    pub documents: Vec<Document>,
+    pub dry_run: bool,
+    pub prune: bool,
+    pub locked: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Applied {
+    pub dry_run: bool,
+    pub changes: Vec<Change>,
+    /// What is allowed, and probably not meant.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Change {
+    pub action: Action,
+    pub workspace: Name,
+    pub kind: Kind,
+    pub name: String,
+    /// The fields that an update changes.
+    pub fields: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+    Unchanged,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LockRequest {
+    /// Seen in place of what is stored, so that files can be locked before they are applied.
+    pub documents: Vec<Document>,
+    /// Without it, every environment among the documents is locked.
+    pub only: Option<Name>,
+    /// Take the newest versions, not those of the existing lock.
+    pub upgrade: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Locked {
+    pub name: Name,
+    /// The place of its definition among the request's documents.
+    pub document: usize,
+    pub lock: Lock,
+}

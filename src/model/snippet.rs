@@ -1,0 +1,130 @@
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::{Name, Problem, SecretUse, checked_string, is_identifier};
+
+/// Stored code that is bound to an environment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Snippet {
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub kind: IgnoredAny,
+    pub name: Name,
+    /// The workspace to store it in, in place of the command's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Name>,
+    #[serde(default)]
+    pub description: String,
+    #[serde(default)]
+    pub environment: Name,
+    pub mode: Mode,
+    /// Each is written <<name>> or {{name}} in the code.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub parameters: IndexMap<ParameterName, Parameter>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<SecretUse>,
+    /// At most 10 stored modules, besides the environment's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub modules: Vec<ModuleName>,
+    /// A file with the code, relative to this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// An example for the agent to adapt. It is never run.
+    Guide,
+    /// Runs exactly as stored.
+    Script,
+    /// A script in which a top-level `return` gives the run's value.
+    Function,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Parameter {
+    /// Without it, any JSON value is taken.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<ParameterType>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Without it, the parameter is required. A default of null also allows null.
+    #[serde(default, deserialize_with = "keep_null", skip_serializing_if = "Option::is_none")]
+    pub default: Option<Value>,
+    /// The only values allowed.
+    #[serde(rename = "enum", skip_serializing_if = "Option::is_none")]
+    pub choices: Option<Vec<Value>>,
+}
+
+fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ParameterType {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Array,
+    Object,
+}
+
+/// A stored Python file that code can import.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Module {
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub kind: IgnoredAny,
+    pub name: ModuleName,
+    /// The workspace to store it in, in place of the command's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Name>,
+    /// A file with the code, relative to this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+}
+
+checked_string!(
+    /// A file name such as helpers.py, which is imported as `helpers`.
+    ModuleName,
+    |text: &str| match text.strip_suffix(".py") {
+        Some(stem) if is_identifier(stem) && stem != "main" && !stem.starts_with("__") => Ok(()),
+        _ => Err(Problem::invalid(
+            format!("{text:?} cannot name a module"),
+            "Use letters, digits and '_' and end with .py, as in helpers.py. main.py is the run's own script.",
+        )),
+    }
+);
+
+impl ModuleName {
+    pub fn import_name(&self) -> &str {
+        self.trim_end_matches(".py")
+    }
+}
+
+checked_string!(ParameterName, |text: &str| match is_identifier(text) {
+    true => Ok(()),
+    false => Err(Problem::invalid(format!("{text:?} cannot name a parameter"), "Use letters, digits and '_'.")),
+});
+
+/// The values that a caller gives a snippet.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Arguments {
+    pub values: serde_json::Map<String, Value>,
+    /// As typed on a command line, to be read by each parameter's type.
+    pub texts: Vec<(String, String)>,
+}

@@ -1,0 +1,172 @@
+//! What hotbed needs to know of Python source, from a real parse.
+
+use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
+use ruff_python_ast::token::TokenKind;
+use ruff_python_ast::{ModModule, PythonVersion, Stmt};
+use ruff_python_parser::{Mode, ParseOptions, Parsed};
+use ruff_text_size::{Ranged, TextSize};
+
+/// Far more than Python itself takes.
+const MAX_DEPTH: usize = 10_000;
+const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
+
+/// Something wrong with a piece of code.
+#[derive(Debug, PartialEq)]
+pub struct Fault {
+    pub line: usize,
+    pub message: String,
+}
+
+impl Fault {
+    pub fn at(source: &str, offset: TextSize, message: impl Into<String>) -> Self {
+        let before = &source.as_bytes()[..usize::from(offset).min(source.trim_end().len())];
+        Self { line: before.iter().filter(|&&byte| byte == b'\n').count() + 1, message: message.into() }
+    }
+}
+
+/// What some code may use.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    /// Whether it runs on the Python of hotbed's own base, and not on one that an image brings.
+    pub is_python_3_11: bool,
+    pub allows_return: bool,
+}
+
+impl Dialect {
+    pub const ANY: Self = Self { is_python_3_11: false, allows_return: true };
+}
+
+/// Walking or dropping a tree recurses, so that happens here, on a stack that is sure to be deep enough.
+fn with_any_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Result<T, Fault> {
+    let depth = depth_bound(source);
+    if depth > MAX_DEPTH {
+        return Err(Fault { line: 1, message: "the code is nested too deeply".to_owned() });
+    }
+    let version = if dialect.is_python_3_11 { PythonVersion::PY311 } else { PythonVersion::latest() };
+    let stack_bytes = (depth + 16) * STACK_BYTES_PER_LEVEL;
+    Ok(stacker::maybe_grow(stack_bytes, stack_bytes, || {
+        let options = ParseOptions::from(Mode::Module).with_target_version(version);
+        read(&ruff_python_parser::parse_unchecked(source, options).try_into_module().expect("parsed as a module"))
+    }))
+}
+
+/// Reads the tree of code that has no syntax error.
+pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Result<T, Fault> {
+    with_any_tree(source, dialect, |parsed| {
+        if let Some(error) = parsed.errors().first() {
+            return Err(Fault::at(source, error.location.start(), format!("syntax error: {}", error.error)));
+        }
+        if let Some(error) = parsed.unsupported_syntax_errors().first() {
+            return Err(Fault::at(source, error.range.start(), format!("syntax error: {error}")));
+        }
+        let mut jumps = Jumps { may_return: dialect.allows_return, is_in_loop: false, misplaced: None };
+        jumps.visit_body(parsed.suite());
+        match jumps.misplaced {
+            Some((offset, message)) => Err(Fault::at(source, offset, format!("syntax error: {message}"))),
+            None => Ok(read(parsed)),
+        }
+    })?
+}
+
+/// The modules that code imports, with dots, wherever the statements stand. Unfinished code has imports too.
+pub fn imports(source: &str) -> Vec<String> {
+    let mut found = Imports(Vec::new());
+    let _ = with_any_tree(source, Dialect::ANY, |parsed| found.visit_body(parsed.suite()));
+    found.0
+}
+
+pub fn is_standard_library(module: &str) -> bool {
+    ruff_python_stdlib::sys::is_known_standard_library(11, module)
+}
+
+/// Each token can add a level, but a comma or a new statement returns to the level of its list or block.
+fn depth_bound(source: &str) -> usize {
+    let mut lexer = ruff_python_parser::lexer::lex(source, Mode::Module);
+    let (mut outer, mut floor, mut depth, mut deepest) = (Vec::new(), 0, 0, 0);
+    let mut indents = 0;
+    while deepest <= MAX_DEPTH {
+        match lexer.next_token() {
+            TokenKind::EndOfFile => break,
+            TokenKind::Indent => indents += 1,
+            TokenKind::Dedent => indents -= usize::from(indents > 0),
+            TokenKind::Newline if outer.is_empty() => (floor, depth) = (0, 0),
+            TokenKind::Comma => depth = floor,
+            TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace => {
+                outer.push((floor, depth + 1));
+                (floor, depth) = (depth + 1, depth + 1);
+            }
+            TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace => {
+                (floor, depth) = outer.pop().unwrap_or((floor, depth))
+            }
+            TokenKind::True | TokenKind::False | TokenKind::None => depth += 1,
+            TokenKind::Comment | TokenKind::NonLogicalNewline => {}
+            // `lambda a, b:` and the like nest past their commas.
+            kind if kind.is_keyword() => (floor, depth) = (depth + 1, depth + 1),
+            _ => depth += 1,
+        }
+        deepest = deepest.max(depth + indents);
+    }
+    deepest
+}
+
+struct Imports(Vec<String>);
+
+impl<'a> StatementVisitor<'a> for Imports {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        match statement {
+            Stmt::Import(import) => self.0.extend(import.names.iter().map(|alias| alias.name.to_string())),
+            Stmt::ImportFrom(import) if import.level == 0 => {
+                let module = import.module.as_deref().unwrap_or_default();
+                self.0.extend(import.names.iter().map(|alias| format!("{module}.{}", alias.name)));
+            }
+            _ => walk_stmt(self, statement),
+        }
+    }
+}
+
+/// Finds the misplaced jumps that Python's compiler refuses, though its grammar takes them.
+struct Jumps {
+    may_return: bool,
+    is_in_loop: bool,
+    misplaced: Option<(TextSize, &'static str)>,
+}
+
+impl<'a> StatementVisitor<'a> for Jumps {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        let outside = (self.may_return, self.is_in_loop);
+        let mut refuse = |message| self.misplaced = self.misplaced.or(Some((statement.start(), message)));
+        match statement {
+            Stmt::Return(_) if !outside.0 => refuse("`return` outside a function; only `mode: function` has that"),
+            Stmt::Break(_) | Stmt::Continue(_) if !outside.1 => refuse("`break` or `continue` outside a loop"),
+            Stmt::FunctionDef(_) => (self.may_return, self.is_in_loop) = (true, false),
+            Stmt::ClassDef(_) => (self.may_return, self.is_in_loop) = (false, false),
+            Stmt::For(_) | Stmt::While(_) => self.is_in_loop = true,
+            _ => {}
+        }
+        walk_stmt(self, statement);
+        (self.may_return, self.is_in_loop) = outside;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_real_imports_count() {
+        let code = "# import torch\ntext = 'import cv2'\nimport a.b as c, d\nfrom . import e\ndef f():\n  from g import h\nbroken(";
+        assert_eq!(imports(code), ["a.b", "d", "g.h"]);
+    }
+
+    #[test]
+    fn no_nesting_overflows_the_stack() {
+        for piece in
+            ["(", "-", "1+", "a.", "f()", "lambda a, b: ", "yield a, ", "if a, b: ", "[1,", "f'{", "1 if 1 else "]
+        {
+            for count in [2000, 200_000] {
+                assert_eq!(imports(&format!("{}1", piece.repeat(count))), [""; 0]);
+            }
+        }
+        assert!(with_tree(&format!("[{}]", "(1, None),".repeat(50_000)), Dialect::ANY, |_| ()).is_ok());
+    }
+}

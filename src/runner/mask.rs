@@ -1,0 +1,161 @@
+//! Keeps a run's secrets out of the text that it gives back.
+//!
+//! This guards against accidents. Code that has a secret can always spell it in some way that is not listed here.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+
+use super::Secret;
+
+/// Anything shorter turns up in ordinary output.
+pub const MIN_SECRET_BYTES: usize = 4;
+/// A line of a longer secret, such as a key file, is masked by itself from this length on.
+const MIN_LINE_BYTES: usize = 12;
+const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Default)]
+pub struct Mask {
+    /// Sorted, each with what is shown in its place.
+    spellings: Vec<(Vec<u8>, String)>,
+    finder: Option<AhoCorasick>,
+}
+
+impl Mask {
+    pub fn new(secrets: &[Secret]) -> Self {
+        let mut all = BTreeMap::new();
+        for secret in secrets {
+            let spellings = spellings(secret.value.expose_secret()).into_iter();
+            let long_enough = spellings.filter(|spelling| spelling.len() >= MIN_SECRET_BYTES);
+            all.extend(long_enough.map(|spelling| (spelling, format!("[secret {}]", secret.name))));
+        }
+        let finder = (!all.is_empty()).then(|| {
+            let mut builder = AhoCorasick::builder();
+            builder.match_kind(MatchKind::LeftmostLongest).build(all.keys()).expect("secrets are few and small")
+        });
+        Self { spellings: all.into_iter().collect(), finder }
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.finder.is_none() {
+            return text.into();
+        }
+        String::from_utf8_lossy(&self.drain(&mut text.as_bytes().to_vec(), true)).into_owned().into()
+    }
+
+    pub fn value(&self, value: Value) -> Value {
+        match value {
+            _ if self.finder.is_none() => value,
+            Value::String(text) => self.text(&text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.value(item)).collect(),
+            Value::Object(items) => {
+                items.into_iter().map(|(key, item)| (self.text(&key).into_owned(), self.value(item))).collect()
+            }
+            Value::Number(ref number) => Some(self.text(&number.to_string()).into_owned())
+                .filter(|masked| *masked != number.to_string())
+                .map_or(value, Value::String),
+            other => other,
+        }
+    }
+
+    /// Takes from a stream's waiting bytes all that is sure not to be the start of a secret, and masks it.
+    pub fn drain(&self, waiting: &mut Vec<u8>, is_last: bool) -> Vec<u8> {
+        let Some(finder) = &self.finder else { return std::mem::take(waiting) };
+        let unsure_from = |start| if is_last { waiting.len() } else { self.unfinished_secret(waiting, start) };
+        let (mut masked, mut copied, mut unsure) = (Vec::new(), 0, unsure_from(0));
+        for found in finder.find_iter(&*waiting) {
+            if found.start() >= unsure {
+                break;
+            }
+            masked.extend(&waiting[copied..found.start()]);
+            masked.extend(self.spellings[found.pattern()].1.as_bytes());
+            copied = found.end();
+            if copied > unsure {
+                unsure = unsure_from(copied);
+            }
+        }
+        masked.extend(&waiting[copied..unsure]);
+        waiting.drain(..unsure);
+        masked
+    }
+
+    /// Where, from `start` on, the bytes end in the beginning of some spelling. Their length if they do not.
+    fn unfinished_secret(&self, bytes: &[u8], start: usize) -> usize {
+        let longest = self.spellings.iter().map(|(spelling, _)| spelling.len()).max().unwrap_or(0);
+        let begins_one = |&from: &usize| {
+            let next = self.spellings.partition_point(|(spelling, _)| spelling[..] <= bytes[from..]);
+            self.spellings.get(next).is_some_and(|(spelling, _)| spelling.starts_with(&bytes[from..]))
+        };
+        (start.max(bytes.len().saturating_sub(longest))..bytes.len()).find(begins_one).unwrap_or(bytes.len())
+    }
+}
+
+/// The ways in which programs commonly print a value.
+fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
+    let value = value.trim_ascii();
+    let text = String::from_utf8_lossy(value);
+    let json = Value::from(&*text).to_string();
+    let json = &json[1..json.len() - 1];
+    let ascii_json = json.encode_utf16().map(|unit| match unit {
+        ..0x80 => char::from(unit as u8).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    });
+    let repr = text.replace('\\', "\\\\").replace('\n', "\\n").replace('\r', "\\r").replace('\t', "\\t");
+    let bytes_repr = value.escape_ascii().to_string().replace("\\\"", "\"");
+    let url = percent_encode(value, URL_RESERVED).to_string();
+    let mut texts = vec![
+        json.to_owned(),
+        ascii_json.collect(),
+        repr.replace('\'', "\\'"),
+        repr,
+        bytes_repr.replace("\\'", "'"),
+        bytes_repr,
+        url.replace("%20", "+"),
+        url.replace("%2F", "/"),
+        url,
+        hex::encode(value),
+        BASE64_STANDARD.encode(value),
+    ];
+    // Inside longer base64, as in a Basic header, a value starts at one of three offsets. Its edges mix with its neighbours.
+    for offset in 0..3 {
+        let shifted = [&[0; 2][..offset], value].concat();
+        for alphabet in [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD] {
+            let own = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;
+            texts.extend(alphabet.encode(&shifted).get(own).map(str::to_owned));
+        }
+    }
+    let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE_BYTES);
+    texts.into_iter().map(String::into_bytes).chain(lines.chain([value]).map(<[u8]>::to_vec)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_is_masked_alike_however_it_is_split() {
+        let secret = |name: &str, value: &str| Secret {
+            name: name.parse().unwrap(),
+            is_file: false,
+            value: value.as_bytes().to_vec().into(),
+        };
+        let mask = Mask::new(&[secret("SHORT", "abab"), secret("LONG", "ababcd\n")]);
+        let stream = b"aabab, ababcd, ababc, aba";
+        for size in 1..=stream.len() {
+            let (mut waiting, mut shown) = (Vec::new(), Vec::new());
+            for piece in stream.chunks(size) {
+                waiting.extend(piece);
+                shown.extend(mask.drain(&mut waiting, false));
+            }
+            assert_eq!(waiting, b"aba", "only what may begin a secret is held back");
+            shown.extend(mask.drain(&mut waiting, true));
+            assert_eq!(String::from_utf8(shown).unwrap(), "a[secret SHORT], [secret LONG], [secret SHORT]c, aba");
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Chooses the environment for a task: by the code's imports, then the files' types, then the task's meaning.
+
+mod download;
+mod embedder;
+mod meaning;
+mod packages;
+
+use std::collections::BTreeSet;
+
+pub use embedder::{Embedder, Embedders, VARIABLES as MODEL_VARIABLES};
+
+use crate::model::{Candidate, Name, Task};
+use crate::python;
+use meaning::Meanings;
+
+/// Steps in a score, each larger than all that the weaker evidence can add.
+const PER_IMPORT: f64 = 100.0;
+const PER_FILE_TYPE: f64 = 4.0;
+/// An import that `default` has too must be served, but says nothing about what the task is.
+const PER_MISSING_COMMON_IMPORT: f64 = -20.0;
+const MAX_COUNTED: usize = 4;
+const SHOWN_CANDIDATES: usize = 5;
+
+/// What selection knows of one environment.
+#[derive(Clone)]
+pub struct Profile {
+    pub name: Name,
+    pub description: String,
+    pub examples: Vec<String>,
+    pub file_types: Vec<String>,
+    /// The distributions that it asks for itself.
+    pub packages: Vec<String>,
+    /// Those with all others that it is known to have.
+    pub installed: Vec<String>,
+    /// Import names that come from no distribution: stored modules and preloads.
+    pub modules: Vec<String>,
+}
+
+/// The environments that a caller may use. `default` is the first.
+pub struct Index {
+    profiles: Vec<Profile>,
+    modules: Vec<BTreeSet<String>>,
+    file_types: Vec<BTreeSet<String>>,
+    meanings: Meanings,
+}
+
+pub struct Choice {
+    pub reason: String,
+    /// Best first, and never empty.
+    pub candidates: Vec<Candidate>,
+}
+
+struct Evidence<'a> {
+    profile: &'a Profile,
+    imports: Vec<&'a str>,
+    file_types: Vec<&'a str>,
+    score: f64,
+}
+
+impl Index {
+    pub fn new(profiles: Vec<Profile>, embedder: Option<&Embedder>) -> Result<Self, candle_core::Error> {
+        let modules = |profile: &Profile| {
+            profile.installed.iter().flat_map(|name| packages::modules(name)).chain(profile.modules.clone()).collect()
+        };
+        let file_types = |profile: &Profile| {
+            let declared = profile.file_types.iter().map(|name| name.trim_start_matches(['*', '.']).to_lowercase());
+            profile
+                .packages
+                .iter()
+                .flat_map(|name| packages::file_types(name))
+                .map(str::to_owned)
+                .chain(declared)
+                .collect()
+        };
+        Ok(Self {
+            modules: profiles.iter().map(modules).collect(),
+            file_types: profiles.iter().map(file_types).collect(),
+            meanings: Meanings::new(&profiles, embedder)?,
+            profiles,
+        })
+    }
+
+    /// The embedder is the one that the index was made with.
+    pub fn choose(&self, task: &Task, embedder: Option<&Embedder>) -> Result<Choice, candle_core::Error> {
+        let imports = task.code.as_deref().map(python::imports).unwrap_or_default();
+        let imports: BTreeSet<_> = imports
+            .iter()
+            .map(String::as_str)
+            .filter(|import| !python::is_standard_library(top_level(import)))
+            .collect();
+        let (common, special): (Vec<&str>, Vec<&str>) =
+            imports.into_iter().partition(|import| self.provides(0, import));
+        // Code whose every import `default` has needs nothing else, whatever it is about.
+        let fits_default = special.is_empty() && !common.is_empty();
+        let file_types = file_types(task);
+
+        let meanings = self.meanings.scores(&task.task, embedder)?;
+        let mut ranked: Vec<_> = (self.profiles.iter().zip(meanings).enumerate())
+            .map(|(place, (profile, meaning))| {
+                let served = special.iter().filter(|import| self.provides(place, import));
+                let imports = Vec::from_iter(served.map(|import| top_level(import)).collect::<BTreeSet<_>>());
+                let reads = |kind: &&str| place > 0 && self.file_types[place].contains(*kind);
+                let file_types: Vec<_> = file_types.iter().map(String::as_str).filter(reads).collect();
+                let lacks_common = common.iter().any(|import| !self.provides(place, import));
+                let score = meaning
+                    + PER_IMPORT * imports.len() as f64
+                    + PER_FILE_TYPE * file_types.len().min(MAX_COUNTED) as f64
+                    + if lacks_common { PER_MISSING_COMMON_IMPORT } else { 0.0 }
+                    + if fits_default && place == 0 { PER_FILE_TYPE / 2.0 } else { 0.0 };
+                Evidence { profile, imports, file_types, score }
+            })
+            .collect();
+        ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+
+        let candidates = ranked.iter().take(SHOWN_CANDIDATES).map(|evidence| Candidate {
+            name: evidence.profile.name.clone(),
+            score: (evidence.score * 1000.0).round() / 1000.0,
+        });
+        Ok(Choice { reason: ranked[0].reason(fits_default), candidates: candidates.collect() })
+    }
+
+    fn provides(&self, place: usize, import: &str) -> bool {
+        let import = import.to_lowercase();
+        let ends = import.match_indices('.').map(|(end, _)| end).chain([import.len()]);
+        ends.into_iter().any(|end| self.modules[place].contains(&import[..end]))
+    }
+}
+
+impl Evidence<'_> {
+    fn reason(&self, fits_default: bool) -> String {
+        let name = &self.profile.name;
+        if !self.imports.is_empty() {
+            format!("The code imports {}, which `{name}` has.", self.imports.join(" and "))
+        } else if !self.file_types.is_empty() {
+            format!("`{name}` reads .{} files.", self.file_types.join(" and ."))
+        } else if !name.is_default() {
+            format!("The task is closest to what `{name}` is for.")
+        } else if fits_default {
+            "`default` has all that the code imports.".to_owned()
+        } else {
+            "No other environment fits the task better than `default`.".to_owned()
+        }
+    }
+}
+
+fn top_level(import: &str) -> &str {
+    import.split('.').next().unwrap_or(import)
+}
+
+/// Of the inputs, and of the files that the task itself names.
+fn file_types(task: &Task) -> BTreeSet<String> {
+    let mentioned =
+        task.task.split_whitespace().map(|word| word.trim_end_matches(|last: char| !last.is_alphanumeric()));
+    let names = task.files.iter().map(String::as_str).chain(mentioned).map(str::to_lowercase);
+    let extension = |name: String| {
+        let unpacked = [".gz", ".bz2", ".xz", ".zst", ".zip"].iter().find_map(|end| name.strip_suffix(end));
+        unpacked.unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension.to_owned())
+    };
+    names.filter_map(extension).collect()
+}

@@ -1,0 +1,41 @@
+//! What is known of popular packages, from `packages.tsv`. Names are in their normalised spelling.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+const MODULES: usize = 0;
+const FILE_TYPES: usize = 1;
+const USES: usize = 2;
+
+static TABLE: LazyLock<HashMap<&str, Vec<&str>>> = LazyLock::new(|| {
+    let rows = include_str!("packages.tsv").lines().filter(|line| !line.starts_with('#'));
+    rows.filter_map(|row| row.split_once('\t')).map(|(name, rest)| (name, rest.split('\t').collect())).collect()
+});
+
+fn column(package: &str, column: usize) -> &'static str {
+    TABLE.get(package).and_then(|row| row.get(column)).unwrap_or(&"")
+}
+
+/// The names, in lower case, that it is probably imported by.
+pub fn modules(package: &str) -> Vec<String> {
+    let listed = column(package, MODULES);
+    if !listed.is_empty() {
+        return listed.split(' ').map(str::to_lowercase).collect();
+    }
+    let bare = package
+        .trim_start_matches("python-")
+        .trim_end_matches("-binary")
+        .trim_end_matches("-python")
+        .trim_end_matches("-py");
+    // Hyphens stand for underscores, or for the dots of a namespace such as `azure.storage.blob`.
+    [package, bare].into_iter().flat_map(|name| [name.replace('-', "_"), name.replace('-', ".")]).collect()
+}
+
+pub fn file_types(package: &str) -> impl Iterator<Item = &'static str> + use<> {
+    column(package, FILE_TYPES).split_whitespace()
+}
+
+/// Phrases for what people do with it.
+pub fn uses(package: &str) -> impl Iterator<Item = &'static str> + use<> {
+    column(package, USES).split("; ").filter(|phrase| !phrase.is_empty())
+}

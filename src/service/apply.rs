@@ -1,0 +1,195 @@
+//! Storing and deleting definitions, all or none.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::Service;
+use super::catalog::Catalog;
+use super::validation::Validator;
+use crate::model::{
+    Action, Applied, ApplyRequest, Change, Code, Definition, Document, Key, Kind, Mistakes, Name, Problem,
+};
+
+/// By workspace.
+type Incoming = BTreeMap<Name, BTreeMap<Key, Document>>;
+
+/// One workspace before and after.
+struct Plan {
+    old: Arc<Catalog>,
+    new: Catalog,
+    /// What is written or deleted.
+    touched: Vec<Key>,
+}
+
+impl Service {
+    pub async fn apply(&self, workspace: &Name, request: ApplyRequest) -> Result<Applied, Problem> {
+        let _alone = self.changing.lock().await;
+        let incoming = sort_by_workspace(workspace, request.documents)?;
+        let (mut plans, mut mistakes, mut notes) = (Vec::new(), Mistakes::default(), Vec::new());
+        for (workspace, documents) in incoming {
+            let old = self.catalog(&workspace).await?;
+            // A workspace of which the files hold only the settings is not theirs to prune.
+            let has_only_settings = documents.len() == 1 && documents.keys().all(|(kind, _)| *kind == Kind::Workspace);
+            let is_pruned = |key: &&Key| {
+                request.prune && !has_only_settings && key.0 != Kind::Workspace && !documents.contains_key(key)
+            };
+            let removed = old.documents.keys().filter(is_pruned).cloned().collect();
+            let plan = self.plan(old.clone(), documents, removed, &mut mistakes);
+            check_locks(&plan, request.locked, &mut mistakes, &mut notes);
+            notes.extend(self.unset_secrets(&plan).await?);
+            plans.push(plan);
+        }
+        mistakes.into_result()?;
+        let changes = plans.iter().flat_map(Plan::changes).collect();
+        if !request.dry_run {
+            self.commit(plans).await?;
+        }
+        Ok(Applied { dry_run: request.dry_run, changes, notes })
+    }
+
+    /// Refused while anything needs it.
+    pub async fn delete_definition(&self, workspace: &Name, kind: Kind, name: &str) -> Result<Definition, Problem> {
+        let _alone = self.changing.lock().await;
+        let old = self.catalog(workspace).await?;
+        let deleted = old.definition(kind, name).cloned().map_err(|missing| match (kind, name) {
+            (Kind::Environment, "default") => {
+                Problem::invalid("`default` is built in", "Only a changed one can be deleted.")
+            }
+            _ => missing,
+        })?;
+        let mut mistakes = Mistakes::default();
+        let plan = self.plan(old, BTreeMap::new(), vec![(kind, name.to_owned())], &mut mistakes);
+        mistakes.into_result().map_err(|needed| {
+            let message = format!("the {kind} `{name}` is in use. Without it: {}", needed.message);
+            Problem::new(Code::Conflict, message, "Change or delete what needs it first.")
+        })?;
+        self.commit(vec![plan]).await.map(|()| deleted)
+    }
+
+    /// The catalogs that there would be with these documents, which must be sound.
+    pub(super) async fn preview(
+        &self,
+        workspace: &Name,
+        documents: Vec<Document>,
+    ) -> Result<BTreeMap<Name, Catalog>, Problem> {
+        let (mut catalogs, mut mistakes) = (BTreeMap::new(), Mistakes::default());
+        for (workspace, documents) in sort_by_workspace(workspace, documents)? {
+            let plan = self.plan(self.catalog(&workspace).await?, documents, Vec::new(), &mut mistakes);
+            catalogs.insert(workspace, plan.new);
+        }
+        mistakes.into_result().map(|()| catalogs)
+    }
+
+    fn plan(
+        &self,
+        old: Arc<Catalog>,
+        incoming: BTreeMap<Key, Document>,
+        removed: Vec<Key>,
+        mistakes: &mut Mistakes,
+    ) -> Plan {
+        let mut documents = old.documents.clone();
+        documents.retain(|key, _| !removed.contains(key));
+        documents.extend(incoming.clone());
+        let new = Catalog::new(old.workspace.clone(), documents);
+        let mut validator = Validator { catalog: &new, ceiling: self.config.ceiling(), mistakes };
+        incoming.values().for_each(|document| validator.check_content(document));
+        new.documents.values().for_each(|document| validator.check_references(document));
+        Plan { old, new, touched: incoming.into_keys().chain(removed).collect() }
+    }
+
+    async fn unset_secrets(&self, plan: &Plan) -> Result<Vec<String>, Problem> {
+        let set = self.store.secrets(&plan.new.workspace).await?;
+        let mut notes = Vec::new();
+        for Document { definition, origin, .. } in plan.written() {
+            let (used, indexes) = match definition {
+                Definition::Environment(environment) => (&environment.secrets, &environment.indexes[..]),
+                Definition::Snippet(snippet) => (&snippet.secrets, &[][..]),
+                _ => continue,
+            };
+            let names =
+                used.iter().map(|used| used.name()).chain(indexes.iter().flat_map(|index| &index.password_secret));
+            notes.extend(names.filter(|&name| set.iter().all(|secret| secret.name != *name)).map(|name| {
+                format!(
+                    "{}: the secret `{name}` is not set yet; `hotbed secret set {name}` does that",
+                    origin.of_key("name")
+                )
+            }));
+        }
+        Ok(notes)
+    }
+
+    async fn commit(&self, plans: Vec<Plan>) -> Result<(), Problem> {
+        let writes = plans
+            .iter()
+            .flat_map(|plan| plan.touched.iter().map(|key| (&plan.new.workspace, key, plan.new.documents.get(key))));
+        let writes: Vec<_> = writes.collect();
+        let mut catalogs = self.catalogs.lock().await;
+        // Forgotten first, so that a caller who leaves halfway cannot leave an old one behind.
+        plans.iter().for_each(|plan| drop(catalogs.remove(&plan.new.workspace)));
+        Ok(self.store.write_documents(&writes).await?)
+    }
+}
+
+fn sort_by_workspace(usual: &Name, documents: Vec<Document>) -> Result<Incoming, Problem> {
+    let (mut incoming, mut mistakes) = (Incoming::new(), Mistakes::default());
+    for mut document in documents {
+        let workspace = document.definition.take_workspace().unwrap_or_else(|| usual.clone());
+        let ((kind, name), place) = (document.definition.key(), document.origin.of_key("name"));
+        if let Some(first) = incoming.entry(workspace).or_default().insert((kind, name.clone()), document) {
+            let message = format!("the {kind} `{name}` is defined at {} too", first.origin.of_key("name"));
+            mistakes.add(place, Problem::invalid(message, "Rename or remove one."));
+        }
+    }
+    mistakes.into_result().map(|()| incoming)
+}
+
+fn check_locks(plan: &Plan, must_fit: bool, mistakes: &mut Mistakes, notes: &mut Vec<String>) {
+    for document in plan.written() {
+        let Definition::Environment(definition) = &document.definition else { continue };
+        let Ok(environment) = plan.new.environment(&definition.name) else { continue };
+        if definition.packages.is_empty() || environment.fitting_lock().is_some() {
+            continue;
+        }
+        let fault = if document.lock.is_some() { "no longer fits the packages" } else { "is missing" };
+        let (place, message) = (document.origin.of_key("packages"), format!("{}.lock {fault}", definition.name));
+        let hint = format!("`hotbed env lock {}` writes it.", document.origin.file);
+        if must_fit {
+            mistakes.add(place, Problem::invalid(message, hint));
+        } else if document.lock.is_some() {
+            notes.push(format!("{place}: {message}, so they will be resolved again. {hint}"));
+        }
+    }
+}
+
+impl Plan {
+    fn written(&self) -> impl Iterator<Item = &Document> {
+        self.touched.iter().filter_map(|key| self.new.documents.get(key))
+    }
+
+    fn changes(&self) -> impl Iterator<Item = Change> {
+        self.touched.iter().map(|key| {
+            let (action, fields) = match (self.old.documents.get(key), self.new.documents.get(key)) {
+                (Some(old), Some(new)) => {
+                    let fields = changed_fields(old, new);
+                    (if fields.is_empty() { Action::Unchanged } else { Action::Update }, fields)
+                }
+                (None, _) => (Action::Create, Vec::new()),
+                (_, None) => (Action::Delete, Vec::new()),
+            };
+            Change { action, workspace: self.new.workspace.clone(), kind: key.0, name: key.1.clone(), fields }
+        })
+    }
+}
+
+fn changed_fields(old: &Document, new: &Document) -> Vec<String> {
+    let [old, new] = [old, new].map(|document| {
+        let mut fields = json!(document.definition);
+        fields["lock"] = json!(document.lock);
+        fields
+    });
+    let names = [&old, &new].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());
+    let changed: std::collections::BTreeSet<_> = names.filter(|&name| old[name] != new[name]).cloned().collect();
+    changed.into_iter().collect()
+}

@@ -1,0 +1,86 @@
+//! Setting secrets, and handing them to the runs and builds that list them. No caller can read one back.
+
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
+
+use super::Service;
+use crate::model::{Code, Name, Problem, SecretInfo, SecretName, SecretUse, Size};
+use crate::runner::{MIN_SECRET_BYTES, Secret};
+
+/// Half of what Linux allows one variable.
+pub const MAX_SECRET_BYTES: usize = 64 << 10;
+
+impl Service {
+    pub async fn set_secret(
+        &self,
+        workspace: &Name,
+        name: &SecretName,
+        value: SecretSlice<u8>,
+    ) -> Result<SecretInfo, Problem> {
+        if value.expose_secret().len() > MAX_SECRET_BYTES {
+            let message = format!("a secret has at most {}", Size(MAX_SECRET_BYTES as u64));
+            return Err(Problem::new(Code::LimitExceeded, message, "Pass a larger file as an input."));
+        }
+        if value.expose_secret().trim_ascii().len() < MIN_SECRET_BYTES {
+            let message = format!("the value has fewer than {MIN_SECRET_BYTES} characters, so it could not be masked");
+            return Err(Problem::invalid(
+                message,
+                format!("Pipe it in, as in: printenv VALUE | hotbed secret set {name}"),
+            ));
+        }
+        let info = self.store.set_secret(workspace, name, &value).await?;
+        // A build that failed for want of this password is worth another try.
+        for environment in self.catalog(workspace).await?.environments() {
+            environment.serving.lock().unwrap().take_if(|serving| serving.failure.is_some());
+        }
+        Ok(info)
+    }
+
+    pub async fn secrets(&self, workspace: &Name) -> Result<Vec<SecretInfo>, Problem> {
+        Ok(self.store.secrets(workspace).await?)
+    }
+
+    pub async fn delete_secret(&self, workspace: &Name, name: &SecretName) -> Result<SecretInfo, Problem> {
+        let mut all = self.secrets(workspace).await?;
+        let Some(place) = all.iter().position(|secret| secret.name == *name) else {
+            return Err(Problem::unknown(
+                "secret",
+                name,
+                all.iter().map(|secret| &*secret.name),
+                "See `hotbed secret list`.",
+            ));
+        };
+        self.store.delete_secret(workspace, name).await?;
+        Ok(all.swap_remove(place))
+    }
+
+    pub(super) async fn secret_for_run(&self, workspace: &Name, used: &SecretUse) -> Result<Secret, Problem> {
+        let (name, is_file) = (used.name().clone(), used.is_file());
+        let value = match is_file {
+            true => self.secret_bytes(workspace, &name).await?,
+            false => self.secret_text(workspace, &name).await?.expose_secret().as_bytes().to_vec().into(),
+        };
+        Ok(Secret { name, is_file, value })
+    }
+
+    /// Without the byte-order mark or last line end that a shell or an editor adds.
+    pub(super) async fn secret_text(&self, workspace: &Name, name: &SecretName) -> Result<SecretString, Problem> {
+        let bytes = self.secret_bytes(workspace, name).await?;
+        match str::from_utf8(bytes.expose_secret()) {
+            Ok(text) if !text.contains('\0') => {
+                let text = text.trim_start_matches('\u{feff}');
+                Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).into())
+            }
+            _ => Err(Problem::invalid(
+                format!("the secret `{name}` is not UTF-8 text, so it cannot be a variable"),
+                format!("Set it again as UTF-8, or list it as {{name: {name}, file: true}}."),
+            )),
+        }
+    }
+
+    async fn secret_bytes(&self, workspace: &Name, name: &SecretName) -> Result<SecretSlice<u8>, Problem> {
+        self.store.secret(workspace, name).await?.ok_or_else(|| {
+            let hint = format!("Pipe its value into `hotbed secret set {name} --workspace {workspace}`.");
+            Problem::new(Code::NotFound, format!("the secret `{name}` is not set"), hint)
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! What must be true of definitions before they are stored.
+
+use super::catalog::Catalog;
+use crate::model::{
+    Definition, Document, Environment, Limits, Mistakes, Mode, Module, ModuleName, Origin, Problem, Snippet,
+};
+use crate::python::{self, Dialect, Fault};
+use crate::template::{self, Template};
+
+const MAX_MODULES: usize = 10;
+const MAX_DESCRIPTION_BYTES: usize = 2000;
+const MAX_EXAMPLES: usize = 50;
+
+/// Checks one document against the catalog that it would be part of.
+pub struct Validator<'a> {
+    pub catalog: &'a Catalog,
+    pub ceiling: Limits,
+    pub mistakes: &'a mut Mistakes,
+}
+
+impl Validator<'_> {
+    pub fn check_content(&mut self, Document { definition, origin, .. }: &Document) {
+        match definition {
+            Definition::Environment(environment) => self.environment(environment, origin),
+            Definition::Module(module) => self.module(module, origin),
+            Definition::Snippet(snippet) => self.snippet(snippet, origin),
+            Definition::Workspace(_) => {}
+        }
+    }
+
+    /// For every document, since a change or deletion elsewhere can break one that stays as it is.
+    pub fn check_references(&mut self, Document { definition, origin, .. }: &Document) {
+        let (environment, modules) = match definition {
+            Definition::Environment(environment) => {
+                (environment.extends.as_ref().map(|name| ("extends", name)), &environment.modules)
+            }
+            Definition::Snippet(snippet) => (Some(("environment", &snippet.environment)), &snippet.modules),
+            _ => return,
+        };
+        let (kind, name) = definition.key();
+        let mut missing = |key, problem: Problem| {
+            let message = format!("{}, and the {kind} `{name}` needs it", problem.message);
+            self.mistakes.add(origin.of_key(key), Problem { message, ..problem });
+        };
+        modules
+            .iter()
+            .filter_map(|name| self.catalog.module_code(name).err())
+            .for_each(|problem| missing("modules", problem));
+        let Some((key, wanted)) = environment.filter(|_| self.catalog.allows_custom_environments()) else { return };
+        match self.catalog.environment(wanted) {
+            Err(problem) => missing(key, problem),
+            Ok(parent) if key == "extends" && parent.definition.image.is_some() && name != **wanted => {
+                self.refuse(origin, key, format!("`{wanted}` is a ready image"), "Name that image as `base` instead.");
+            }
+            Ok(_) => {}
+        }
+    }
+
+    fn environment(&mut self, environment: &Environment, origin: &Origin) {
+        let sets_more = !environment.limits.is_empty()
+            || !environment.preload.is_empty()
+            || environment.reuse.is_some()
+            || environment.runtime.is_some();
+        let is_custom = !environment.name.is_default() || environment.image_field().is_some() || sets_more;
+        if is_custom && !self.catalog.allows_custom_environments() {
+            self.mistakes.add(origin.of_key(environment.image_field().unwrap_or("name")), self.catalog.withheld());
+        }
+        if environment.description.trim().is_empty() && !environment.name.is_default() {
+            self.refuse(
+                origin,
+                "description",
+                "`description` is missing",
+                "Say what it is for: tasks are matched against that.",
+            );
+        }
+        if environment.description.len() > MAX_DESCRIPTION_BYTES || environment.examples.len() > MAX_EXAMPLES {
+            let message = format!(
+                "a description has at most {MAX_DESCRIPTION_BYTES} bytes, with at most {MAX_EXAMPLES} examples"
+            );
+            self.refuse(origin, "description", message, "Put details into `instructions`.");
+        }
+        match environment.image_field() {
+            Some(other) if other != "image" && environment.image.is_some() => {
+                let message = format!("`image` is used as it is, so `{other}` cannot go with it");
+                self.refuse(origin, "image", message, "To install more on top of an image, name it as `base`.");
+            }
+            _ if environment.base.is_some() && environment.extends.is_some() => {
+                self.refuse(origin, "base", "both `base` and `extends` are given", "Keep one.");
+            }
+            _ => {}
+        }
+        if environment.indexes.iter().any(|index| index.username.is_some() && index.password_secret.is_none()) {
+            self.refuse(origin, "indexes", "an index has a `username` and no password", "Add `password_secret`.");
+        }
+        if let Err(problem) = environment.limits.check_within(self.ceiling) {
+            self.mistakes.add(origin.of_key("limits"), problem);
+        }
+        if let Some(Err(Fault { line, message })) = environment.check.as_ref().map(|code| parse(code)) {
+            self.refuse(origin, "check", format!("line {line} of `check`: {message}"), "Correct the code.");
+        }
+        self.check_unread(environment.requirements.as_ref(), origin);
+        self.check_module_count(&environment.modules, origin);
+    }
+
+    fn module(&mut self, module: &Module, origin: &Origin) {
+        if python::is_standard_library(module.name.import_name()) {
+            let message = format!("`{}` is a module of the standard library", module.name.import_name());
+            self.refuse(origin, "name", message, "Give it another name.");
+        }
+        self.check_unread(module.file.as_ref(), origin);
+        if let Some(Err(fault)) = self.code(module.code.as_deref(), origin).map(|code| parse(code)) {
+            self.fault(fault, origin);
+        }
+    }
+
+    fn snippet(&mut self, snippet: &Snippet, origin: &Origin) {
+        self.check_unread(snippet.file.as_ref(), origin);
+        self.check_module_count(&snippet.modules, origin);
+        if !self.catalog.allows_custom_environments() && !snippet.environment.is_default() {
+            self.mistakes.add(origin.of_key("environment"), self.catalog.withheld());
+        }
+        for (name, parameter) in &snippet.parameters {
+            if let Err(fault) = template::check_declaration(parameter) {
+                let hint = "Make its `type`, `default` and `enum` agree. Text that looks like a number needs quotes.";
+                self.refuse(origin, "parameters", format!("the parameter `{name}` {fault}"), hint);
+            }
+        }
+        // A guide is read, not run, so it may leave gaps.
+        let Some(code) = self.code(snippet.code.as_deref(), origin).filter(|_| snippet.mode != Mode::Guide) else {
+            return;
+        };
+        let brings_python = self.catalog.environment(&snippet.environment).is_ok_and(|environment| {
+            environment.lineage().any(|found| found.definition.image.is_some() || found.definition.base.is_some())
+        });
+        let dialect = Dialect { is_python_3_11: !brings_python, allows_return: snippet.mode == Mode::Function };
+        let names: Vec<_> = snippet.parameters.keys().collect();
+        match Template::new(code, &names).check(names.len(), dialect) {
+            Err(faults) => faults.into_iter().for_each(|fault| self.fault(fault, origin)),
+            Ok(unused) => unused.into_iter().map(|place| names[place]).for_each(|name| {
+                let hint = format!("Write <<{name}>> in the code, or remove the parameter.");
+                self.refuse(origin, "parameters", format!("the parameter `{name}` is never used"), &hint);
+            }),
+        }
+    }
+
+    fn code<'a>(&mut self, code: Option<&'a str>, origin: &Origin) -> Option<&'a str> {
+        if code.is_none() {
+            self.refuse(origin, "name", "there is no code", "Give `code: |` with the code below it, or `file`.");
+        }
+        code
+    }
+
+    fn check_unread(&mut self, file: Option<&String>, origin: &Origin) {
+        if let Some(file) = file {
+            self.refuse(origin, "name", format!("the service does not open {file}"), "Send its content instead.");
+        }
+    }
+
+    fn check_module_count(&mut self, modules: &[ModuleName], origin: &Origin) {
+        if modules.len() > MAX_MODULES {
+            let message = format!("{} modules are listed, and the most is {MAX_MODULES}", modules.len());
+            self.refuse(origin, "modules", message, "Merge some, or publish them as a package.");
+        }
+    }
+
+    fn fault(&mut self, Fault { line, message }: Fault, origin: &Origin) {
+        let hint = "Correct the code. Only the names under `parameters` are placeholders.";
+        self.mistakes.add(origin.of_code_line(line), Problem::invalid(message, hint));
+    }
+
+    fn refuse(&mut self, origin: &Origin, key: &str, message: impl Into<String>, hint: &str) {
+        self.mistakes.add(origin.of_key(key), Problem::invalid(message, hint));
+    }
+}
+
+fn parse(code: &str) -> Result<(), Fault> {
+    python::with_tree(code, Dialect { allows_return: false, ..Dialect::ANY }, |_| ())
+}

@@ -1,0 +1,35 @@
+//! What earlier builds found and made.
+
+use sqlx::types::Json;
+
+use super::{Store, StoreError};
+use crate::model::{Lock, Name};
+
+impl Store {
+    pub async fn resolution(&self, scope: &str, key: &str) -> Result<Option<Lock>, StoreError> {
+        let query = sqlx::query_scalar("SELECT lock FROM resolutions WHERE scope = $1 AND key = $2");
+        let found: Option<Json<Lock>> = query.bind(scope).bind(key).fetch_optional(&self.database).await?;
+        Ok(found.map(|Json(lock)| lock))
+    }
+
+    /// Of two that resolved at once, both get the first one's lock, and so one image.
+    pub async fn keep_resolution(&self, scope: &str, key: &str, lock: &Lock) -> Result<Lock, StoreError> {
+        let query = "INSERT INTO resolutions VALUES ($1, $2, $3)
+                     ON CONFLICT (scope, key) DO UPDATE SET lock = resolutions.lock RETURNING lock";
+        let query = sqlx::query_scalar(query).bind(scope).bind(key).bind(Json(lock));
+        let Json(kept) = query.fetch_one(&self.database).await?;
+        Ok(kept)
+    }
+
+    pub async fn last_good_image(&self, workspace: &Name, environment: &Name) -> Result<Option<String>, StoreError> {
+        let query = sqlx::query_scalar("SELECT image FROM last_good_images WHERE workspace = $1 AND environment = $2");
+        Ok(query.bind(&**workspace).bind(&**environment).fetch_optional(&self.database).await?)
+    }
+
+    pub async fn keep_good_image(&self, workspace: &Name, environment: &Name, image: &str) -> Result<(), StoreError> {
+        let query = "INSERT INTO last_good_images VALUES ($1, $2, $3)
+                     ON CONFLICT (workspace, environment) DO UPDATE SET image = $3";
+        sqlx::query(query).bind(&**workspace).bind(&**environment).bind(image).execute(&self.database).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+use sqlx::types::Json;
+
+use super::{Store, StoreError};
+use crate::model::{Document, Key, Kind, Name};
+
+/// Without a document, the definition is deleted.
+pub type Write<'a> = (&'a Name, &'a Key, Option<&'a Document>);
+
+impl Store {
+    pub async fn documents(&self, workspace: &Name) -> Result<Vec<Document>, StoreError> {
+        let query = sqlx::query_scalar("SELECT document FROM definitions WHERE workspace = $1");
+        let found: Vec<Json<Document>> = query.bind(&**workspace).fetch_all(&self.database).await?;
+        Ok(found.into_iter().map(|Json(document)| document).collect())
+    }
+
+    /// All or none.
+    pub async fn write_documents(&self, writes: &[Write<'_>]) -> Result<(), StoreError> {
+        let mut transaction = self.database.begin().await?;
+        for &(workspace, (kind, name), document) in writes {
+            let statement = match document {
+                Some(_) => {
+                    "INSERT INTO definitions VALUES ($1, $2, $3, $4)
+                            ON CONFLICT (workspace, kind, name) DO UPDATE SET document = $4"
+                }
+                None => "DELETE FROM definitions WHERE workspace = $1 AND kind = $2 AND name = $3",
+            };
+            let mut query = sqlx::query(statement).bind(&**workspace).bind(kind.to_string()).bind(name);
+            if let Some(document) = document {
+                query = query.bind(Json(document));
+            }
+            query.execute(&mut *transaction).await?;
+            if document.is_none() && *kind == Kind::Environment {
+                let forget = sqlx::query("DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2");
+                forget.bind(&**workspace).bind(name).execute(&mut *transaction).await?;
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Those that have anything stored, and `default`.
+    pub async fn workspaces(&self) -> Result<Vec<Name>, StoreError> {
+        let query = "SELECT 'default' UNION SELECT workspace FROM definitions UNION SELECT workspace FROM secrets
+                     UNION SELECT workspace FROM runs ORDER BY 1";
+        let names: Vec<String> = sqlx::query_scalar(query).fetch_all(&self.database).await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    pub async fn delete_workspace(&self, workspace: &Name) -> Result<(), StoreError> {
+        let runs = sqlx::query_scalar::<_, String>("SELECT id FROM runs WHERE workspace = $1").bind(&**workspace);
+        for id in runs.fetch_all(&self.database).await?.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>() {
+            self.remove_pack(&id).await?;
+        }
+        let mut transaction = self.database.begin().await?;
+        for statement in [
+            "DELETE FROM runs WHERE workspace = $1",
+            "DELETE FROM definitions WHERE workspace = $1",
+            "DELETE FROM secrets WHERE workspace = $1",
+            "DELETE FROM last_good_images WHERE workspace = $1",
+            "DELETE FROM resolutions WHERE scope = $1",
+        ] {
+            sqlx::query(statement).bind(&**workspace).execute(&mut *transaction).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+}

@@ -1,0 +1,84 @@
+//! Secrets, encrypted under a key that is kept apart from the database.
+
+use std::io::Write;
+
+use chacha20poly1305::aead::{Aead, Generate, Key, KeyInit, Payload};
+use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use secrecy::{ExposeSecret, SecretSlice};
+
+use super::{Store, StoreError};
+use crate::model::{Name, SecretInfo, SecretName};
+
+const NONCE_BYTES: usize = 24;
+
+impl Store {
+    pub async fn set_secret(
+        &self,
+        workspace: &Name,
+        name: &SecretName,
+        value: &SecretSlice<u8>,
+    ) -> Result<SecretInfo, StoreError> {
+        self.make_key_if_missing()?;
+        let (nonce, updated_at) = (XNonce::generate(), jiff::Timestamp::now());
+        let payload = Payload { msg: value.expose_secret(), aad: &label(workspace, name) };
+        let sealed = self.cipher()?.encrypt(&nonce, payload).expect("secrets are far below the cipher's limit");
+        let query = "INSERT INTO secrets VALUES ($1, $2, $3, $4)
+                     ON CONFLICT (workspace, name) DO UPDATE SET sealed = $3, updated_at = $4";
+        let query = sqlx::query(query).bind(&**workspace).bind(&**name).bind(hex::encode(nonce) + &hex::encode(sealed));
+        query.bind(updated_at.to_string()).execute(&self.database).await?;
+        Ok(SecretInfo { name: name.clone(), updated_at })
+    }
+
+    pub async fn secret(&self, workspace: &Name, name: &SecretName) -> Result<Option<SecretSlice<u8>>, StoreError> {
+        let query = sqlx::query_scalar::<_, String>("SELECT sealed FROM secrets WHERE workspace = $1 AND name = $2");
+        let Some(sealed) = query.bind(&**workspace).bind(&**name).fetch_optional(&self.database).await? else {
+            return Ok(None);
+        };
+        let open = || {
+            let sealed = hex::decode(sealed).ok()?;
+            let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+            self.cipher().ok()?.decrypt(nonce.into(), Payload { msg, aad: &label(workspace, name) }).ok()
+        };
+        open().map(|value| Some(value.into())).ok_or_else(|| StoreError::Unseal(name.clone()))
+    }
+
+    pub async fn secrets(&self, workspace: &Name) -> Result<Vec<SecretInfo>, StoreError> {
+        let query = sqlx::query_as("SELECT name, updated_at FROM secrets WHERE workspace = $1 ORDER BY name");
+        let rows: Vec<(String, String)> = query.bind(&**workspace).fetch_all(&self.database).await?;
+        let info = |(name, time): (String, String)| {
+            Some(SecretInfo { name: name.parse().ok()?, updated_at: time.parse().ok()? })
+        };
+        Ok(rows.into_iter().filter_map(info).collect())
+    }
+
+    pub async fn delete_secret(&self, workspace: &Name, name: &SecretName) -> Result<(), StoreError> {
+        let query = sqlx::query("DELETE FROM secrets WHERE workspace = $1 AND name = $2");
+        query.bind(&**workspace).bind(&**name).execute(&self.database).await?;
+        Ok(())
+    }
+
+    fn cipher(&self) -> Result<XChaCha20Poly1305, StoreError> {
+        let key = hex::decode(std::fs::read(&self.key_file)?.trim_ascii()).ok();
+        key.and_then(|key| XChaCha20Poly1305::new_from_slice(&key).ok()).ok_or(StoreError::Key)
+    }
+
+    /// The key is whole and on disk before anything is sealed with it, and never replaces another.
+    fn make_key_if_missing(&self) -> std::io::Result<()> {
+        if self.key_file.exists() {
+            return Ok(());
+        }
+        let folder = self.key_file.with_file_name("");
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        writeln!(file, "{}", hex::encode(Key::<XChaCha20Poly1305>::generate()))?;
+        file.as_file().sync_all()?;
+        match file.persist_noclobber(&self.key_file) {
+            Err(refusal) if refusal.error.kind() != std::io::ErrorKind::AlreadyExists => Err(refusal.error),
+            _ => std::fs::File::open(folder)?.sync_all(),
+        }
+    }
+}
+
+/// Sealed in with the value, so that a row cannot be moved to another name or workspace.
+fn label(workspace: &Name, name: &SecretName) -> Vec<u8> {
+    format!("{workspace}/{name}").into_bytes()
+}

@@ -1,0 +1,106 @@
+use serde_json::json;
+
+use crate::harness::*;
+
+const KEY: &str = "sk-l1ve/\"é\\x+7Qz9Lm2Vw";
+const TELLTALE: &str = "7Qz9Lm2Vw";
+const DEFINITIONS: &str = "
+kind: Environment
+name: default
+secrets: [KEY]
+---
+kind: Environment
+name: plain
+description: Lists no secret.
+---
+kind: Snippet
+name: licensed
+environment: plain
+mode: function
+secrets: [{name: LICENCE, file: true}]
+code: |
+  import hashlib, os
+  content = open(os.environ['LICENCE'], 'rb').read()
+  print(content.splitlines()[1].decode())
+  return [len(content), 'KEY' in os.environ]
+";
+
+#[test]
+fn a_secret_reaches_only_the_runs_that_list_it() {
+    let hotbed = Hotbed::new();
+    assert_mentions(&hotbed.try_apply(DEFINITIONS)["notes"][0], "`KEY` is not set yet");
+    assert_refused(&hotbed.run("1", &[]), "not_found", "`KEY` is not set");
+    assert_refused(&hotbed.set_secret("KEY", "\n", &[]), "invalid_input", "fewer than 4");
+    assert_refused(&hotbed.set_secret("KEY", vec![b'x'; 65_537], &[]), "limit_exceeded", "64 KB");
+
+    hotbed.set_secret("KEY", "first\r\n", &[]);
+    hotbed.set_secret("LICENCE", b"\xff\0\nthe second line of it\n", &[]);
+    let backwards = "import os; os.environ.get('KEY', '')[::-1]";
+    assert_eq!(hotbed.succeed(backwards, &[])["value"], "tsrif");
+    hotbed.set_secret("KEY", "second", &[]);
+    assert_eq!(hotbed.succeed(backwards, &[])["value"], "dnoces");
+    assert_eq!(hotbed.succeed(backwards, &["--workspace", "other"])["value"], "");
+
+    let run = hotbed.json(&["run", "--snippet", "licensed", LIGHT[0], LIGHT[1]]);
+    assert_eq!([&run["value"], &run["stdout"]], [&json!([25, false]), &json!("[secret LICENCE]\n")]);
+    // In the same sandbox, straight after.
+    let leftovers = "import os; [os.listdir('/dev/shm'), 'LICENCE' in os.environ, 'KEY' in os.environ]";
+    assert_eq!(hotbed.succeed(leftovers, &["--env", "plain"])["value"], json!([[], false, false]));
+
+    hotbed.json(&["secret", "delete", "LICENCE"]);
+    assert_eq!(names(&hotbed.json(&["secret", "list"])), ["KEY"]);
+    hotbed.write("home/secrets.key", "0".repeat(64));
+    assert_refused(&hotbed.run("1", &[]), "store_failed", "cannot be decrypted");
+}
+
+#[test]
+fn a_secret_is_masked_however_it_comes_out_and_is_stored_nowhere() {
+    let hotbed = Hotbed::new();
+    hotbed.apply(DEFINITIONS);
+    let answers = format!("{} {}", hotbed.set_secret("KEY", KEY, &[]), hotbed.json(&["secret", "list"]));
+    let preamble = "import base64, json, os, sys, time, urllib.parse\nkey = os.environ['KEY']\n";
+    let run = |code: &str| hotbed.run(&format!("{preamble}{code}"), &LIGHT);
+
+    let in_two_writes = format!("{preamble}print(key[:9], end=''); time.sleep(0.2); print(key[9:])");
+    assert_eq!(hotbed.output(&["run", "-c", &in_two_writes, LIGHT[0], LIGHT[1]]).stdout, b"[secret KEY]\n");
+    for spelling in [
+        "json.dumps(key)[1:-1]",
+        "json.dumps(key, ensure_ascii=False)[1:-1]",
+        "repr(key)[1:-1]",
+        "repr(key.encode())[2:-1]",
+        "urllib.parse.quote(key)",
+        "urllib.parse.quote_plus(key)",
+        "base64.b64encode(key.encode()).decode()",
+        "key.encode().hex()",
+    ] {
+        assert_eq!(run(&format!("print({spelling})"))["stdout"], "[secret KEY]\n", "{spelling}");
+    }
+    for user in ["a:", "ab:", "abc:"] {
+        assert_mentions(
+            &run(&format!("print(base64.b64encode(('{user}' + key + '!').encode()))"))["stdout"],
+            "[secret KEY]",
+        );
+    }
+    assert_eq!(run("{key: [key + '!']}")["value"], json!({"[secret KEY]": ["[secret KEY]!"]}));
+
+    // Where text is cut, the cut falls inside the secret unless that is masked first.
+    for code in [
+        "raise ValueError(key)",
+        "sys.exit(key)",
+        "__import__(key.replace('.', ''))",
+        "print('x' * (512 * 1024 - 10) + key + 'x' * 2_000_000)",
+        "type('A', (), {'__repr__': lambda _: 'x' * 9985 + key})()",
+        "{object(), 'x' * 4985 + key + 'x' * 9000}",
+    ] {
+        let record = run(code).to_string();
+        assert!(record.contains("[secret") && !record.contains("sk-l1ve") && !record.contains(TELLTALE), "{code}");
+    }
+    hotbed.set_secret("KEY", TELLTALE, &[]);
+    let named = run("open(key + '.txt', 'w').close(); os.symlink('a', key)");
+    assert_eq!((output_paths(&named), text(&named["skipped"][0]["path"])), (vec!["[secret KEY].txt"], "[secret KEY]"));
+    run(&format!("'{TELLTALE}'"));
+
+    let inspected = docker(&["inspect", &hotbed.sandboxes()[0]]).concat();
+    assert!(!inspected.contains(TELLTALE) && !answers.contains(TELLTALE) && !hotbed.has_stored(TELLTALE));
+    assert!(!hotbed.has_stored(&hex::encode(TELLTALE)) && hotbed.has_stored("[secret KEY]"));
+}

@@ -1,0 +1,100 @@
+"""A private package index on loopback, over TLS, that is also an HTTP proxy to itself alone.
+
+Usage: index.py FOLDER PASSWORD. It prints its two ports, and logs what the proxy is asked for to FOLDER/proxy.log.
+It serves a wheel of any name that starts with `private-`, in versions 1.0 and 2.0, and has no other package.
+"""
+
+import base64
+import hashlib
+import io
+import select
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+folder, password = Path(sys.argv[1]), sys.argv[2]
+
+
+def wheel(module, version):
+    info = f"{module}-{version}.dist-info"
+    files = {
+        f"{module}.py": "raise ImportError('no libfoo')" if module.endswith("broken") else f"VERSION = {version!r}",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {module}\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(zipfile.ZipInfo(name), text)
+    return packed.getvalue()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def answer(self, status, body=b""):
+        self.send_response(status)
+        self.send_header("Content-Type", "text/html")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Index(Handler):
+    def do_GET(self):
+        name = self.path.rstrip("/").rpartition("/")[2].replace("-", "_", 1 if self.path.endswith("/") else 0)
+        if self.path.startswith("/debian"):
+            (folder / "apt.log").write_text(self.path)
+            self.answer(404)
+        elif self.headers["Authorization"] != "Basic " + base64.b64encode(f"ci:{password}".encode()).decode():
+            self.answer(401)
+        elif name.endswith(".whl"):
+            self.answer(200, wheel(*name.split("-")[:2]))
+        elif name.startswith("private_"):
+            digests = {version: hashlib.sha256(wheel(name, version)).hexdigest() for version in ("1.0", "2.0")}
+            links = [f'<a href="/{name}-{v}-py3-none-any.whl#sha256={digest}">a</a>' for v, digest in digests.items()]
+            self.answer(200, "".join(links).encode())
+        else:
+            self.answer(404)
+
+    do_HEAD = do_GET
+
+
+class Proxy(Handler):
+    def do_CONNECT(self):
+        with open(folder / "proxy.log", "a") as log:
+            print(self.path, file=log)
+        with socket.create_connection(index.server_address) as upstream:
+            self.send_response(200)
+            self.end_headers()
+            other = {self.connection: upstream, upstream: self.connection}
+            while data := (end := select.select(other, [], [])[0][0]).recv(1 << 16):
+                other[end].sendall(data)
+
+
+def openssl(arguments):
+    common = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    subprocess.run(["openssl", *common.split(), *arguments.split()], cwd=folder, check=True, capture_output=True)
+
+
+openssl("-subj /CN=authority -keyout ca.key -out ca.pem")
+openssl(
+    "-subj /CN=index -keyout index.key -out index.pem -CA ca.pem -CAkey ca.key "
+    "-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:index.test,IP:127.0.0.1"
+)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain(folder / "index.pem", folder / "index.key")
+index, proxy = (ThreadingHTTPServer(("127.0.0.1", 0), handler) for handler in (Index, Proxy))
+index.socket = context.wrap_socket(index.socket, server_side=True)
+for server in (index, proxy):
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+print(index.server_port, proxy.server_port, flush=True)
+sys.stdin.read()
