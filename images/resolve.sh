@@ -1,8 +1,6 @@
 #!/bin/sh
 # Runs in a throwaway container. Prints the lock for requirements.in, keeping to requirements.lock where it can.
 set -eu
-FTP_PROXY=$(cat settings)
-export FTP_PROXY
 python=$(python3 -c 'import sys; print(*sys.version_info[:2], sep=".")')
 
 # One lock for every processor, but only for Linux and this image's Python.

@@ -96,6 +96,15 @@ impl Container {
         String::from_utf8_lossy(self.stderr.lock().unwrap().make_contiguous()).trim().to_owned()
     }
 
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Waits for its end. bollard reports any other exit code as an error.
+    pub async fn has_succeeded(&self) -> bool {
+        matches!(self.docker.wait_container(&self.id, None).next().await, Some(Ok(_)))
+    }
+
     /// The engine's word on a container whose stream has ended.
     pub async fn was_killed_for_memory(&self) -> bool {
         let _ = tokio::time::timeout(EXIT_WAIT, self.docker.wait_container(&self.id, None).next()).await;

@@ -20,8 +20,6 @@ pub async fn build(
     host: &HostSettings,
     updates: &Updates,
 ) -> Result<(), Problem> {
-    updates.step(recipe.describe());
-    tracing::info!(image = recipe.reference(), "building");
     let dockerfile = recipe.dockerfile(from);
     let context = archive(recipe.context(&dockerfile).chain([("ca.pem", host.certificates.as_str())]));
     let options = BuildImageOptions {

@@ -7,6 +7,8 @@ mod prune;
 mod pull;
 mod recipe;
 mod resolve;
+mod top_up;
+mod workshop;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
@@ -149,7 +151,12 @@ impl Images {
                     parent.reference()
                 }
             };
-            build::build(&self.engine, recipe, from, &host, updates).await?;
+            updates.step(recipe.describe());
+            tracing::info!(image = recipe.reference(), "building");
+            match recipe.is_on_top_of_packages() {
+                true => top_up::top_up(&self.engine, recipe, from, &host, updates).await?,
+                false => build::build(&self.engine, recipe, from, &host, updates).await?,
+            }
             Ok(true)
         })
     }

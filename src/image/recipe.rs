@@ -20,6 +20,7 @@ type File = (&'static str, &'static str);
 
 pub(super) const ONLINE: File = embedded!("online.sh");
 const APT_INSTALL: File = embedded!("apt-install.sh");
+const INSTALL: File = embedded!("install.hbs");
 
 struct Layout {
     repository: &'static str,
@@ -43,7 +44,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     templates.set_strict_mode(true);
     // Only checked names are written into a Dockerfile. All other text travels in files.
     templates.register_escape_fn(handlebars::no_escape);
-    for (name, text) in [BASE.template, ENVIRONMENT.template] {
+    for (name, text) in [BASE.template, ENVIRONMENT.template, INSTALL] {
         templates.register_template_string(name, text).expect("the embedded templates are valid");
     }
     templates
@@ -126,9 +127,22 @@ impl Recipe {
         }
     }
 
+    pub(super) fn is_on_top_of_packages(&self) -> bool {
+        matches!(&self.parent, Parent::Built(parent) if !parent.lock.is_empty() || parent.is_on_top_of_packages())
+    }
+
     pub(super) fn dockerfile(&self, from: &str) -> String {
+        self.render(self.layout.template.0, from)
+    }
+
+    /// What an environment's Dockerfile runs.
+    pub(super) fn install_command(&self) -> String {
+        self.render(INSTALL.0, "")
+    }
+
+    fn render(&self, template: &str, from: &str) -> String {
         let fields = json!({"from": from, "system_packages": self.system_packages, "has_lock": !self.lock.is_empty()});
-        TEMPLATES.render(self.layout.template.0, &fields).expect("every field of the templates is given")
+        TEMPLATES.render(template, &fields).expect("every field of the templates is given")
     }
 
     /// Names and contents. The scope keeps what one workspace's credentials fetched from serving another.

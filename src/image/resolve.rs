@@ -1,11 +1,12 @@
-//! From requirements to a lock, with uv in a throwaway container that gets all it needs on stdin.
+//! From requirements to a lock, with uv.
 
 use std::time::Duration;
 
-use bollard::models::{ContainerCreateBody, HostConfig};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use bollard::models::HostConfig;
+use tokio::io::AsyncReadExt;
 
-use super::build::{Log, archive};
+use super::build::Log;
+use super::workshop::Workshop;
 use super::{HostSettings, recipe};
 use crate::engine::{Engine, locked_down};
 use crate::model::{Lock, Problem, Requirement};
@@ -25,38 +26,24 @@ pub async fn resolve(
     host: &HostSettings,
 ) -> Result<Vec<Requirement>, Problem> {
     let wanted: String = requirements.iter().map(|requirement| format!("{}\n", requirement.without_hashes())).collect();
-    let (preferred, settings) = (preferred.map(Lock::pins_text).unwrap_or_default(), host.settings());
-    let files = archive([
+    let preferred = preferred.map(Lock::pins_text).unwrap_or_default();
+    let files = vec![
         recipe::ONLINE,
         ("resolve.sh", include_str!("../../images/resolve.sh")),
         ("requirements.in", &wanted),
         ("requirements.lock", &preferred),
-        ("settings", &settings),
-        ("ca.pem", &host.certificates),
-    ]);
-    let body = ContainerCreateBody {
-        image: Some(image.to_owned()),
-        entrypoint: Some(vec!["sh".to_owned(), "-c".to_owned()]),
-        cmd: Some(vec![format!("cd /tmp && head -c {} | tar x && exec sh resolve.sh", files.len())]),
-        env: Some(vec!["HOME=/tmp".to_owned()]),
-        user: Some(NOBODY.to_owned()),
-        host_config: Some(HostConfig {
-            network_mode: host.network(),
-            memory: Some(MEMORY_BYTES),
-            pids_limit: Some(1024),
-            tmpfs: Some([("/tmp".to_owned(), "rw,exec,mode=1777".to_owned())].into()),
-            ..locked_down()
-        }),
-        ..Default::default()
+    ];
+    let config = HostConfig {
+        memory: Some(MEMORY_BYTES),
+        pids_limit: Some(1024),
+        tmpfs: Some([("/tmp".to_owned(), "rw,exec,mode=1777".to_owned())].into()),
+        ..locked_down()
     };
-    let (container, mut pipes) = engine.start("resolver", body).await?;
-    let mut answer = String::new();
-    let conversation = async {
-        pipes.stdin.write_all(&files).await?;
-        pipes.stdin.flush().await?;
-        pipes.stdout.take(MAX_LOCK_BYTES).read_to_string(&mut answer).await
-    };
-    let is_in_time = tokio::time::timeout(TIMEOUT, conversation).await.is_ok();
+    let script = "HOME=/tmp sh resolve.sh </dev/null";
+    let workshop = Workshop { purpose: "resolver", image, user: NOBODY, folder: "/tmp", script, config };
+    let (container, pipes) = workshop.start(engine, files, host).await?;
+    let (mut stdout, mut answer) = (pipes.stdout.take(MAX_LOCK_BYTES), String::new());
+    let is_in_time = tokio::time::timeout(TIMEOUT, stdout.read_to_string(&mut answer)).await.is_ok();
     let fallback = match Lock::parse(&answer) {
         Ok(lock) if answer.ends_with("# resolved\n") => return Ok(lock.pins),
         Err((_, problem)) if answer.ends_with("# resolved\n") => return Err(problem),

@@ -123,8 +123,11 @@ fn a_private_indexs_password_serves_its_own_workspace_and_reaches_nothing_else()
     let output = hotbed.output(&["env", "build", "private", "--json"]);
     assert_no_password_in(text(&parse(&output)["image"]));
     assert!(!format!("{output:?}").contains(PASSWORD) && !hotbed.has_stored(PASSWORD));
-    let code = format!("import os, {package}; 'KEY' in os.environ");
-    assert_eq!(hotbed.succeed(&code, &["--env", "private"])["value"], false);
+    let on_top = fresh_package();
+    hotbed.apply(&environment("child", &format!("extends: private\npackages: [{on_top}]")));
+    assert_no_password_in(text(&hotbed.json(&["env", "build", "child"])["image"]));
+    let code = format!("import os, {package}, {on_top}; 'KEY' in os.environ");
+    assert_eq!(hotbed.succeed(&code, &["--env", "child"])["value"], false);
 
     hotbed.set_secret("KEY", "a wrong one", &["--workspace", "other"]);
     assert_refused(&hotbed.run("1", &["--env", "private", "--workspace", "other"]), "build_failed", "401");
@@ -219,6 +222,9 @@ fn prune_removes_only_our_own_unused_images() {
     let replaced = build("parent", "");
     hotbed.succeed("1", &["--env", "parent"]);
     let kept = [build("parent", ""), build("child", "extends: parent"), default_image().to_owned()];
+    // A user's own container of such an image must not pass for a sandbox.
+    let labels = docker(&["inspect", "--format", "{{json .Config.Labels}}", &kept[1]]).concat();
+    assert!(labels.contains(r#""hotbed.owner":"""#), "{labels}");
     let users = format!("mine:{}", fresh_package());
     docker(&["tag", &replaced, &users]);
 
