@@ -13,7 +13,9 @@ def top_modules(distribution: metadata.Distribution) -> "set[str]":
     public = {parts for parts in modules if parts and all(p.isidentifier() and p[0] != "_" for p in parts)}
     public = {parts for parts in public if parts[0] not in ("test", "tests", "docs", "examples", "benchmarks")}
     depth = min(map(len, public), default=0)
-    return {".".join(parts) for parts in public if len(parts) == depth}
+    shallowest = {".".join(parts) for parts in public if len(parts) == depth}
+    # Beside its namesake, a distribution may have adapters that need packages which it does not.
+    return shallowest & {distribution.metadata["Name"].lower().replace("-", "_")} or shallowest
 
 
 def fault(name: str) -> "str | None":

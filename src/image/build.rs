@@ -96,7 +96,9 @@ impl<'a> Log<'a> {
             if !line.is_empty() && !is_the_builders {
                 self.updates.send(Update::Log(line.clone()));
                 // The first line of an error names the package, however long its explanation runs.
-                if !self.has_error && ["error:", "E:", "×"].iter().any(|start| line.trim_start().starts_with(start)) {
+                if !self.has_error
+                    && ["error:", "Err:", "E:", "×"].iter().any(|start| line.trim_start().starts_with(start))
+                {
                     (self.has_error, self.last) = (true, VecDeque::new());
                 }
                 if self.last.len() == REPORTED_LINES {

@@ -49,7 +49,12 @@ pub(super) fn is_identifier(text: &str) -> bool {
 /// The choice that a mistyped word most probably meant, if any is close.
 pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(MAX_LENGTH).collect();
-    let scored = choices.into_iter().map(|choice| (strsim::jaro_winkler(&word, &choice.to_lowercase()), choice));
+    let likeness = |choice: String| match strsim::osa_distance(&word, &choice) {
+        // Jaro-Winkler alone misses two swapped letters in a short word.
+        1 if word.len() > 2 => 0.99,
+        _ => strsim::jaro_winkler(&word, &choice),
+    };
+    let scored = choices.into_iter().map(|choice| (likeness(choice.to_lowercase()), choice));
     scored.filter(|&(score, _)| score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
 }
 

@@ -60,7 +60,8 @@ fn after_a_crash_the_code_stops_and_only_our_leftovers_are_removed() {
 #[test]
 fn the_code_stops_when_its_caller_goes() {
     let hotbed = Hotbed::new();
-    for name in ["INT", "KILL"] {
+    // Not SIGINT, which does the same, because a suite that runs in the background inherits it ignored.
+    for name in ["TERM", "KILL"] {
         let mut cli = hotbed.start(SLEEP, &[]);
         signal(name, cli.id());
         cli.wait().unwrap();

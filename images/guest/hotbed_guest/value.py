@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import json
 import math
 import os
 import reprlib
 import sys
+from json import dumps  # Bound now: the program may leave `json` patched.
 from typing import Any
 
 MAX_JSON_BYTES = 1 << 20
@@ -26,10 +26,10 @@ def describe(value: object) -> tuple[str, str]:
     # Conversions and reprs are the program's own code, so anything may be raised.
     with contextlib.suppress(Exception):
         plain = _Converter().convert(value, 0)
-        text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
+        text = dumps(plain, ensure_ascii=False, separators=(",", ":"))
         if plain is not None and len(text.encode(errors="replace")) <= MAX_JSON_BYTES:
             return "value", text
-    return "repr", json.dumps(_bounded_repr(value), ensure_ascii=False)
+    return "repr", dumps(_bounded_repr(value), ensure_ascii=False)
 
 
 class _Converter:
@@ -60,7 +60,7 @@ class _Converter:
             name = self.convert(key, depth)
             if isinstance(name, list):
                 raise _NotJson
-            converted[name if isinstance(name, str) else json.dumps(name)] = self.convert(item, depth)
+            converted[name if isinstance(name, str) else dumps(name)] = self.convert(item, depth)
         if len(converted) != len(value):
             raise _NotJson
         return converted
