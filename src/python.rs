@@ -1,8 +1,11 @@
 //! What hotbed needs to know of Python source, from a real parse.
 
+use std::collections::HashSet;
+
 use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
 use ruff_python_ast::token::TokenKind;
-use ruff_python_ast::{ModModule, PythonVersion, Stmt};
+use ruff_python_ast::visitor::{self, Visitor};
+use ruff_python_ast::{Expr, ModModule, Parameters, PythonVersion, Stmt, StmtFor, StmtWith};
 use ruff_python_parser::{Mode, ParseOptions, Parsed};
 use ruff_text_size::{Ranged, TextSize};
 
@@ -59,9 +62,10 @@ pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<Mo
         if let Some(error) = parsed.unsupported_syntax_errors().first() {
             return Err(Fault::at(source, error.range.start(), format!("syntax error: {error}")));
         }
-        let mut jumps = Jumps { may_return: dialect.allows_return, is_in_loop: false, misplaced: None };
-        jumps.visit_body(parsed.suite());
-        match jumps.misplaced {
+        let scope = Scope { may_return: dialect.allows_return, ..Scope::default() };
+        let mut placement = Placement { scope, first_fault: None };
+        placement.visit_body(parsed.suite());
+        match placement.first_fault {
             Some((offset, message)) => Err(Fault::at(source, offset, format!("syntax error: {message}"))),
             None => Ok(read(parsed)),
         }
@@ -124,27 +128,77 @@ impl<'a> StatementVisitor<'a> for Imports {
     }
 }
 
-/// Finds the misplaced jumps that Python's compiler refuses, though its grammar takes them.
-struct Jumps {
+/// What may stand at a place in the code.
+#[derive(Clone, Copy, Default)]
+struct Scope {
     may_return: bool,
+    may_yield: bool,
+    may_await: bool,
     is_in_loop: bool,
-    misplaced: Option<(TextSize, &'static str)>,
 }
 
-impl<'a> StatementVisitor<'a> for Jumps {
+/// Finds the common mistakes that Python's compiler refuses, though its grammar takes them.
+struct Placement {
+    scope: Scope,
+    first_fault: Option<(TextSize, &'static str)>,
+}
+
+impl Placement {
+    fn refuse(&mut self, node: impl Ranged, message: &'static str) {
+        self.first_fault.get_or_insert((node.start(), message));
+    }
+}
+
+impl<'a> Visitor<'a> for Placement {
     fn visit_stmt(&mut self, statement: &'a Stmt) {
-        let outside = (self.may_return, self.is_in_loop);
-        let mut refuse = |message| self.misplaced = self.misplaced.or(Some((statement.start(), message)));
+        let outside = self.scope;
         match statement {
-            Stmt::Return(_) if !outside.0 => refuse("`return` outside a function; only `mode: function` has that"),
-            Stmt::Break(_) | Stmt::Continue(_) if !outside.1 => refuse("`break` or `continue` outside a loop"),
-            Stmt::FunctionDef(_) => (self.may_return, self.is_in_loop) = (true, false),
-            Stmt::ClassDef(_) => (self.may_return, self.is_in_loop) = (false, false),
-            Stmt::For(_) | Stmt::While(_) => self.is_in_loop = true,
+            Stmt::Return(_) if !outside.may_return => {
+                self.refuse(statement, "`return` outside a function; only `mode: function` has that");
+            }
+            Stmt::Break(_) | Stmt::Continue(_) if !outside.is_in_loop => {
+                self.refuse(statement, "`break` or `continue` outside a loop");
+            }
+            Stmt::For(StmtFor { is_async: true, .. }) | Stmt::With(StmtWith { is_async: true, .. })
+                if !outside.may_await =>
+            {
+                self.refuse(statement, "`async` outside an async function; call one with asyncio.run()");
+            }
+            Stmt::FunctionDef(function) => {
+                self.scope =
+                    Scope { may_return: true, may_yield: true, may_await: function.is_async, is_in_loop: false };
+            }
+            Stmt::ClassDef(_) => self.scope = Scope::default(),
+            Stmt::For(_) | Stmt::While(_) => self.scope.is_in_loop = true,
             _ => {}
         }
-        walk_stmt(self, statement);
-        (self.may_return, self.is_in_loop) = outside;
+        visitor::walk_stmt(self, statement);
+        self.scope = outside;
+    }
+
+    fn visit_expr(&mut self, expression: &'a Expr) {
+        let outside = self.scope;
+        match expression {
+            Expr::Await(_) if !outside.may_await => {
+                self.refuse(expression, "`await` outside an async function; call one with asyncio.run()");
+            }
+            Expr::Yield(_) | Expr::YieldFrom(_) if !outside.may_yield => {
+                self.refuse(expression, "`yield` outside a function")
+            }
+            Expr::Lambda(_) => self.scope.may_yield = true,
+            Expr::Generator(_) => self.scope.may_await = true,
+            _ => {}
+        }
+        visitor::walk_expr(self, expression);
+        self.scope = outside;
+    }
+
+    fn visit_parameters(&mut self, parameters: &'a Parameters) {
+        let mut names = HashSet::new();
+        if let Some(twice) = parameters.iter().find(|parameter| !names.insert(parameter.name().as_str())) {
+            self.refuse(twice, "a function has two parameters of one name");
+        }
+        visitor::walk_parameters(self, parameters);
     }
 }
 

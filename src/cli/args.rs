@@ -24,7 +24,7 @@ pub enum Command {
     /// Run Python in a sandbox
     #[command(after_help = "Exits with the code's own status, 124 on timeout, 137 on a breached cap, \
                             130 if cancelled, and 125 when hotbed itself refuses or fails.")]
-    Run(RunArgs),
+    Run(Box<RunArgs>),
     /// Look at, fetch, cancel and delete runs
     #[command(subcommand)]
     Runs(RunsCommand),
@@ -228,7 +228,12 @@ pub enum SnippetCommand {
 #[derive(Subcommand)]
 pub enum SecretCommand {
     /// Store the value given on stdin
-    Set { name: SecretName },
+    Set {
+        // Checked by the command, which never repeats what may be a value.
+        name: String,
+        #[arg(hide = true, allow_hyphen_values = true)]
+        value: Option<String>,
+    },
     /// List the names; no value can be read back
     List,
     /// Delete one

@@ -1,5 +1,6 @@
 //! `hotbed env`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use reqwest::Method;
@@ -10,7 +11,7 @@ use super::client::Client;
 use super::console::{Console, fields, table};
 use super::stored;
 use crate::definitions;
-use crate::model::{Build, Code, EnvironmentInfo, Kind, LockRequest, Locked, Name, Problem, Report};
+use crate::model::{Build, Code, EnvironmentInfo, Kind, Lock, LockRequest, Locked, Name, Problem, Report};
 
 /// Returns the exit status.
 pub async fn run(client: &Client<'_>, command: EnvCommand, console: &Console) -> Result<u8, Problem> {
@@ -96,16 +97,20 @@ async fn lock(client: &Client<'_>, mut targets: Vec<PathBuf>, upgrade: bool) -> 
     }
     let request = LockRequest { documents: definitions::load(&targets)?, only, upgrade };
     let locks: Vec<Locked> = client.follow("locks", &request).await?;
-    let write = |Locked { name, document, lock }| {
-        let path = definitions::lock_path(&request.documents[document].origin, &name).display().to_string();
-        match std::fs::write(&path, lock.file_text()) {
-            Ok(()) => Ok(path),
-            Err(error) => {
-                Err(Problem::invalid(format!("cannot write {path}: {error}"), "Check the folder's permissions."))
-            }
+    let mut files = BTreeMap::new();
+    for Locked { name, document, lock } in &locks {
+        let path = definitions::lock_path(&request.documents[*document].origin, name).display().to_string();
+        if files.insert(path.clone(), lock).is_some_and(|other| other != lock) {
+            let message =
+                format!("two workspaces' environments named `{name}` differ, and would both be locked in {path}");
+            return Err(Problem::invalid(message, "Put each workspace's files in a folder of their own."));
         }
+    }
+    let write = |(path, lock): (String, &Lock)| match std::fs::write(&path, lock.file_text()) {
+        Ok(()) => Ok(path),
+        Err(error) => Err(Problem::invalid(format!("cannot write {path}: {error}"), "Check the folder's permissions.")),
     };
-    locks.into_iter().map(write).collect()
+    files.into_iter().map(write).collect()
 }
 
 fn show(info: &EnvironmentInfo) -> String {

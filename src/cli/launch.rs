@@ -49,7 +49,6 @@ pub fn ensure_service(home: &Home, console: &Console) -> Result<(), Problem> {
     };
     // Otherwise the service would hold open whatever pipes this command was given.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
-    #[expect(clippy::zombie_processes, reason = "the service outlives this command")]
     let mut service = Command::new(std::env::current_exe().map_err(|error| failed(&error))?)
         .args(["serve", "--background", "--json"])
         .env("HOTBED_HOME", home.path())

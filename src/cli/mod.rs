@@ -55,7 +55,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(args: Args, console: &Console) -> Result<u8, Problem> {
     let client = || Client::new(Home::locate()?, args.workspace.clone(), console);
     match args.command {
-        Command::Run(run) => return run::run(&client()?, run, console).await,
+        Command::Run(run) => return run::run(&client()?, *run, console).await,
         Command::Runs(command) => runs::run(&client()?, command, console).await?,
         Command::Env(command) => return environments::run(&client()?, command, console).await,
         Command::Apply(apply) => apply::run(&client()?, apply, console).await?,

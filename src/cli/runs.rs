@@ -6,7 +6,7 @@ use super::args::RunsCommand;
 use super::client::Client;
 use super::console::{Console, fields, printable, table};
 use super::outputs;
-use crate::model::{Problem, Run, RunFilter, RunSummary, Size};
+use crate::model::{Code, Problem, Run, RunFilter, RunSummary, Size, Status};
 
 pub async fn run(client: &Client<'_>, command: RunsCommand, console: &Console) -> Result<(), Problem> {
     match command {
@@ -17,6 +17,13 @@ pub async fn run(client: &Client<'_>, command: RunsCommand, console: &Console) -
         RunsCommand::Show { id } => console.result(&client.call(Method::GET, &format!("runs/{id}"), &()).await?, show),
         RunsCommand::Fetch { id, output } => {
             let run: Run = client.call(Method::GET, &format!("runs/{id}"), &()).await?;
+            if run.summary.status == Status::Running {
+                return Err(Problem::new(
+                    Code::Conflict,
+                    format!("the run `{id}` has not ended"),
+                    "Fetch its outputs when it has.",
+                ));
+            }
             outputs::fetch(client, &run, &output).await?;
             if run.outputs.is_empty() {
                 console.note(format_args!("the run has no outputs; its status is {}", run.summary.status));

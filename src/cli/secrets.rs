@@ -13,7 +13,16 @@ use crate::text;
 
 pub async fn run(client: &Client<'_>, command: SecretCommand, console: &Console) -> Result<(), Problem> {
     match command {
-        SecretCommand::Set { name } => {
+        SecretCommand::Set { name, value } => {
+            if value.is_some() || name.contains('=') {
+                let message =
+                    "a value on the command line would be seen by other users, and kept in the shell's history";
+                return Err(Problem::invalid(
+                    message,
+                    "Give it on stdin, as in: printenv VALUE | hotbed secret set NAME",
+                ));
+            }
+            let name: SecretName = name.parse()?;
             let value = read_value(&name).map_err(|error| text::unreadable("the value", &error))?;
             let response =
                 client.send(|| client.request(Method::PUT, &format!("secrets/{name}")).body(value.clone())).await?;

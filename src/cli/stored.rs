@@ -10,6 +10,7 @@ use super::args::{ParameterArgs, SnippetCommand, StoredCommand};
 use super::client::Client;
 use super::console::{Console, table};
 use crate::model::{Arguments, Definition, Kind, Problem};
+use crate::template;
 
 pub async fn run<N>(
     client: &Client<'_>,
@@ -68,6 +69,7 @@ pub fn arguments(args: ParameterArgs) -> Result<Arguments, Problem> {
     let values = args.params.as_deref().map(serde_json::from_str).transpose().map_err(|error| {
         Problem::invalid(format!("--params is not a JSON object: {error}"), r#"Write it as '{"count": 5}'."#)
     })?;
+    template::check_integers(args.params.as_deref().unwrap_or_default(), "--params")?;
     let texts = args.param.iter().map(|pair| match pair.split_once('=') {
         Some((name, text)) => Ok((name.to_owned(), text.to_owned())),
         None => Err(Problem::invalid(format!("--param {pair} has no value"), "Write it as --param KEY=VALUE.")),

@@ -97,6 +97,8 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
     let line = error.location().and_then(|location| document.lines().nth(location.line() - 1)).unwrap_or_default();
     let hint = if line.trim_start_matches(' ').starts_with('\t') {
         "Indent with spaces, not tabs."
+    } else if text.contains("missing field `kind`") {
+        "Begin each definition with `kind:`, in lower case. `hotbed schema` prints a JSON Schema for editors."
     } else if text.contains("expected a sequence") {
         "Write a list, such as [one, two]."
     } else if text.contains("mapping values are not allowed") {
@@ -104,5 +106,5 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
     } else {
         "Compare it with docs/definitions.md; `hotbed schema` prints a JSON Schema for editors."
     };
-    Problem::invalid(text.replace("missing field", "missing key"), hint)
+    Problem::invalid(text.replace("missing field", "missing key").replace("u32", "a whole number"), hint)
 }

@@ -70,6 +70,8 @@ pub struct Run {
     /// Whether the middle of `stdout` or `stderr` is left out.
     pub truncated: bool,
     pub value: serde_json::Value,
+    /// Whether the value has no JSON form, or too large a one, so that `value` only describes it.
+    pub value_is_repr: bool,
     /// Why the run ended, where that was not the code's own doing.
     pub reason: Option<String>,
     pub hint: Option<String>,
@@ -100,6 +102,7 @@ impl Run {
             stderr: String::new(),
             truncated: false,
             value: serde_json::Value::Null,
+            value_is_repr: false,
             reason: None,
             hint: None,
             input_dir: format!("{}/input", summary.folder()),

@@ -1,7 +1,7 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 
 use super::{Name, Problem, SecretUse, checked_string, is_identifier};
@@ -49,7 +49,7 @@ pub enum Mode {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a parameter such as {type: integer}")]
 pub struct Parameter {
     /// Without it, any JSON value is taken.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
@@ -65,7 +65,19 @@ pub struct Parameter {
 }
 
 fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(deserializer).map(Some)
+    // JSON would turn YAML's `.inf` and `.nan` into null without a word.
+    fn is_finite(value: &serde_yaml::Value) -> bool {
+        let items = value
+            .as_sequence()
+            .into_iter()
+            .flatten()
+            .chain(value.as_mapping().into_iter().flat_map(|map| map.values()));
+        value.as_f64().is_none_or(f64::is_finite) && items.into_iter().all(is_finite)
+    }
+    match serde_yaml::Value::deserialize(deserializer)? {
+        value if is_finite(&value) => serde_json::to_value(value).map(Some).map_err(de::Error::custom),
+        _ => Err(de::Error::custom("a default cannot be infinite or NaN")),
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -34,7 +34,9 @@ impl Cause {
 }
 
 pub fn for_success(run: &Run, stray_files: &[String]) -> Option<String> {
-    let stray = quote(stray_files.first().filter(|_| run.outputs.is_empty())?);
+    let was_copied =
+        |path: &&String| run.outputs.iter().any(|output| path.rsplit('/').next() == Some(output.path.file_name()));
+    let stray = quote(stray_files.iter().find(|path| !was_copied(path))?);
     Some(format!("{stray} is outside the output folder, so it was not kept. {}", write_to_output(run)))
 }
 
@@ -47,8 +49,12 @@ fn for_limits(run: &Run, cause: &Cause) -> Option<String> {
     Some(match (cause.kind.as_str(), cause.errno) {
         ("ModuleNotFoundError", _) => format!(
             "The environment `{environment}` has no module {}, and a run cannot install one. \
-             Use another library or environment; `hotbed env show {environment}` lists the packages.",
+             `hotbed env show {environment}` lists its packages, and --task chooses an environment by the code's imports.",
             quote(cause.subject.as_deref()?)
+        ),
+        ("ImportError", _) if cause.message.contains("pip ") => format!(
+            "The library needs an optional package that `{environment}` lacks, and a run cannot install one. \
+             Use another format, function or environment."
         ),
         ("gaierror", _) | (_, Some(ENETUNREACH)) => {
             format!("Runs in `{environment}` have no network. Fetch the data beforehand, and pass it as an input.")

@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -18,6 +18,8 @@ use super::Secret;
 pub const MIN_SECRET_BYTES: usize = 4;
 /// A line of a longer secret, such as a key file, is masked by itself from this length on.
 const MIN_LINE_BYTES: usize = 12;
+/// Libraries shorten a long value to its start, or to both ends. Such a piece is masked at these lengths.
+const PIECE_BYTES: std::ops::RangeInclusive<usize> = 16..=128;
 const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Default)]
@@ -36,8 +38,13 @@ impl Mask {
             all.extend(long_enough.map(|spelling| (spelling, format!("[secret {}]", secret.name))));
         }
         let finder = (!all.is_empty()).then(|| {
+            // The kind that is quickest to make, which each run does anew.
             let mut builder = AhoCorasick::builder();
-            builder.match_kind(MatchKind::LeftmostLongest).build(all.keys()).expect("secrets are few and small")
+            builder
+                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
+                .match_kind(MatchKind::LeftmostLongest)
+                .build(all.keys())
+                .expect("secrets are few and small")
         });
         Self { spellings: all.into_iter().collect(), finder }
     }
@@ -131,7 +138,9 @@ fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
         }
     }
     let lines = value.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE_BYTES);
-    texts.into_iter().map(String::into_bytes).chain(lines.chain([value]).map(<[u8]>::to_vec)).collect()
+    let lengths = PIECE_BYTES.take_while(|&length| length < value.len());
+    let pieces = lengths.flat_map(|length| [&value[..length], &value[value.len() - length..]]);
+    texts.into_iter().map(String::into_bytes).chain(lines.chain(pieces).chain([value]).map(<[u8]>::to_vec)).collect()
 }
 
 #[cfg(test)]

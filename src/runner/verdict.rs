@@ -28,9 +28,9 @@ pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
     };
     let causes: Vec<Cause> = serde_json::from_value(read(ended.causes)).unwrap_or_default();
     let stray_files: Vec<_> = done.stray_files.iter().map(|path| job.mask.text(path).into_owned()).collect();
-    run.value = match read(ended.repr) {
-        Value::String(repr) => shorten(&repr).into(),
-        _ => read(ended.value),
+    (run.value, run.value_is_repr) = match read(ended.repr) {
+        Value::String(repr) => (shorten(&repr).into(), true),
+        _ => (read(ended.value), false),
     };
     run.peak_memory_bytes = ended.peak_memory_bytes;
     run.summary.exit_code = ended.exit_code;

@@ -11,7 +11,9 @@ use super::{Profile, packages};
 
 // Fitted on the cases in tests/selection; docs/selection.md has the method.
 const KEYWORD_WEIGHT: f64 = 0.07;
-const DEFAULT_MARGIN: f64 = 0.09;
+const DEFAULT_MARGIN: f64 = 0.07;
+/// A task that is close to nothing goes to `default` too.
+const DEFAULT_FLOOR: f64 = 0.33;
 const DEFAULT_MARGIN_WITHOUT_MODEL: f64 = 0.06;
 /// Keeps the words of a long task from outweighing stronger evidence.
 const MAX_KEYWORD_SCORE: f64 = 8.0;
@@ -38,7 +40,11 @@ impl Meanings {
             let mean = normalised((0..width).map(|axis| phrases.iter().map(|phrase| phrase[axis]).sum()).collect());
             Ok(Meaning { stems, phrases, mean })
         };
-        profiles.iter().map(meaning).collect::<Result<_, _>>().map(Self)
+        let meanings = profiles.iter().map(meaning).collect::<candle_core::Result<_>>()?;
+        if let Some(Err(error)) = embedder.map(Embedder::save_remembered) {
+            tracing::warn!(%error, "the next service will embed the environments' phrases again");
+        }
+        Ok(Self(meanings))
     }
 
     /// One for each profile, and each between -1 and 2.
@@ -59,7 +65,10 @@ impl Meanings {
             similarity + KEYWORD_WEIGHT * keywords.min(MAX_KEYWORD_SCORE)
         };
         let mut scores: Vec<_> = self.0.iter().zip(keywords).map(score).collect();
-        scores[0] += if vector.is_some() { DEFAULT_MARGIN } else { DEFAULT_MARGIN_WITHOUT_MODEL };
+        scores[0] = match vector {
+            Some(_) => (scores[0] + DEFAULT_MARGIN).max(DEFAULT_FLOOR),
+            None => scores[0] + DEFAULT_MARGIN_WITHOUT_MODEL,
+        };
         Ok(scores)
     }
 }

@@ -18,6 +18,11 @@ const PER_IMPORT: f64 = 100.0;
 const PER_FILE_TYPE: f64 = 4.0;
 /// An import that `default` has too must be served, but says nothing about what the task is.
 const PER_MISSING_COMMON_IMPORT: f64 = -20.0;
+/// These only lean towards `default`, since special work comes in them too.
+const EVERYDAY_FILE_TYPES: [&str; 7] = ["csv", "json", "pptx", "xlsx", "xml", "yaml", "yml"];
+const FOR_EVERYDAY_FILES: f64 = 0.08;
+/// Only a lean, since an environment may have a module under a name that is not known here.
+const FOR_UNKNOWN_IMPORTS: f64 = 0.15;
 const MAX_COUNTED: usize = 4;
 const SHOWN_CANDIDATES: usize = 5;
 
@@ -51,6 +56,7 @@ pub struct Choice {
 }
 
 struct Evidence<'a> {
+    place: usize,
     profile: &'a Profile,
     imports: Vec<&'a str>,
     file_types: Vec<&'a str>,
@@ -94,7 +100,15 @@ impl Index {
         let fits_default = special.is_empty() && !common.is_empty();
         let file_types = file_types(task);
 
-        let meanings = self.meanings.scores(&task.task, embedder)?;
+        let mut meanings = self.meanings.scores(&task.task, embedder)?;
+        let is_anywhere = |import: &&str| (0..self.profiles.len()).any(|place| self.provides(place, import));
+        if fits_default {
+            meanings[0] += PER_FILE_TYPE / 2.0;
+        } else if !special.is_empty() && !special.iter().any(is_anywhere) {
+            meanings[0] += FOR_UNKNOWN_IMPORTS;
+        } else if embedder.is_some() && EVERYDAY_FILE_TYPES.iter().any(|&kind| file_types.contains(kind)) {
+            meanings[0] += FOR_EVERYDAY_FILES;
+        }
         let mut ranked: Vec<_> = (self.profiles.iter().zip(meanings).enumerate())
             .map(|(place, (profile, meaning))| {
                 let served = special.iter().filter(|import| self.provides(place, import));
@@ -105,9 +119,8 @@ impl Index {
                 let score = meaning
                     + PER_IMPORT * imports.len() as f64
                     + PER_FILE_TYPE * file_types.len().min(MAX_COUNTED) as f64
-                    + if lacks_common { PER_MISSING_COMMON_IMPORT } else { 0.0 }
-                    + if fits_default && place == 0 { PER_FILE_TYPE / 2.0 } else { 0.0 };
-                Evidence { profile, imports, file_types, score }
+                    + if lacks_common { PER_MISSING_COMMON_IMPORT } else { 0.0 };
+                Evidence { place, profile, imports, file_types, score }
             })
             .collect();
         ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
@@ -116,7 +129,14 @@ impl Index {
             name: evidence.profile.name.clone(),
             score: (evidence.score * 1000.0).round() / 1000.0,
         });
-        Ok(Choice { reason: ranked[0].reason(fits_default), candidates: candidates.collect() })
+        let mut reason = ranked[0].reason(fits_default);
+        let missing = special.iter().chain(&common).filter(|import| !self.provides(ranked[0].place, import));
+        let missing =
+            Vec::from_iter(missing.map(|import| top_level(import)).take(MAX_COUNTED).collect::<BTreeSet<_>>());
+        if !missing.is_empty() {
+            reason += &format!(" It is not known to have {}.", missing.join(" or "));
+        }
+        Ok(Choice { reason, candidates: candidates.collect() })
     }
 
     fn provides(&self, place: usize, import: &str) -> bool {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Service;
 use super::catalog::Catalog;
-use super::validation::Validator;
+use super::validation::{self, Validator};
 use crate::model::{
     Action, Applied, ApplyRequest, Change, Code, Definition, Document, Key, Kind, Mistakes, Name, Problem,
 };
@@ -38,6 +38,7 @@ impl Service {
             let removed = old.documents.keys().filter(is_pruned).cloned().collect();
             let plan = self.plan(old.clone(), documents, removed, &mut mistakes);
             check_locks(&plan, request.locked, &mut mistakes, &mut notes);
+            notes.extend(plan.written().flat_map(validation::undeclared_placeholders));
             notes.extend(self.unset_secrets(&plan).await?);
             plans.push(plan);
         }

@@ -66,7 +66,7 @@ impl Service {
             connected: OnceCell::new(),
             catalogs: Default::default(),
             changing: Default::default(),
-            embedders: Embedders::default(),
+            embedders: Embedders::new(path),
             pool: Pool::new(2 * slots),
             slots: Semaphore::new(slots),
             live_runs: Mutex::default(),

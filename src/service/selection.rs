@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Service;
 use super::catalog::Catalog;
-use crate::model::{Code, Guide, Mode, Name, Problem, Requirement, Selection, Task};
+use crate::model::{Code, Guide, Mode, Name, Problem, Requirement, Selection, Snippet, Task};
 use crate::select::{Embedder, Index, Profile};
 use crate::updates::Updates;
 
@@ -21,7 +21,10 @@ impl Service {
         }
         let catalog = self.catalog(workspace).await?;
         // With nothing to choose between, no model is worth fetching.
-        let embedder = if catalog.environments().count() > 1 { Some(self.embedders.get(updates).await) } else { None };
+        let embedder = match catalog.environments().count() {
+            1 => None,
+            _ => self.stopping.run_until_cancelled(self.embedders.get(updates)).await,
+        };
         let lack = embedder.clone().and_then(Result::err);
         let embedder = embedder.and_then(Result::ok);
         let used_model = embedder.is_some();
@@ -34,7 +37,7 @@ impl Service {
         let environment = choice.candidates[0].name.clone();
         let guides =
             catalog.snippets().filter(|snippet| snippet.mode == Mode::Guide && snippet.environment == environment);
-        let guide = |snippet: &crate::model::Snippet| Guide {
+        let guide = |snippet: &Snippet| Guide {
             name: snippet.name.clone(),
             description: snippet.description.clone(),
             code: snippet.code.clone().unwrap_or_default(),

@@ -108,8 +108,8 @@ impl Validator<'_> {
             self.refuse(origin, "name", message, "Give it another name.");
         }
         self.check_unread(module.file.as_ref(), origin);
-        if let Some(Err(fault)) = self.code(module.code.as_deref(), origin).map(|code| parse(code)) {
-            self.fault(fault, origin);
+        if let Some(Err(fault)) = self.code(module.code.as_deref(), origin).map(parse) {
+            self.mistakes.add(origin.of_code_line(fault.line), Problem::invalid(fault.message, "Correct the code."));
         }
     }
 
@@ -171,6 +171,19 @@ impl Validator<'_> {
     fn refuse(&mut self, origin: &Origin, key: &str, message: impl Into<String>, hint: &str) {
         self.mistakes.add(origin.of_key(key), Problem::invalid(message, hint));
     }
+}
+
+/// Not mistakes, since a string may be meant to hold `<<name>>`.
+pub fn undeclared_placeholders(Document { definition, origin, .. }: &Document) -> Vec<String> {
+    let Definition::Snippet(Snippet { mode: Mode::Script | Mode::Function, code: Some(code), parameters, .. }) =
+        definition
+    else {
+        return Vec::new();
+    };
+    let found = Template::new(code, &parameters.keys().collect::<Vec<_>>()).undeclared.into_iter();
+    found
+        .map(|Fault { line, message }| format!("{}: {message}, so it stays as written", origin.of_code_line(line)))
+        .collect()
 }
 
 fn parse(code: &str) -> Result<(), Fault> {

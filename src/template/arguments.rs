@@ -1,5 +1,8 @@
 //! Checks a caller's values against a snippet's declared parameters.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use crate::model::{Arguments, Code, Parameter, ParameterType, Problem, Snippet};
@@ -24,7 +27,11 @@ pub fn bind(snippet: &Snippet, arguments: Arguments) -> Result<Vec<Value>, Probl
     let mut given = arguments.values;
     given.keys().try_for_each(|name| find(name).map(drop))?;
     for (name, text) in arguments.texts {
-        if given.insert(name.clone(), read(find(&name)?, text)).is_some() {
+        let value = read(find(&name)?, text.clone());
+        if !value.is_string() {
+            check_integers(&text, &format!("the parameter `{name}`"))?;
+        }
+        if given.insert(name.clone(), value).is_some() {
             return Err(Problem::invalid(format!("the parameter `{name}` is given twice"), "Give it once."));
         }
     }
@@ -39,6 +46,22 @@ pub fn bind(snippet: &Snippet, arguments: Arguments) -> Result<Vec<Value>, Probl
         })
     });
     bound.collect()
+}
+
+/// Parsing JSON would round an integer past 64 bits to a float, and so corrupt a long id.
+pub fn check_integers(json: &str, what: &str) -> Result<(), Problem> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
+    let is_too_long = |token: &&str| {
+        !token.contains(['"', '.', 'e', 'E']) && token.parse::<i64>().is_err() && token.parse::<u64>().is_err()
+    };
+    match TOKEN.find_iter(json).map(|token| token.as_str()).find(is_too_long) {
+        Some(integer) => Err(Problem::invalid(
+            format!("{what} has {integer:.SHOWN_CHARACTERS$}, which is past 64 bits"),
+            "Pass it as a string.",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// A declaration must admit its own default and choices.

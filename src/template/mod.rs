@@ -12,10 +12,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-pub use arguments::{bind, check_declaration};
+pub use arguments::{bind, check_declaration, check_integers};
 
 use crate::model::{MAX_CODE_BYTES, ParameterName, Problem};
 use crate::python::{self, Dialect, Fault};
+
+const MAX_UNDECLARED: usize = 10;
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"<<[ \t]*([A-Za-z_][A-Za-z0-9_]*)[ \t]*>>|\{\{[ \t]*([A-Za-z_][A-Za-z0-9_]*)[ \t]*\}\}").expect("valid")
@@ -29,6 +31,8 @@ pub struct Template<'a> {
     marker_start: String,
     placeholders: Vec<Placeholder<'a>>,
     misspelt: Vec<Fault>,
+    /// Each `<<name>>` that is like no declared parameter.
+    pub undeclared: Vec<Fault>,
 }
 
 struct Placeholder<'a> {
@@ -45,6 +49,7 @@ impl<'a> Template<'a> {
         let starts = (0..).map(|number| format!("_placeholder{number}_"));
         let marker_start = starts.into_iter().find(|start| !code.contains(start)).expect("code is finite");
         let (mut marked, mut placeholders, mut misspelt, mut copied) = (String::new(), Vec::new(), Vec::new(), 0);
+        let mut undeclared = Vec::new();
         for found in PLACEHOLDER.captures_iter(code) {
             let (range, (text, [name])) = (found.get_match().range(), found.extract());
             if let Some(parameter) = parameters.iter().position(|declared| ***declared == *name) {
@@ -56,9 +61,15 @@ impl<'a> Template<'a> {
             } else if let Some(meant) = parameters.iter().find(|declared| is_misspelling(name, declared)) {
                 let message = format!("{text} is not a declared parameter; did you mean `{meant}`?");
                 misspelt.push(Fault::at(code, (range.start as u32).into(), message));
+            } else if text.starts_with('<') && !text.contains(' ') && undeclared.len() < MAX_UNDECLARED {
+                undeclared.push(Fault::at(
+                    code,
+                    (range.start as u32).into(),
+                    format!("{text} is not a declared parameter"),
+                ));
             }
         }
-        Self { marked: marked + &code[copied..], marker_start, placeholders, misspelt }
+        Self { undeclared, marked: marked + &code[copied..], marker_start, placeholders, misspelt }
     }
 
     /// For `apply`. Returns the places of the parameters that the code never uses.
@@ -73,8 +84,10 @@ impl<'a> Template<'a> {
             let message = format!("stored code is UTF-8, so remove the comment that says {}", &found[1]);
             return Err(vec![Fault::at(&self.marked, (found.get_match().end() as u32).into(), message)]);
         }
-        let (_, used) =
-            render::render(&self, &vec![Value::Null; parameter_count], dialect).map_err(|fault| vec![fault])?;
+        let (_, used) = render::render(&self, &vec![Value::Null; parameter_count], dialect).map_err(|fault| {
+            // An undeclared placeholder is the likelier cause of a syntax error on its line.
+            vec![self.undeclared.drain(..).find(|undeclared| undeclared.line == fault.line).unwrap_or(fault)]
+        })?;
         Ok((0..parameter_count).filter(|parameter| !used.contains(parameter)).collect())
     }
 

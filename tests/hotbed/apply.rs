@@ -75,6 +75,12 @@ fn a_mistake_names_its_file_its_line_and_what_was_meant() {
         ),
         (snippet("code: |\n  pass\n  def f(:\n"), ":10: syntax error", "code"),
         (snippet("code: |\n  return 1"), ":9: syntax error: `return` outside", "code"),
+        (snippet("code: await f()"), "`await` outside", "code"),
+        (snippet("code: yield 1"), "`yield` outside", "code"),
+        (snippet("code: 'def f(a, a): pass'"), "two parameters", "code"),
+        (snippet("code: f(<<limit>>)"), "<<limit>> is not a declared parameter", "`parameters`"),
+        (snippet("parameters: {n: {default: [.inf]}}\ncode: <<n>>"), "infinite", ""),
+        (snippet("parameters: {n: integer}\ncode: <<n>>"), "{type: integer}", ""),
         (snippet("code: |\n  type A = int"), ":9: syntax error", "code"),
         (snippet("parameters: {region: {}}\ncode: pass"), ":8: the parameter `region` is never used", "<<region>>"),
         (
@@ -97,6 +103,7 @@ fn a_mistake_names_its_file_its_line_and_what_was_meant() {
     }
     assert_refused(&hotbed.try_apply(&format!("{GEO}a: 1\n---\n{GEO}b: 1")), "invalid_input", "2 mistakes");
     assert_eq!(hotbed.json(&["module", "list"]), json!([]));
+    assert_mentions(&hotbed.try_apply(&snippet("code: f('<<limit>>')"))["notes"][0], "<<limit>> is not a declared");
 }
 
 #[test]

@@ -205,7 +205,12 @@ fn a_lock_pins_versions_and_hashes_and_drift_is_refused() {
     apply_locked();
     assert_refused(&hotbed.json(&["env", "build", "small"]), "build_failed", "ash");
 
-    // So are the hashes of a requirements file.
+    let twin =
+        |package: &str, workspace: &str| environment("twin", &format!("packages: [{package}]\nworkspace: {workspace}"));
+    hotbed.write("twins.yaml", twin(&first, "a") + &twin(&second, "b"));
+    assert_refused(&hotbed.json(&["env", "lock", "twins.yaml"]), "invalid_input", "both be locked in twin.lock");
+
+    // The hashes of a requirements file hold too.
     hotbed.write("hashed.txt", format!("{first}==1.0 \\\n  --hash=sha256:{}", "0".repeat(64)));
     hotbed.apply(&environment("hashed", "requirements: hashed.txt"));
     assert_refused(&hotbed.json(&["env", "build", "hashed"]), "build_failed", "Hash mismatch");

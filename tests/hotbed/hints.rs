@@ -17,6 +17,7 @@ fn common_failures_say_what_to_do() {
         ("open('/mnt/data/report.txt', 'w')", "/tmp/default/c/m/output"),
         ("import pandas as pd; pd.DataFrame().to_csv('/mnt/data/a.csv')", "/tmp/default/c/m/output"),
         ("import os; open(os.environ['INPUT_DIR'] + '/sales.csv', 'a')", "Inputs are read-only"),
+        ("import pandas as pd; pd.DataFrame().to_parquet('a')", "cannot install"),
         ("input()", "no stdin"),
     ] {
         let run = hotbed.run(code, &options);
@@ -25,5 +26,8 @@ fn common_failures_say_what_to_do() {
     }
     assert_mentions(&hotbed.run("input()", &[])["stderr"], "EOFError");
     assert_mentions(&hotbed.run("open('/tmp/report.txt', 'w').close()", &[])["hint"], "\"/tmp/report.txt\" is outside");
+    let deeper = "import os; os.mkdir('/tmp/output'); open('/tmp/output/a.csv', 'w'); open('b.csv', 'w')";
+    assert_mentions(&hotbed.run(deeper, &[])["hint"], "/tmp/output/a.csv");
+    assert!(hotbed.run("open('/tmp/a.csv', 'w'); open('a.csv', 'w')", &[])["hint"].is_null());
     assert!(hotbed.run("{}['sales.csv']", &options)["hint"].is_null());
 }

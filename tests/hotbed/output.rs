@@ -11,6 +11,7 @@ fn output_arrives_while_the_code_runs() {
     let run = hotbed.newest_run();
     assert_status(&run, "running");
     assert_refused(&hotbed.json(&["runs", "delete", text(&run["id"])]), "conflict", "has not ended");
+    assert_refused(&hotbed.json(&["runs", "fetch", text(&run["id"]), "--output", "out"]), "conflict", "has not ended");
     let run = hotbed.json(&["runs", "cancel", text(&run["id"])]);
     assert_status(&run, "cancelled");
     assert_eq!(run["stdout"], "first\n");
@@ -83,6 +84,7 @@ fn the_last_expression_is_the_value() {
         ("np.arange(4).reshape(2, 2)", json!([[0, 1], [2, 3]])),
         ("pd.Series([1, 2]).sum()", json!(3)),
         ("[datetime.date(2025, 1, 2), float('nan'), pd.NaT]", json!(["2025-01-02", null, null])),
+        ("[pd.Period('2025-01'), datetime.timedelta(hours=1)]", json!(["2025-01", "1:00:00"])),
         ("float('inf')", json!("inf")),
         ("2 ** 100", json!("1267650600228229401496703205376")),
         ("{1: 'a', '1': 'b'}", json!("{1: 'a', '1': 'b'}")),
@@ -94,6 +96,7 @@ fn the_last_expression_is_the_value() {
     for code in ["list(range(10 ** 7))", "'x' * 10 ** 8", "a = []; a.append(a); a"] {
         assert!(text(&value(code)).len() <= 10_000, "{code}");
     }
+    assert_eq!(["{1}", "'{1}'"].map(|code| hotbed.run(code, &[])["value_is_repr"].take()), [true, false]);
     assert_mentions(&value("class Odd:\n def __repr__(self): raise ValueError\nOdd()"), "Odd");
 }
 
@@ -114,6 +117,8 @@ plt.bar(['a'], [1]); plt.show()";
         assert_ne!(run["outputs"][0]["sha256"], run["outputs"][1]["sha256"]);
         assert!(std::fs::read(hotbed.path("out/figure-2.png")).unwrap().starts_with(b"\x89PNG"));
     }
+    let others = "import PIL.Image, plotly.express as px\npx.bar(y=[1]).show(); PIL.Image.new('L', (2, 2)).show()";
+    assert_eq!(output_paths(&hotbed.run(others, &[])), ["figure-1.html", "figure-1.png"]);
 }
 
 #[test]

@@ -30,6 +30,7 @@ fn a_secret_reaches_only_the_runs_that_list_it() {
     let hotbed = Hotbed::new();
     assert_mentions(&hotbed.try_apply(DEFINITIONS)["notes"][0], "`KEY` is not set yet");
     assert_refused(&hotbed.run("1", &[]), "not_found", "`KEY` is not set");
+    assert_refused(&hotbed.json(&["secret", "set", "KEY=value"]), "invalid_input", "command line");
     assert_refused(&hotbed.set_secret("KEY", "\n", &[]), "invalid_input", "fewer than 4");
     assert_refused(&hotbed.set_secret("KEY", vec![b'x'; 65_537], &[]), "limit_exceeded", "64 KB");
 
@@ -94,6 +95,17 @@ fn a_secret_is_masked_however_it_comes_out_and_is_stored_nowhere() {
     ] {
         let record = run(code).to_string();
         assert!(record.contains("[secret") && !record.contains("sk-l1ve") && !record.contains(TELLTALE), "{code}");
+    }
+    hotbed.set_secret("KEY", format!("sk-l1ve-{}{TELLTALE}", "abcdefghijklmnopqrstuvwxyz0123456789"), &[]);
+    for shortens in [
+        "import pandas; print(pandas.DataFrame([key]))",
+        "import pydantic; pydantic.TypeAdapter(int).validate_python(key)",
+    ] {
+        let record = run(shortens).to_string();
+        assert!(
+            record.contains("[secret KEY]...") && !record.contains("abcdefg") && !record.contains(TELLTALE),
+            "{record}"
+        );
     }
     hotbed.set_secret("KEY", TELLTALE, &[]);
     let named = run("open(key + '.txt', 'w').close(); os.symlink('a', key)");

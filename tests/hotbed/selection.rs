@@ -46,6 +46,12 @@ fn unseen_tasks_go_to_the_right_environment() {
     assert_eq!(select(&hotbed, &json!({"task": "hello"}))["used_model"], true);
     let (right, misdirected) = measure(&hotbed);
     assert!(right >= 0.8 && misdirected <= 0.15, "{right} right, {misdirected} of default's sent elsewhere");
+
+    // A new service reads the phrases' vectors back, and must come to the same scores.
+    let task = json!({"task": "how loud is this podcast"});
+    let before = select(&hotbed, &task);
+    hotbed.output(&["stop"]);
+    assert!(hotbed.path("home/phrases.safetensors").exists() && select(&hotbed, &task) == before);
 }
 
 #[test]
@@ -62,6 +68,10 @@ fn without_the_model_the_other_evidence_serves_in_order_of_strength() {
     assert_eq!(chosen(json!({"task": task, "code": "import pandas # import cv2"})), "default");
     assert_eq!(chosen(json!({"task": "what is in parcels.shp?"})), "geo-vector");
     assert_eq!(chosen(json!({"task": "", "code": "import chess"})), "default");
+    assert_mentions(
+        &select(&hotbed, &json!({"task": "", "code": "import cv2, chess"}))["reason"],
+        "not known to have chess",
+    );
 
     let selection = select(&hotbed, &json!({"task": task}));
     assert_mentions(&selection["reason"], "without the embedding model");

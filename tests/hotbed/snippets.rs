@@ -31,6 +31,11 @@ fn parameters_are_typed_and_refused_by_name_before_anything_runs() {
         (&["--params", r#"{"region": "north", "count": "5"}"#], "`count` must be an integer"),
         (&["--params", r#"{"region": "north", "exact": null}"#], "`exact` must be true or false"),
         (&["--params", r#"{"region": "north"}"#, "--param", "region=north"], "`region` is given twice"),
+        (&["--param", "since=18446744073709551617"], "`since` has 18446744073709551617"),
+        (
+            &["--params", r#"{"region": "99999999999999999999", "since": [-9999999999999999999]}"#],
+            "has -9999999999999999999",
+        ),
         (&["--params", "[]"], "not a JSON object"),
         (&["--param", "region=north", "-c", "print('mine')"], "cannot be used with"),
         (&["--param", "region=north", "--env", "other"], "runs only in `default`"),

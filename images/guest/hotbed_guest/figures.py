@@ -1,4 +1,4 @@
-"""Makes plt.show() save its figures as PNG files, whichever backend the program has chosen."""
+"""There is no screen, so showing a figure or a picture saves it to the output folder instead."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ import itertools
 import os
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
-
-_PYPLOT = "matplotlib.pyplot"
 
 
 def install() -> None:
@@ -19,21 +18,21 @@ def install() -> None:
 
 class _ImportWatcher(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name != _PYPLOT:
+        if name not in _PATCHES:
             return None
-        spec = importlib.machinery.PathFinder.find_spec(name, sys.modules["matplotlib"].__path__)
+        spec = importlib.machinery.PathFinder.find_spec(name, sys.modules[name.rpartition(".")[0]].__path__)
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_and_patch(module: types.ModuleType) -> None:
                 execute(module)
-                _patch(module)
+                _PATCHES[name](module)
 
             spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
         return spec
 
 
-def _patch(pyplot: Any) -> None:
+def _patch_pyplot(pyplot: Any) -> None:
     def show(*_: object, block: bool | None = None, **__: object) -> None:
         # plt.pause() passes block=False for each frame of an animation.
         if sys._getframe(1).f_code is pyplot.pause.__code__:
@@ -49,5 +48,24 @@ def _patch(pyplot: Any) -> None:
 
 
 def _save(figure: Any) -> None:
-    paths = (f"{os.environ['OUTPUT_DIR']}/figure-{number}.png" for number in itertools.count(1))
-    figure.savefig(next(path for path in paths if not os.path.lexists(path)), format="png", bbox_inches="tight")
+    figure.savefig(_next_path("png"), format="png", bbox_inches="tight")
+
+
+def _patch_plotly(types_module: Any) -> None:
+    types_module.BaseFigure.show = lambda figure, *_, **__: figure.write_html(_next_path("html"))
+
+
+def _patch_pillow(image_module: Any) -> None:
+    image_module.Image.show = lambda image, title=None: image.convert("RGBA").save(_next_path("png"))
+
+
+def _next_path(extension: str) -> str:
+    paths = (f"{os.environ['OUTPUT_DIR']}/figure-{number}.{extension}" for number in itertools.count(1))
+    return next(path for path in paths if not os.path.lexists(path))
+
+
+_PATCHES: dict[str, Callable[[Any], None]] = {
+    "matplotlib.pyplot": _patch_pyplot,
+    "plotly.basedatatypes": _patch_plotly,
+    "PIL.Image": _patch_pillow,
+}

@@ -30,7 +30,9 @@ def compile_function(tree: ast.Module, path: str) -> types.CodeType | None:
     if isinstance(last, ast.Expr):
         tree.body[-1:] = rewriter.visit_Return(ast.copy_location(ast.Return(last.value), last))
 
-    futures = [n for n, node in enumerate(tree.body) if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    futures = [
+        n for n, node in enumerate(tree.body) if isinstance(node, ast.ImportFrom) and node.module == "__future__"
+    ]
     head = futures[-1] + 1 if futures else int(ast.get_docstring(tree) is not None)
     loop = ast.While(ast.Constant(True), [*tree.body[head:], ast.Break()], [])
     tree.body[head:] = [_set_result(), loop]

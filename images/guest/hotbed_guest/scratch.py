@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import os
 import shutil
 
@@ -14,6 +16,8 @@ PRIVATE = "/tmp/.hotbed"
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
 _WRITABLE = (ROOT, "/dev/shm", "/dev/mqueue")
+_RESULT_ENDINGS = tuple(f".{end}" for end in "csv docx html jpg json md parquet pdf png pptx svg txt xlsx zip".split())
+_MAX_SEARCHED = 200
 # ext4 reserves space in pieces of up to this size, so it may refuse a write while that much is free.
 _LARGEST_FOLIO_BYTES = 2 << 20
 
@@ -68,8 +72,17 @@ def _copy_for_user(source: str, target: str) -> None:
             os.chown(copy, user.UID, user.UID)
 
 
-def stray_files(limit: int = 5) -> list[str]:
-    """Files put straight into /tmp or HOME, which the code probably meant to keep."""
-    entries = (entry for folder in (ROOT, HOME) for entry in os.scandir(folder))
-    named = (entry for entry in entries if "." in entry.name and not entry.name.startswith((".", "tmp")))
-    return sorted(entry.path for entry in named if entry.is_file(follow_symlinks=False))[:limit]
+def stray_files(run_folder: str) -> list[str]:
+    """A few files outside the run's folder that look like results, which the code probably meant to keep."""
+    found, folders, room = [], [HOME, ROOT], _MAX_SEARCHED
+    while folders and room:
+        with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
+            for entry in itertools.islice(entries, room):
+                room -= 1
+                if entry.name.startswith((".", "tmp")) or entry.path == run_folder:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif entry.name.lower().endswith(_RESULT_ENDINGS):
+                    found.append(entry.path)
+    return sorted(found)[:5]

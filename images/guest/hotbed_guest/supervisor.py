@@ -76,11 +76,14 @@ def _serve(link: Link, server: ForkServer) -> NoReturn:
             while True:
                 link.receive()
 
-        fork.start({key: job.get(key) for key in ("path", "output_dir", "variables", "command", "may_return", "modules")})
+        fork.start(
+            {key: job.get(key) for key in ("path", "output_dir", "variables", "command", "may_return", "modules")}
+        )
         link.send("started")
         ended = Watch(link, server, fork, meter, job["storage_bytes"]).until_ended()
         link.send("ended", **ended)
-        link.send("done", breach=files.send_outputs(link, job, ended["breach"]), stray_files=scratch.stray_files())
+        strays = scratch.stray_files(os.path.dirname(job["path"]))
+        link.send("done", breach=files.send_outputs(link, job, ended["breach"]), stray_files=strays)
         link.flush()
 
         fork.close()

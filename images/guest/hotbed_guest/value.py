@@ -15,6 +15,8 @@ MAX_JSON_BYTES = 1 << 20
 # The service shortens a repr much further, once it has masked the secrets in it.
 _MAX_REPR_CHARACTERS = 150_000
 _MAX_DEPTH = 64
+# By name, so that their modules need not be imported.
+_SHOWN_AS_TEXT = ("Decimal", "Interval", "Period", "UUID")
 
 
 class _NotJson(Exception):
@@ -66,12 +68,12 @@ class _Converter:
         return converted
 
     def _simplify(self, value: Any) -> object:
-        numpy, pandas, decimal = (sys.modules.get(name) for name in ("numpy", "pandas", "decimal"))
+        numpy, pandas = sys.modules.get("numpy"), sys.modules.get("pandas")
         if pandas and (value is pandas.NaT or value is pandas.NA):
             return None
         if isinstance(value, (datetime.date, datetime.time)):
             return value.isoformat()
-        if isinstance(value, os.PathLike) or (decimal and isinstance(value, decimal.Decimal)):
+        if isinstance(value, (os.PathLike, datetime.timedelta)) or type(value).__name__ in _SHOWN_AS_TEXT:
             return str(value)
         if numpy and isinstance(value, (numpy.ndarray, numpy.generic)) and value.size <= self._room:
             # tolist() would turn nanosecond times into bare integers.
