@@ -1,5 +1,6 @@
 //! Serves the local socket until the service is stopped, has been idle for long, or is out of date.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,7 @@ use crate::service::Service;
 pub const FINGERPRINT_HEADER: &str = "hotbed-fingerprint";
 
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
+const LAST_CALL: Duration = Duration::from_millis(200);
 /// How long clients get to read their last answers once all else is done.
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -43,12 +45,18 @@ impl Keeper {
     }
 }
 
-pub async fn serve(service: Arc<Service>, listener: UnixListener, lifetime: Lifetime) {
+pub async fn serve(service: Arc<Service>, listener: UnixListener, socket: PathBuf, lifetime: Lifetime) {
     let last_used = Mutex::new(Instant::now());
     let keeper = Arc::new(Keeper { service: service.clone(), lifetime, last_used, requests: TaskTracker::new() });
     let routes = super::routes(service.clone()).layer(middleware::from_fn_with_state(keeper.clone(), admit));
     let stopping = service.stopping().clone();
-    let server = axum::serve(listener, routes).with_graceful_shutdown(stopping.clone().cancelled_owned());
+    let told_to_stop = stopping.clone().cancelled_owned();
+    // Closing at once would cut off those who have just connected. They are told to ask again instead.
+    let server = axum::serve(listener, routes).with_graceful_shutdown(async move {
+        told_to_stop.await;
+        let _ = std::fs::remove_file(socket);
+        tokio::time::sleep(LAST_CALL).await;
+    });
     let server = tokio::spawn(server.into_future());
     stopping.run_until_cancelled(keep_house(&keeper)).await;
     service.shut_down().await;

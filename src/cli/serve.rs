@@ -18,6 +18,8 @@ use crate::config::{Config, Home};
 use crate::model::{Code, Problem, ServiceStatus};
 use crate::service::Service;
 
+const POLL_EVERY: Duration = Duration::from_millis(20);
+
 pub async fn serve(home: &Home, background: bool, console: &Console) -> Result<(), Problem> {
     if background {
         // Out of reach of the terminal's Ctrl-C and hang-up.
@@ -45,9 +47,8 @@ pub async fn serve(home: &Home, background: bool, console: &Console) -> Result<(
     if background {
         console.print(launch::READY);
     }
-    api::serve(service, listener, lifetime).await;
-    std::fs::remove_file(home.socket())
-        .or_else(|error| if home.socket().exists() { Err(home.unusable(&error)) } else { Ok(()) })
+    api::serve(service, listener, home.socket(), lifetime).await;
+    Ok(())
 }
 
 /// Waits for a service that is still cleaning up, and refuses to stand beside one that answers.
@@ -61,7 +62,7 @@ async fn own_state_folder(home: &Home) -> Result<File, Problem> {
                 let message = format!("a service is already running in {}", home.path().display());
                 return Err(Problem::new(Code::Conflict, message, "Use it, or end it with `hotbed stop`."));
             }
-            Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
+            Err(_) => tokio::time::sleep(POLL_EVERY).await,
         }
     }
 }
@@ -93,12 +94,15 @@ pub async fn status(client: &Client<'_>, console: &Console) -> Result<(), Proble
 
 pub async fn stop(client: &Client<'_>, console: &Console) -> Result<(), Problem> {
     let home = client.home();
-    let mut stopped = false;
-    if home.socket().exists() {
+    // One that holds the lock and has no socket is starting, or has already begun to stop.
+    while home.path().exists() && !home.socket().exists() && home.service_lock()?.try_lock().is_err() {
+        tokio::time::sleep(POLL_EVERY).await;
+    }
+    let stopped = home.socket().exists();
+    if stopped {
         // After a crash the socket is still there, and a new service must start to remove the leftovers.
         client.stop().await?;
         home.service_lock()?.lock().map_err(|error| home.unusable(&error))?;
-        stopped = true;
     }
     console.note(if stopped { "the service has stopped" } else { "no service was running" });
     console.result(&json!({"stopped": stopped}), |_| String::new());

@@ -1,23 +1,14 @@
 //! From an environment to the image that its runs get: recipe, lock, key, build.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
 use super::Service;
-use super::catalog::Resolved;
+use super::resolved::{Resolved, Serving};
 use crate::image::{Access, Parent, Recipe};
-use crate::model::{Build, Code, Definition, Lock, LockRequest, Locked, Name, Problem};
+use crate::model::{Build, Code, Lock, Name, Problem};
 use crate::updates::Updates;
-
-/// The image that an environment's runs get.
-#[derive(Clone)]
-pub struct Serving {
-    pub image: String,
-    /// Why that is the last good one, and not the one that the definition asks for.
-    pub failure: Option<Problem>,
-}
 
 impl Service {
     /// Tries again after a failure, and pulls again what `image` or `base` names.
@@ -159,7 +150,7 @@ impl Service {
         }
     }
 
-    async fn resolve(
+    pub(super) async fn resolve(
         &self,
         workspace: &Name,
         environment: &Resolved,
@@ -197,67 +188,6 @@ impl Service {
             indexes.push((index.clone(), password));
         }
         Ok(Access { scope: scope(workspace, environment), indexes })
-    }
-
-    /// Stores nothing: the caller writes the locks beside its files, and `apply` takes them from there.
-    pub async fn lock(
-        &self,
-        workspace: &Name,
-        mut request: LockRequest,
-        updates: &Updates,
-    ) -> Result<Vec<Locked>, Problem> {
-        let (mut places, mut locked) = (Vec::new(), Vec::<Locked>::new());
-        for (place, document) in request.documents.iter().enumerate() {
-            if let Definition::Environment(environment) = &document.definition
-                && !environment.packages.is_empty()
-                && request.only.as_ref().is_none_or(|only| *only == environment.name)
-            {
-                places.push((
-                    place,
-                    environment.workspace.clone().unwrap_or_else(|| workspace.clone()),
-                    environment.name.clone(),
-                ));
-            }
-        }
-        // Parents first, so that each child keeps to the versions that its parent has just been given.
-        let mut catalogs = self.preview(workspace, request.documents.clone()).await?;
-        places.sort_by_key(|(_, workspace, name)| {
-            catalogs[workspace].environment(name).map_or(0, |found| found.lineage().count())
-        });
-        for (place, own_workspace, name) in places {
-            let environment = catalogs[&own_workspace].environment(&name)?;
-            let lock = match (request.upgrade, self.known_lock(&own_workspace, environment).await?) {
-                (false, Some(known)) => known,
-                (upgrade, _) => {
-                    let preferred = environment.given_lock.clone().filter(|_| !upgrade);
-                    self.resolve(&own_workspace, environment, preferred, updates).await?
-                }
-            };
-            request.documents[place].lock = Some(lock.clone());
-            catalogs = self.preview(workspace, request.documents.clone()).await?;
-            locked.push(Locked { name, document: place, lock });
-        }
-        Ok(locked)
-    }
-
-    /// Across all workspaces, since they share images. Returns what it removed.
-    pub async fn prune_images(&self) -> Result<Vec<String>, Problem> {
-        let connected = self.connected().await?;
-        if connected.images.is_building() {
-            return Err(Problem::new(Code::Conflict, "an image is being built", "Prune when the build has ended."));
-        }
-        let mut needed = BTreeSet::from([Recipe::base().reference().to_owned()]);
-        for workspace in self.store.workspaces().await? {
-            for environment in self.catalog(&workspace).await?.environments().collect::<Vec<_>>() {
-                needed.extend(self.store.last_good_image(&workspace, &environment.definition.name).await?);
-                needed.extend(
-                    self.recipe(&workspace, environment, None).await?.map(|recipe| recipe.reference().to_owned()),
-                );
-            }
-        }
-        self.pool.retain(|spec| needed.contains(&spec.image));
-        connected.engine.await_removals().await;
-        Ok(connected.images.prune(&needed).await?)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Describing environments.
 
 use super::Service;
-use super::catalog::Resolved;
+use super::resolved::Resolved;
 use crate::model::{Environment, EnvironmentInfo, Limits, Name, Problem};
 
 impl Service {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Service;
-use super::builds::Serving;
-use super::catalog::Resolved;
+use super::resolved::{Resolved, Serving};
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
 use crate::model::{Code, Limits, Name, Problem};

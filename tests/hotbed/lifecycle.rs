@@ -124,7 +124,20 @@ fn an_idle_service_cleans_up_and_exits() {
     let owned = hotbed.owned();
     hotbed.succeed("import time; time.sleep(4)", &[]);
     eventually("the service exits", || !hotbed.path("home/service.sock").exists());
-    assert_eq!(docker(&["ps", "-aq", "--filter", &owned]), [""; 0]);
+    eventually("its sandbox is gone", || docker(&["ps", "-aq", "--filter", &owned]).is_empty());
+}
+
+#[test]
+fn no_command_is_cut_off_while_the_service_is_replaced() {
+    let hotbed = Hotbed::without_images();
+    for slots in 1..8 {
+        hotbed.write("home/config.yaml", format!("slots: {slots}"));
+        let start =
+            |_| hotbed.command(&["status", "--json"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        for answer in [(); 12].map(start).map(|child| parse(&child.wait_with_output().unwrap())) {
+            assert!(answer["pid"].is_u64(), "{answer}");
+        }
+    }
 }
 
 #[test]

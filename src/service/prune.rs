@@ -1,0 +1,29 @@
+//! Removing the images that no environment needs.
+
+use std::collections::BTreeSet;
+
+use super::Service;
+use crate::image::Recipe;
+use crate::model::{Code, Problem};
+
+impl Service {
+    /// Across all workspaces, since they share images. Returns what it removed.
+    pub async fn prune_images(&self) -> Result<Vec<String>, Problem> {
+        let connected = self.connected().await?;
+        if connected.images.is_building() {
+            return Err(Problem::new(Code::Conflict, "an image is being built", "Prune when the build has ended."));
+        }
+        let mut needed = BTreeSet::from([Recipe::base().reference().to_owned()]);
+        for workspace in self.store.workspaces().await? {
+            for environment in self.catalog(&workspace).await?.environments().collect::<Vec<_>>() {
+                needed.extend(self.store.last_good_image(&workspace, &environment.definition.name).await?);
+                needed.extend(
+                    self.recipe(&workspace, environment, None).await?.map(|recipe| recipe.reference().to_owned()),
+                );
+            }
+        }
+        self.pool.retain(|spec| needed.contains(&spec.image));
+        connected.engine.await_removals().await;
+        Ok(connected.images.prune(&needed).await?)
+    }
+}

@@ -1,0 +1,127 @@
+//! An environment with all that it inherits, and the built-in `default`.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use sha2::{Digest, Sha256};
+
+use crate::model::{Document, Environment, ImportPath, Index, Lock, Problem, Requirement};
+
+static BUILT_IN: LazyLock<(Environment, Lock)> = LazyLock::new(|| {
+    let environment = serde_yaml::from_str(include_str!("../../environments/default.yaml"));
+    let lock = Lock::parse(include_str!("../../environments/default.lock"));
+    (environment.expect("the embedded default is valid"), lock.expect("and so is its lock"))
+});
+
+pub struct Resolved {
+    pub definition: Environment,
+    pub parent: Option<Arc<Resolved>>,
+    pub packages: Vec<Requirement>,
+    pub indexes: Vec<Index>,
+    pub preload: Vec<ImportPath>,
+    /// Stands for all that a lock is made from.
+    pub digest: String,
+    /// The lock that came with the definition, whether or not it still fits.
+    pub given_lock: Option<Lock>,
+    pub source: Option<PathBuf>,
+    /// Locked while the image is looked for or built.
+    pub preparing: tokio::sync::Mutex<()>,
+    pub serving: std::sync::Mutex<Option<Serving>>,
+}
+
+/// The image that an environment's runs get.
+#[derive(Clone)]
+pub struct Serving {
+    pub image: String,
+    /// Why that is the last good one, and not the one that the definition asks for.
+    pub failure: Option<Problem>,
+}
+
+/// A stored `default` that says nothing about its image changes only what it names.
+pub fn over_built_in(stored: Option<Environment>, allows_custom: bool) -> Environment {
+    let built_in = BUILT_IN.0.clone();
+    let Some(mut stored) = stored else { return built_in };
+    if stored.description.is_empty() {
+        stored.description.clone_from(&built_in.description);
+    }
+    stored.instructions = stored.instructions.or(built_in.instructions.clone());
+    if !allows_custom {
+        let Environment { description, instructions, secrets, modules, .. } = stored;
+        return Environment { description, instructions, secrets, modules, ..built_in };
+    }
+    if stored.image_field().is_some() {
+        return stored;
+    }
+    let preload = if stored.preload.is_empty() { built_in.preload } else { stored.preload };
+    let check = stored.check.or(built_in.check);
+    Environment { packages: built_in.packages, system_packages: built_in.system_packages, preload, check, ..stored }
+}
+
+impl Resolved {
+    pub fn built_in() -> Arc<Self> {
+        Self::new(BUILT_IN.0.clone(), None, None)
+    }
+
+    pub fn new(definition: Environment, parent: Option<Arc<Self>>, document: Option<Document>) -> Arc<Self> {
+        fn joined<T: Clone + PartialEq>(first: &[T], second: &[T]) -> Vec<T> {
+            first.iter().chain(second.iter().filter(|item| !first.contains(item))).cloned().collect()
+        }
+        let inherited = parent.as_deref();
+        let packages = joined(inherited.map_or(&[], |parent| &parent.packages), &definition.packages);
+        let indexes = joined(&definition.indexes, inherited.map_or(&[], |parent| &parent.indexes));
+        let preload = joined(inherited.map_or(&[], |parent| &parent.preload), &definition.preload);
+
+        let mut inputs: Vec<_> = packages.iter().map(Requirement::canonical).collect();
+        inputs.extend(packages.iter().flat_map(Requirement::hashes).map(str::to_owned));
+        inputs.sort();
+        inputs.dedup();
+        inputs.extend(indexes.iter().map(|index| index.url.to_string()));
+        let root = std::iter::successors(inherited, |found| found.parent.as_deref())
+            .last()
+            .map_or(&definition, |root| &root.definition);
+        inputs.extend(root.base.as_ref().map(ToString::to_string));
+        let digest = hex::encode(Sha256::digest(inputs.join("\n")));
+
+        let (lock, source) = document.map_or((None, None), |document| (document.lock, Some(document.origin.full_path)));
+        let given_lock = lock.or_else(|| (BUILT_IN.1.digest == digest).then(|| BUILT_IN.1.clone()));
+        let (preparing, serving) = Default::default();
+        Arc::new(Self {
+            definition,
+            parent,
+            packages,
+            indexes,
+            preload,
+            digest,
+            given_lock,
+            source,
+            preparing,
+            serving,
+        })
+    }
+
+    pub fn fitting_lock(&self) -> Option<&Lock> {
+        self.given_lock.as_ref().filter(|lock| lock.fits(&self.digest, &self.packages))
+    }
+
+    /// Stands for all that steers a resolution, so that workspaces share one only where they asked the same.
+    pub fn resolution_key(&self) -> String {
+        let preferences = self.lineage().filter_map(|found| found.given_lock.as_ref()).map(Lock::pins_text);
+        hex::encode(preferences.fold(Sha256::new_with_prefix(&self.digest), Sha256::chain_update).finalize())
+    }
+
+    /// Itself, then its parent, and so on.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |found| found.parent.as_deref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_embedded_lock_fits_the_embedded_default() {
+        let default = Resolved::built_in();
+        assert!(default.fitting_lock().is_some(), "it should be made for: {}", default.digest);
+    }
+}
