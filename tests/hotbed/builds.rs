@@ -93,7 +93,7 @@ fn the_hosts_proxy_authority_and_index_reach_uv_and_apt_and_stay_out_of_the_imag
         hotbed.set(unset, "");
     }
 
-    hotbed.set("SSL_CERT_FILE", hotbed.path("index.pem").display());
+    hotbed.set("SSL_CERT_FILE", hotbed.path("stranger.pem").display());
     assert_refused(&hotbed.json(&["env", "build", "small"]), "build_failed", "certificate");
     assert_refused(&hotbed.json(&["env", "build", "system"]), "build_failed", "ertificate");
     assert!(!hotbed.path("apt.log").exists());

@@ -86,6 +86,7 @@ def openssl(arguments):
 
 
 openssl("-subj /CN=authority -keyout ca.key -out ca.pem")
+openssl("-subj /CN=stranger -keyout stranger.key -out stranger.pem")
 openssl(
     "-subj /CN=index -keyout index.key -out index.pem -CA ca.pem -CAkey ca.key "
     "-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:index.test,IP:127.0.0.1"
