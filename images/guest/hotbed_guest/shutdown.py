@@ -23,7 +23,12 @@ class _Marker:
 
 def finish_threads_and_handlers() -> bool:
     """Returns False if daemon threads still run: only the interpreter's own shutdown can halt those."""
-    threading._shutdown()  # type: ignore[attr-defined]
+    try:
+        threading._shutdown()  # type: ignore[attr-defined]
+    except BaseException as error:
+        print(f"Exception ignored in: {threading!r}", file=sys.stderr)
+        error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+        sys.__excepthook__(type(error), error, error.__traceback__)
     atexit._run_exitfuncs()
     return len(sys._current_frames()) == 1
 
