@@ -3,6 +3,7 @@ use std::collections::{HashMap, VecDeque};
 use bollard::errors::Error;
 use bollard::query_parameters::{BuildImageOptions, RemoveImageOptions};
 use futures_util::StreamExt;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
 use super::{HostSettings, Recipe};
 use crate::engine::{Engine, EngineError};
@@ -107,6 +108,15 @@ impl<'a> Log<'a> {
                 self.last.push_back(line);
             }
         }
+    }
+
+    /// Pushes all that an installer writes, until it ends.
+    pub async fn follow(&mut self, output: impl AsyncBufRead + Unpin) -> std::io::Result<()> {
+        let mut lines = output.split(b'\n');
+        while let Some(line) = lines.next_segment().await? {
+            self.push(&(String::from_utf8_lossy(&line) + "\n"));
+        }
+        Ok(())
     }
 
     /// The installer's last words say why; `fallback` serves where it said nothing.

@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use bollard::query_parameters::CreateImageOptions;
 use futures_util::TryStreamExt;
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::BufReader;
 use tokio_util::io::ReaderStream;
 
 use super::HostSettings;
@@ -80,10 +80,7 @@ async fn bootstrap(
         .stdout(archive.try_clone()?)
         .stderr(Stdio::piped())
         .spawn()?;
-    let mut lines = BufReader::new(child.stderr.take().expect("piped above")).split(b'\n');
-    while let Some(line) = lines.next_segment().await? {
-        log.push(&(String::from_utf8_lossy(&line) + "\n"));
-    }
+    log.follow(BufReader::new(child.stderr.take().expect("piped above"))).await?;
     child.wait().await
 }
 

@@ -5,7 +5,6 @@
 
 use bollard::models::{ContainerConfig, HostConfig};
 use bollard::query_parameters::CommitContainerOptions;
-use tokio::io::AsyncBufReadExt;
 
 use super::build::{BUILDER_LABEL, Log};
 use super::workshop::Workshop;
@@ -31,10 +30,9 @@ pub async fn top_up(
         config: HostConfig::default(),
     };
     let (container, pipes) = workshop.start(engine, recipe.context("").collect(), host).await?;
-    let (mut log, mut lines) = (Log::new(host, updates), pipes.stdout.split(b'\n'));
-    while let Ok(Some(line)) = lines.next_segment().await {
-        log.push(&(String::from_utf8_lossy(&line) + "\n"));
-    }
+    let mut log = Log::new(host, updates);
+    // The exit code decides, however the stream ends.
+    let _ = log.follow(pipes.stdout).await;
     if !container.has_succeeded().await {
         return Err(log.into_problem("the image was not built", &container.stderr()));
     }

@@ -15,10 +15,8 @@ impl Service {
     pub async fn build(&self, workspace: &Name, name: &Name, updates: &Updates) -> Result<Build, Problem> {
         let catalog = self.catalog(workspace).await?;
         let environment = catalog.environment(name)?;
-        let foreign =
-            environment.lineage().find_map(|found| found.definition.image.as_ref().or(found.definition.base.as_ref()));
         let _alone = environment.preparing.lock().await;
-        let has_moved = match foreign {
+        let has_moved = match environment.foreign_image() {
             Some(reference) => self.connected().await?.images.refresh(reference, updates).await,
             None => false,
         };

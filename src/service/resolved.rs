@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use sha2::{Digest, Sha256};
 
-use crate::model::{Document, Environment, ImportPath, Index, Lock, Problem, Requirement};
+use crate::model::{Document, Environment, ImageReference, ImportPath, Index, Lock, Problem, Requirement};
 
 static BUILT_IN: LazyLock<(Environment, Lock)> = LazyLock::new(|| {
     let environment = serde_yaml::from_str(include_str!("../../environments/default.yaml"));
@@ -76,9 +76,7 @@ impl Resolved {
         inputs.sort();
         inputs.dedup();
         inputs.extend(indexes.iter().map(|index| index.url.to_string()));
-        let root = std::iter::successors(inherited, |found| found.parent.as_deref())
-            .last()
-            .map_or(&definition, |root| &root.definition);
+        let root = inherited.and_then(|parent| parent.lineage().last()).map_or(&definition, |root| &root.definition);
         inputs.extend(root.base.as_ref().map(ToString::to_string));
         let digest = hex::encode(Sha256::digest(inputs.join("\n")));
 
@@ -107,6 +105,11 @@ impl Resolved {
     pub fn resolution_key(&self) -> String {
         let preferences = self.lineage().filter_map(|found| found.given_lock.as_ref()).map(Lock::pins_text);
         hex::encode(preferences.fold(Sha256::new_with_prefix(&self.digest), Sha256::chain_update).finalize())
+    }
+
+    /// The `image` or `base` that it starts from, where that is not hotbed's own.
+    pub fn foreign_image(&self) -> Option<&ImageReference> {
+        self.lineage().find_map(|found| found.definition.image.as_ref().or(found.definition.base.as_ref()))
     }
 
     /// Itself, then its parent, and so on.

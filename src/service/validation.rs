@@ -129,9 +129,8 @@ impl Validator<'_> {
         let Some(code) = self.code(snippet.code.as_deref(), origin).filter(|_| snippet.mode != Mode::Guide) else {
             return;
         };
-        let brings_python = self.catalog.environment(&snippet.environment).is_ok_and(|environment| {
-            environment.lineage().any(|found| found.definition.image.is_some() || found.definition.base.is_some())
-        });
+        let brings_python =
+            self.catalog.environment(&snippet.environment).is_ok_and(|found| found.foreign_image().is_some());
         let dialect = Dialect { is_python_3_11: !brings_python, allows_return: snippet.mode == Mode::Function };
         let names: Vec<_> = snippet.parameters.keys().collect();
         match Template::new(code, &names).check(names.len(), dialect) {
