@@ -81,10 +81,30 @@ pub struct Config {
     pub scratch: ScratchChoice,
     /// How many runs go on at once.
     pub slots: std::num::NonZeroU16,
+    /// How many runs of one workspace may wait for a slot.
+    pub queue: u16,
+    pub reserve: Reserve,
+    /// How many sessions one workspace may have.
+    pub sessions: u16,
+    pub session_idle: Duration,
     pub sandbox_idle: Duration,
     pub service_idle: Duration,
     /// In place of `secrets.key` in the state folder.
     pub secret_key_file: Option<PathBuf>,
+}
+
+/// With less than this free, runs go one at a time.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reserve {
+    pub memory: Size,
+    pub disk: Size,
+}
+
+impl Default for Reserve {
+    fn default() -> Self {
+        Self { memory: Size::megabytes(512), disk: Size::megabytes(1024) }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -102,6 +122,10 @@ impl Default for Config {
             ceiling: LimitRequest::default(),
             scratch: ScratchChoice::Auto,
             slots: ((cores * 2).clamp(4, 64) as u16).try_into().expect("at least 4"),
+            queue: 100,
+            reserve: Reserve::default(),
+            sessions: 64,
+            session_idle: Duration::seconds(30 * 60),
             sandbox_idle: Duration::seconds(15 * 60),
             service_idle: Duration::seconds(30 * 60),
             secret_key_file: None,

@@ -6,10 +6,13 @@
 
 pub mod api;
 pub mod cli;
+pub mod client;
 pub mod config;
 pub mod definitions;
+pub mod egress;
 pub mod engine;
 pub mod image;
+pub mod mcp;
 pub mod model;
 pub mod python;
 pub mod runner;

@@ -33,10 +33,11 @@ pub struct Dialect {
     /// Whether it runs on the Python of hotbed's own base, and not on one that an image brings.
     pub is_python_3_11: bool,
     pub allows_return: bool,
+    pub allows_await: bool,
 }
 
 impl Dialect {
-    pub const ANY: Self = Self { is_python_3_11: false, allows_return: true };
+    pub const ANY: Self = Self { is_python_3_11: false, allows_return: true, allows_await: true };
 }
 
 /// Walking or dropping a tree recurses, so that happens here, on a stack that is sure to be deep enough.
@@ -62,7 +63,7 @@ pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<Mo
         if let Some(error) = parsed.unsupported_syntax_errors().first() {
             return Err(Fault::at(source, error.range.start(), format!("syntax error: {error}")));
         }
-        let scope = Scope { may_return: dialect.allows_return, ..Scope::default() };
+        let scope = Scope { may_return: dialect.allows_return, may_await: dialect.allows_await, ..Scope::default() };
         let mut placement = Placement { scope, first_fault: None };
         placement.visit_body(parsed.suite());
         match placement.first_fault {
@@ -77,6 +78,20 @@ pub fn imports(source: &str) -> Vec<String> {
     let mut found = Imports(Vec::new());
     let _ = with_any_tree(source, Dialect::ANY, |parsed| found.visit_body(parsed.suite()));
     found.0
+}
+
+/// The code inside one Markdown fence that holds it all. No valid Python starts with a backtick.
+pub fn without_fence(source: String) -> String {
+    let inside = || {
+        let text = source.trim();
+        let ticks = &text[..text.len() - text.trim_start_matches('`').len()];
+        let (language, rest) = text[ticks.len()..].split_once('\n').filter(|_| ticks.len() >= 3)?;
+        let code = rest.strip_suffix(ticks)?.trim_end_matches([' ', '\t']);
+        let indent = source[..source.len() - source.trim_start().len()].rsplit('\n').next().unwrap_or_default();
+        let is_python = ["", "py", "py3", "python", "python3", "ipython"].contains(&&*language.trim().to_lowercase());
+        is_python.then(|| code.split_inclusive('\n').map(|line| line.strip_prefix(indent).unwrap_or(line)).collect())
+    };
+    inside().unwrap_or(source)
 }
 
 pub fn is_standard_library(module: &str) -> bool {
@@ -210,6 +225,22 @@ mod tests {
     fn only_real_imports_count() {
         let code = "# import torch\ntext = 'import cv2'\nimport a.b as c, d\nfrom . import e\ndef f():\n  from g import h\nbroken(";
         assert_eq!(imports(code), ["a.b", "d", "g.h"]);
+    }
+
+    #[test]
+    fn only_one_outer_fence_of_python_is_removed() {
+        for (fenced, code) in [
+            ("```python\nx = 1\n```", "x = 1\n"),
+            ("\n```Py \r\nx = 1\r\n```\r\n", "x = 1\r\n"),
+            ("  ```\n  if x:\n      y\n  ```", "if x:\n    y\n"),
+            ("````\n'''\n```\n'''\n````", "'''\n```\n'''\n"),
+        ] {
+            assert_eq!(without_fence(fenced.to_owned()), code);
+        }
+        for other in ["s = \"\"\"\n```python\nx\n```\n\"\"\"", "```bash\nls\n```", "```python\ncut off", "```", "~~~x"]
+        {
+            assert_eq!(without_fence(other.to_owned()), other);
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Reading the text files that users write.
+//! Reading the text files that users write, and showing text safely.
 
 use std::io::Read;
 use std::path::Path;
@@ -33,9 +33,14 @@ fn read(source: impl Read, label: &str) -> Result<String, Problem> {
 
 pub fn too_long(label: &str) -> Problem {
     let message = format!("{label} is larger than {}", Size(MAX_CODE_BYTES as u64));
-    Problem::new(Code::LimitExceeded, message, "Keep data in a file of its own, and pass that with --input.")
+    Problem::new(Code::LimitExceeded, message, "Keep data in a file of its own, and pass that as an input.")
 }
 
 pub fn unreadable(label: &str, error: &std::io::Error) -> Problem {
     Problem::invalid(format!("cannot read {label}: {error}"), "Check the path and its permissions.")
+}
+
+/// For text that a sandbox chose, which must not steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }

@@ -1,11 +1,22 @@
 //! What a caller is told while it waits.
 
-use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use std::collections::VecDeque;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::model::{Name, Problem};
+
+/// How much of a run's latest output is there for those who come to watch it.
+const FEED_BYTES: usize = 1 << 20;
+const BYTES_PER_ENTRY: usize = 64;
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
+    /// The run's id, by which it can be cancelled.
+    Accepted(Name),
     /// hotbed has begun a step that takes a while.
     Step(String),
     /// A line that an installer printed.
@@ -14,17 +25,48 @@ pub enum Update {
     Stderr(String),
 }
 
+/// The data of one server-sent event. A stream is any number of updates, then a result or an error.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "{T}Event")]
+pub enum Event<T> {
+    Result(T),
+    Error(Problem),
+    #[serde(untagged)]
+    Update(Update),
+}
+
+impl Update {
+    /// Its name, and its text.
+    pub fn parts(&self) -> (&'static str, &str) {
+        match self {
+            Self::Accepted(id) => ("accepted", id),
+            Self::Step(text) => ("step", text),
+            Self::Log(text) => ("log", text),
+            Self::Stdout(text) => ("stdout", text),
+            Self::Stderr(text) => ("stderr", text),
+        }
+    }
+}
+
 /// An update on its way, with something to drop once it has been passed on.
 pub type Delivery = (Update, Box<dyn Send>);
 
 /// Sending never waits. The default has no listener.
 #[derive(Clone, Default)]
-pub struct Updates(Option<mpsc::UnboundedSender<Delivery>>);
+pub struct Updates {
+    listener: Option<mpsc::UnboundedSender<Delivery>>,
+    feed: Option<Feed>,
+}
 
 impl Updates {
     pub fn channel() -> (Self, mpsc::UnboundedReceiver<Delivery>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(Some(sender)), receiver)
+        (Self { listener: Some(sender), feed: None }, receiver)
+    }
+
+    pub fn copy_to(&mut self, feed: &Feed) {
+        self.feed = Some(feed.clone());
     }
 
     pub fn send(&self, update: Update) {
@@ -33,13 +75,67 @@ impl Updates {
 
     /// The receipt's drop tells the sender that the listener is ready for more.
     pub fn send_with_receipt(&self, update: Update, receipt: impl Send + 'static) {
-        if let Some(sender) = &self.0 {
+        if let Some(feed) = &self.feed {
+            feed.push(update.clone());
+        }
+        if let Some(listener) = &self.listener {
             // A caller that has gone needs no updates.
-            let _ = sender.send((update, Box::new(receipt)));
+            let _ = listener.send((update, Box::new(receipt)));
         }
     }
 
     pub fn step(&self, text: impl Into<String>) {
         self.send(Update::Step(text.into()));
+    }
+}
+
+/// The latest updates, for any number of watchers, none of which can slow the sender.
+#[derive(Clone, Default)]
+pub struct Feed(watch::Sender<Backlog>);
+
+#[derive(Default)]
+struct Backlog {
+    updates: VecDeque<Update>,
+    dropped: usize,
+    bytes: usize,
+    has_ended: bool,
+}
+
+impl Feed {
+    fn push(&self, update: Update) {
+        let size = |update: &Update| update.parts().1.len() + BYTES_PER_ENTRY;
+        self.0.send_modify(|backlog| {
+            backlog.bytes += size(&update);
+            backlog.updates.push_back(update);
+            while backlog.bytes > FEED_BYTES && backlog.updates.len() > 1 {
+                backlog.bytes -= backlog.updates.pop_front().as_ref().map_or(0, size);
+                backlog.dropped += 1;
+            }
+        });
+    }
+
+    pub fn end(&self) {
+        self.0.send_modify(|backlog| backlog.has_ended = true);
+    }
+
+    /// Passes on all that it has and gets, at the listener's pace, until it ends.
+    pub async fn relay(&self, updates: &Updates) {
+        let (mut backlog, mut next) = (self.0.subscribe(), 0);
+        loop {
+            let update = {
+                let is_news = |backlog: &Backlog| backlog.has_ended || next < backlog.dropped + backlog.updates.len();
+                let backlog = backlog.wait_for(is_news).await.expect("this feed is a sender");
+                if next < backlog.dropped {
+                    updates.step("Some output is left out here; the result has its start and end");
+                    next = backlog.dropped;
+                }
+                backlog.updates.get(next - backlog.dropped).cloned()
+            };
+            let Some(update) = update else { return };
+            let (receipt, passed_on) = oneshot::channel::<()>();
+            updates.send_with_receipt(update, receipt);
+            let _ = passed_on.await;
+            next += 1;
+        }
     }
 }

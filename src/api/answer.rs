@@ -1,21 +1,28 @@
-//! The two shapes of an answer besides plain JSON: a refusal, and a stream of events.
-
-use std::sync::Arc;
+//! The shapes of an answer: JSON, a refusal, and bytes that a caller or a sandbox once gave.
 
 use axum::Json;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response, Sse, sse};
-use futures_util::{StreamExt, stream};
-use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
+use axum::body::Body;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use schemars::JsonSchema;
+use tokio_util::io::ReaderStream;
 
-use crate::model::{Code, Problem};
-use crate::service::Service;
-use crate::updates::{Update, Updates};
+use super::openapi::{self, Describe, Operation};
+use crate::model::{Code, Problem, Refusal};
+use crate::store::Slice;
 
-#[derive(Serialize, Deserialize)]
-pub struct Refusal {
-    pub error: Problem,
+pub const JSON: &str = "application/json";
+pub const BYTES: &str = "application/octet-stream";
+const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
+
+pub type Answer<T> = Result<Json<T>, Problem>;
+
+impl<T: JsonSchema> Describe for Json<T> {
+    fn describe(operation: &mut Operation) {
+        let schema = operation.schema::<T>();
+        operation.answer("200", "Done.", JSON, schema);
+    }
 }
 
 impl IntoResponse for Problem {
@@ -23,49 +30,56 @@ impl IntoResponse for Problem {
         let status = match self.code {
             Code::InvalidInput => StatusCode::BAD_REQUEST,
             Code::LimitExceeded | Code::BuildFailed => StatusCode::UNPROCESSABLE_ENTITY,
+            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
+            Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Code::Conflict => StatusCode::CONFLICT,
+            Code::QueueFull | Code::TooManySessions | Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Code::SandboxFailed | Code::StoreFailed => StatusCode::INTERNAL_SERVER_ERROR,
             Code::EngineUnavailable | Code::CapUnenforceable | Code::ServiceUnavailable | Code::ServiceStopping => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         };
-        (status, Json(Refusal { error: self })).into_response()
+        if status.is_server_error() && self.code != Code::ServiceStopping {
+            tracing::warn!(problem = self.message, "a request failed");
+        }
+        let retry_after = self.retry_after_seconds.map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        let challenge = (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, retry_after, challenge, Json(Refusal { error: self })).into_response()
     }
 }
 
-/// The data of one server-sent event. A stream is any number of updates, then a result or an error.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Event<T> {
-    Update(Update),
-    Result(T),
-    Error(Problem),
+/// Streams from the store. A browser saves it, and runs nothing in it.
+pub struct Download(Response);
+
+impl Download {
+    pub async fn of(bytes: Slice, name: &str, media_type: &str) -> Result<Self, Problem> {
+        let headers = [
+            (header::CONTENT_TYPE, media_type.to_owned()),
+            (header::CONTENT_LENGTH, bytes.size.to_string()),
+            (
+                header::CONTENT_DISPOSITION,
+                format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC)),
+            ),
+            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
+        ];
+        let body = Body::from_stream(ReaderStream::with_capacity(bytes.open().await?, DOWNLOAD_CHUNK_BYTES));
+        Ok(Self(
+            (headers, [(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"))], body).into_response(),
+        ))
+    }
 }
 
-/// Streams long work. If the client leaves, the work's token is cancelled and it winds up by itself.
-pub fn stream<T, Work>(
-    service: Arc<Service>,
-    work: impl FnOnce(Arc<Service>, Updates, CancellationToken) -> Work,
-) -> Response
-where
-    T: Serialize + Send + 'static,
-    Work: Future<Output = Result<T, Problem>> + Send + 'static,
-{
-    let (updates, mut deliveries) = Updates::channel();
-    let cancel = service.stopping().child_token();
-    let client_present = cancel.clone().drop_guard();
-    let task = service.spawn(work(service.clone(), updates, cancel));
-    let updates =
-        stream::poll_fn(move |context| deliveries.poll_recv(context)).map(|(update, _)| Event::Update(update));
-    let last = stream::once(async move {
-        let _client_present = client_present;
-        let hint = "This is a fault in hotbed. service.log in the state folder has the details.";
-        match task.await {
-            Ok(outcome) => outcome.map_or_else(Event::Error, Event::Result),
-            Err(panic) => Event::Error(Problem::caused_by(Code::ServiceUnavailable, &panic, hint)),
-        }
-    });
-    Sse::new(updates.chain(last).map(|event| sse::Event::default().json_data(event))).into_response()
+impl IntoResponse for Download {
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
+
+impl Describe for Download {
+    fn describe(operation: &mut Operation) {
+        operation.answer("200", "The bytes.", "*/*", openapi::bytes());
+    }
 }

@@ -1,50 +1,78 @@
 use axum::Json;
 use axum::extract::State;
 
-use super::Shared;
-use super::extract::{Named, Sent, Workspace};
-use crate::model::{Applied, ApplyRequest, Arguments, Definition, Kind, Problem};
+use super::answer::Answer;
+use super::body::Sent;
+use super::extract::{Named, Options, Shared};
+use super::openapi::Routes;
+use crate::model::{Applied, ApplyRequest, Arguments, Definition, Kind, Page, Paging, Rendered};
+use crate::service::{Actor, Admin, Operator};
 
-pub async fn apply(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Sent(request): Sent<ApplyRequest>,
-) -> Result<Json<Applied>, Problem> {
-    service.apply(&workspace, request).await.map(Json)
-}
-
-pub async fn list(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(kind): Named<Kind>,
-) -> Result<Json<Vec<Definition>>, Problem> {
-    service.definitions(&workspace, kind).await.map(Json)
-}
-
-pub async fn show(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named((kind, name)): Named<(Kind, String)>,
-) -> Result<Json<Definition>, Problem> {
-    service.definition(&workspace, kind, &name).await.map(Json)
-}
-
-pub async fn delete(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named((kind, name)): Named<(Kind, String)>,
-) -> Result<Json<Definition>, Problem> {
-    match kind {
-        Kind::Workspace => service.delete_workspace(&name.parse()?).await.map(Json),
-        _ => service.delete_definition(&workspace, kind, &name).await.map(Json),
+pub fn add_to(routes: &mut Routes) {
+    routes.add("POST /v1/apply", "apply", "Store definitions, all or none", apply);
+    routes.add("GET /v1/snippets", "list_snippets", "List snippets", snippets);
+    routes.add("GET /v1/snippets/{name}", "get_snippet", "Show a snippet", snippet);
+    routes.add("POST /v1/snippets/{name}/render", "render", "Show the code that would run", render);
+    for kind in [Kind::Module, Kind::Agent] {
+        let list = async move |State(service): Shared, admin: Admin, Options(paging): Options<Paging>| {
+            service.definitions(&admin, kind, &paging).await.map(Json)
+        };
+        let show = async move |State(service): Shared, admin: Admin, Named(name): Named| {
+            service.definition(&admin, kind, &name).await.map(Json)
+        };
+        routes.add(&format!("GET /v1/{kind}s"), &format!("list_{kind}s"), &format!("List {kind}s"), list);
+        routes.add(&format!("GET /v1/{kind}s/{{name}}"), &format!("get_{kind}"), &format!("Show one {kind}"), show);
     }
+    for kind in [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent] {
+        let delete = async move |State(service): Shared, admin: Admin, Named(name): Named| {
+            service.delete_definition(&admin, kind, &name).await.map(Json)
+        };
+        let summary = format!("Delete one {kind}, unless something needs it");
+        routes.add(&format!("DELETE /v1/{kind}s/{{name}}"), &format!("delete_{kind}"), &summary, delete);
+    }
+    routes.add("GET /v1/workspaces", "list_workspaces", "List workspaces", workspaces);
+    routes.add("GET /v1/workspaces/{name}", "get_workspace", "Show a workspace's settings", workspace);
+    routes.add(
+        "DELETE /v1/workspaces/{name}",
+        "delete_workspace",
+        "Delete a workspace with all that it holds",
+        delete_workspace,
+    );
 }
 
-pub async fn render(
+async fn apply(State(service): Shared, admin: Admin, Sent(request): Sent<ApplyRequest>) -> Answer<Applied> {
+    service.apply(&admin, request).await.map(Json)
+}
+
+async fn snippets(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<Definition>> {
+    service.snippets(&actor, &paging).await.map(Json)
+}
+
+async fn snippet(State(service): Shared, actor: Actor, Named(name): Named) -> Answer<Definition> {
+    service.snippet(&actor, &name).await.map(Json)
+}
+
+async fn render(
     State(service): Shared,
-    Workspace(workspace): Workspace,
+    actor: Actor,
     Named(name): Named,
     Sent(arguments): Sent<Arguments>,
-) -> Result<Json<String>, Problem> {
-    service.render(&workspace, &name, arguments).await.map(Json)
+) -> Answer<Rendered> {
+    service.render(&actor, &name, arguments).await.map(Json)
+}
+
+async fn workspaces(
+    State(service): Shared,
+    operator: Operator,
+    Options(paging): Options<Paging>,
+) -> Answer<Page<Definition>> {
+    service.workspaces(&operator, &paging).await.map(Json)
+}
+
+async fn workspace(State(service): Shared, operator: Operator, Named(name): Named) -> Answer<Definition> {
+    service.workspace(&operator, &name).await.map(Json)
+}
+
+async fn delete_workspace(State(service): Shared, operator: Operator, Named(name): Named) -> Answer<Definition> {
+    service.delete_workspace(&operator, &name).await.map(Json)
 }

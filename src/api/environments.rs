@@ -1,60 +1,75 @@
 use axum::Json;
 use axum::extract::State;
-use axum::response::Response;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::extract::{Named, Options, Sent, Workspace};
-use super::{Shared, answer};
-use crate::model::{EnvironmentInfo, LockRequest, Problem, Task};
+use super::answer::Answer;
+use super::body::Sent;
+use super::extract::{Named, Options, Shared};
+use super::openapi::Routes;
+use super::work::{Outcome, Work};
+use crate::model::{Build, EnvironmentInfo, LockRequest, Locked, Page, Paging, Pruned, Report, Selection, Task};
+use crate::service::{Actor, Admin, Operator};
 
-pub async fn list(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-) -> Result<Json<Vec<EnvironmentInfo>>, Problem> {
-    service.environments(&workspace).await.map(Json)
+pub fn add_to(routes: &mut Routes) {
+    routes.add("GET /v1/environments", "list_environments", "List environments, `default` first", list);
+    routes.add("GET /v1/environments/{name}", "get_environment", "Show an environment", show);
+    routes.add("POST /v1/select", "select", "Say which environment fits a task, and why", select);
+    routes.add(
+        "POST /v1/environments/{name}/build",
+        "build",
+        "Build an environment's image, unless it is cached",
+        build,
+    );
+    routes.add(
+        "POST /v1/environments/{name}/verify",
+        "verify",
+        "Import each package and prove the caps from inside",
+        verify,
+    );
+    routes.add("POST /v1/locks", "lock", "Resolve every version and hash, and store nothing", lock);
+    routes.add("POST /v1/prune", "prune", "Remove the images that no environment needs", prune);
 }
 
-pub async fn show(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(name): Named,
-) -> Result<Json<EnvironmentInfo>, Problem> {
-    service.environment(&workspace, &name).await.map(Json)
+async fn list(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<EnvironmentInfo>> {
+    service.environments(&actor, &paging).await.map(Json)
 }
 
-pub async fn build(State(service): Shared, Workspace(workspace): Workspace, Named(name): Named) -> Response {
-    answer::stream(service, async move |service, updates, _| service.build(&workspace, &name, &updates).await)
+async fn show(State(service): Shared, actor: Actor, Named(name): Named) -> Answer<EnvironmentInfo> {
+    service.environment(&actor, &name).await.map(Json)
 }
 
-pub async fn lock(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Sent(request): Sent<LockRequest>,
-) -> Response {
-    answer::stream(service, async move |service, updates, _| service.lock(&workspace, request, &updates).await)
+async fn select(actor: Actor, work: Work, Sent(task): Sent<Task>) -> Outcome<Selection> {
+    work.answer(actor.lifetime().clone(), async move |service, updates, _| service.select(&actor, task, &updates).await)
+        .await
 }
 
-pub async fn prune(State(service): Shared) -> Result<Json<Vec<String>>, Problem> {
-    service.prune_images().await.map(Json)
+async fn build(admin: Admin, work: Work, Named(name): Named) -> Outcome<Build> {
+    work.answer(admin.lifetime().clone(), async move |service, updates, _| service.build(&admin, &name, &updates).await)
+        .await
 }
 
-pub async fn select(State(service): Shared, Workspace(workspace): Workspace, Sent(task): Sent<Task>) -> Response {
-    answer::stream(service, async move |service, updates, _| service.select(&workspace, task, &updates).await)
-}
-
-#[derive(Deserialize)]
-pub struct VerifyOptions {
+#[derive(Deserialize, JsonSchema)]
+struct Depth {
+    /// Prove the caps at their real sizes, which takes as long as the time cap.
     #[serde(default)]
     full: bool,
 }
 
-pub async fn verify(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(name): Named,
-    Options(options): Options<VerifyOptions>,
-) -> Response {
-    answer::stream(service, async move |service, updates, cancel| {
-        service.verify(&workspace, &name, options.full, &updates, &cancel).await
+async fn verify(admin: Admin, work: Work, Named(name): Named, Options(depth): Options<Depth>) -> Outcome<Report> {
+    let answer = work.answer(admin.lifetime().clone(), async move |service, updates, cancel| {
+        service.verify(&admin, &name, depth.full, &updates, &cancel).await
+    });
+    answer.await
+}
+
+async fn lock(admin: Admin, work: Work, Sent(request): Sent<LockRequest>) -> Outcome<Vec<Locked>> {
+    work.answer(admin.lifetime().clone(), async move |service, updates, _| {
+        service.lock(&admin, request, &updates).await
     })
+    .await
+}
+
+async fn prune(State(service): Shared, operator: Operator) -> Answer<Pruned> {
+    service.prune_images(&operator).await.map(Json)
 }

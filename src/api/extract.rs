@@ -1,18 +1,31 @@
-//! Parts of a request, refused in the same shape as all else.
+//! The parts of a request's head, refused in the same shape as all else.
 
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::request::Parts;
-use serde::Deserialize;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use crate::model::{Name, Problem};
+use super::openapi::{Describe, Operation};
+use crate::model::{HINT_SEPARATOR, IdempotencyKey, Name, Problem};
+use crate::service::Service;
 
-pub const MAX_JSON_BYTES: usize = 64 << 20;
+const KEY_HEADER: &str = "Idempotency-Key";
+const MAX_FAULT_CHARACTERS: usize = 1000;
+
+pub type Shared = State<Arc<Service>>;
+
+impl Describe for Shared {}
 
 pub fn malformed(fault: impl std::fmt::Display) -> Problem {
-    Problem::invalid(format!("the request is malformed: {fault}"), "Use a client of the same version as the service.")
+    let fault = fault.to_string();
+    let (cause, hint) = fault.rsplit_once(HINT_SEPARATOR).unwrap_or((&fault, "Compare it with /openapi.json."));
+    let hint = hint.split(" at line ").next().unwrap_or(hint);
+    Problem::invalid(format!("the request is malformed: {cause:.MAX_FAULT_CHARACTERS$}"), hint)
 }
 
+/// Some of the query's fields.
 pub struct Options<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Options<T> {
@@ -23,15 +36,11 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Options<T> {
     }
 }
 
-/// The body, as JSON.
-pub struct Sent<T>(pub T);
-
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Sent<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let body = axum::body::to_bytes(request.into_body(), MAX_JSON_BYTES).await.map_err(malformed)?;
-        serde_json::from_slice(&body).map(Self).map_err(malformed)
+impl<T: JsonSchema> Describe for Options<T> {
+    fn describe(operation: &mut Operation) {
+        for (name, schema) in operation.inline_schema::<T>()["properties"].as_object().into_iter().flatten() {
+            operation.parameter("query", name, schema.clone());
+        }
     }
 }
 
@@ -46,17 +55,28 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T
     }
 }
 
-pub struct Workspace(pub Name);
+impl<T: JsonSchema> Describe for Named<T> {
+    fn describe(operation: &mut Operation) {
+        let schema = operation.schema::<T>();
+        for (place, name) in operation.path.split(['{', '}']).skip(1).step_by(2).enumerate() {
+            operation.parameter("path", name, schema["prefixItems"].get(place).unwrap_or(&schema).clone());
+        }
+    }
+}
 
-impl<S: Sync> FromRequestParts<S> for Workspace {
+pub struct Key(pub Option<IdempotencyKey>);
+
+impl<S: Sync> FromRequestParts<S> for Key {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        #[derive(Deserialize)]
-        struct Scope {
-            #[serde(default)]
-            workspace: Name,
-        }
-        Options::<Scope>::from_request_parts(parts, state).await.map(|Options(scope)| Self(scope.workspace))
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts.headers.get(KEY_HEADER).map(|key| String::from_utf8_lossy(key.as_bytes()).parse()).transpose().map(Self)
+    }
+}
+
+impl Describe for Key {
+    fn describe(operation: &mut Operation) {
+        let schema = operation.inline_schema::<IdempotencyKey>();
+        operation.parameter("header", KEY_HEADER, schema);
     }
 }

@@ -1,21 +1,23 @@
-//! Serves the local socket until the service is stopped, has been idle for long, or is out of date.
+//! Serves until the service is stopped, has been idle for long, or is out of date.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use futures_util::StreamExt;
-use tokio::net::UnixListener;
+use axum::serve::ListenerExt;
+use http_body_util::BodyExt;
+use tokio::net::{TcpListener, UnixListener};
 use tokio_util::task::TaskTracker;
 
+use super::body::Draining;
+use super::caller::Door;
+use crate::client::Client;
+use crate::client::launch::FINGERPRINT_HEADER;
+use crate::config::Home;
 use crate::model::{Code, Problem};
 use crate::service::Service;
-
-/// Stands for the client's binary and settings.
-pub const FINGERPRINT_HEADER: &str = "hotbed-fingerprint";
 
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
 const LAST_CALL: Duration = Duration::from_millis(200);
@@ -45,29 +47,52 @@ impl Keeper {
     }
 }
 
-pub async fn serve(service: Arc<Service>, listener: UnixListener, socket: PathBuf, lifetime: Lifetime) {
+pub struct Listeners {
+    pub socket: UnixListener,
+    pub tcp: Option<TcpListener>,
+}
+
+pub async fn serve(
+    service: Arc<Service>,
+    home: &Home,
+    listeners: Listeners,
+    lifetime: Lifetime,
+) -> Result<(), Problem> {
     let last_used = Mutex::new(Instant::now());
     let keeper = Arc::new(Keeper { service: service.clone(), lifetime, last_used, requests: TaskTracker::new() });
-    let routes = super::routes(service.clone()).layer(middleware::from_fn_with_state(keeper.clone(), admit));
-    let stopping = service.stopping().clone();
-    let told_to_stop = stopping.clone().cancelled_owned();
+    let (own_client, stopping, servers) = (Client::on_socket(home)?, service.stopping().clone(), TaskTracker::new());
+    let routes = |door| {
+        super::router(service.clone(), door, own_client.clone())
+            .layer(middleware::from_fn_with_state(keeper.clone(), admit))
+    };
+    let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), home.socket());
     // Closing at once would cut off those who have just connected. They are told to ask again instead.
-    let server = axum::serve(listener, routes).with_graceful_shutdown(async move {
+    let local = axum::serve(listeners.socket, routes(Door::Socket)).with_graceful_shutdown(async move {
         told_to_stop.await;
         let _ = std::fs::remove_file(socket);
         tokio::time::sleep(LAST_CALL).await;
     });
-    let server = tokio::spawn(server.into_future());
+    servers.spawn(local.into_future());
+    if let Some(listener) = listeners.tcp {
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        servers.spawn(
+            axum::serve(listener, routes(Door::Tcp))
+                .with_graceful_shutdown(stopping.clone().cancelled_owned())
+                .into_future(),
+        );
+    }
     stopping.run_until_cancelled(keep_house(&keeper)).await;
     service.shut_down().await;
-    let _ = tokio::time::timeout(FAREWELL, server).await;
+    servers.close();
+    let _ = tokio::time::timeout(FAREWELL, servers.wait()).await;
+    Ok(())
 }
 
 /// Returns when the service has been idle for too long.
 async fn keep_house(keeper: &Keeper) {
     loop {
         tokio::time::sleep(HOUSEKEEPING_EVERY).await;
-        keeper.service.evict_idle_sandboxes();
+        keeper.service.keep_house().await;
         let mut last_used = keeper.last_used.lock().unwrap();
         if keeper.is_in_use() {
             *last_used = Instant::now();
@@ -91,14 +116,14 @@ async fn admit(State(keeper): State<Arc<Keeper>>, request: Request, next: Next) 
         (!keeper.service.stopping().is_cancelled()).then(|| keeper.requests.token())
     };
     let Some(token) = admitted else {
-        tokio::spawn(
-            request.into_body().into_data_stream().take_while(|chunk| std::future::ready(chunk.is_ok())).count(),
-        );
+        drop(Draining::new(request));
         return Problem::new(Code::ServiceStopping, "the service is stopping", "Try again.").into_response();
     };
+    // Unlike a mapped stream, this leaves the body its length.
     next.run(request).await.map(|body| {
-        axum::body::Body::from_stream(body.into_data_stream().inspect(move |_| {
+        axum::body::Body::new(body.map_err(move |error| {
             let _counted = &token;
+            error
         }))
     })
 }

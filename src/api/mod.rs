@@ -1,62 +1,86 @@
-//! The service over HTTP, as the CLI speaks it on the local socket.
+//! The service over HTTP, alike on the local socket and on TCP. Each file of routes has its own table.
 
+mod access;
 mod answer;
+mod body;
+mod caller;
 mod definitions;
 mod environments;
 mod extract;
+mod files;
 mod lifetime;
+mod openapi;
+mod operations;
 mod runs;
 mod secrets;
+mod sessions;
+mod work;
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use axum::extract::State;
-use axum::response::Response;
-use axum::routing::{get, post, put};
-use axum::{Json, Router};
+use axum::Router;
+use axum::extract::{MatchedPath, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
 
-pub use answer::{Event, Refusal};
-pub use lifetime::{FINGERPRINT_HEADER, Lifetime, serve};
+pub use lifetime::{Lifetime, Listeners, serve};
 
-use crate::model::ServiceStatus;
-use crate::service::Service;
+use crate::client::Client;
+use crate::mcp;
+use crate::model::{Code, Problem};
+use crate::service::{Actor, Service};
+use caller::Door;
+use openapi::Routes;
 
-type Shared = State<Arc<Service>>;
+fn routes() -> Routes {
+    let mut routes = Routes::default();
+    let tables = [
+        runs::add_to,
+        files::add_to,
+        sessions::add_to,
+        environments::add_to,
+        definitions::add_to,
+        secrets::add_to,
+        access::add_to,
+        operations::add_to,
+    ];
+    tables.into_iter().for_each(|add_to| add_to(&mut routes));
+    routes
+}
 
-fn routes(service: Arc<Service>) -> Router {
-    Router::new()
-        .route("/v1/status", get(status))
-        .route("/v1/stop", post(stop))
-        .route("/v1/doctor", post(doctor))
-        .route("/v1/runs", get(runs::list).post(runs::start))
-        .route("/v1/runs/{id}", get(runs::show).delete(runs::delete))
-        .route("/v1/runs/{id}/outputs", get(runs::outputs))
-        .route("/v1/runs/{id}/cancel", post(runs::cancel))
-        .route("/v1/environments", get(environments::list))
-        .route("/v1/environments/{name}", get(environments::show))
-        .route("/v1/environments/{name}/build", post(environments::build))
-        .route("/v1/environments/{name}/verify", post(environments::verify))
-        .route("/v1/locks", post(environments::lock))
-        .route("/v1/prune", post(environments::prune))
-        .route("/v1/select", post(environments::select))
-        .route("/v1/apply", post(definitions::apply))
-        .route("/v1/definitions/{kind}", get(definitions::list))
-        .route("/v1/definitions/{kind}/{name}", get(definitions::show).delete(definitions::delete))
-        .route("/v1/snippets/{name}/render", post(definitions::render))
-        .route("/v1/secrets", get(secrets::list))
-        .route("/v1/secrets/{name}", put(secrets::set).delete(secrets::delete))
+pub fn document() -> serde_json::Value {
+    routes().into_document()
+}
+
+/// MCP's tools call the routes through `own_client`, with their caller's token, so they can do no more than it.
+fn router(service: Arc<Service>, door: Door, own_client: Client) -> Router {
+    let mcp = async move |actor: Actor, request: Request| {
+        let client = own_client.acting_as(caller::bearer(request.headers()), Some(actor.workspace.clone()))?;
+        Ok::<_, Problem>(mcp::answer_http(client, request, body::MAX_AGENT_JSON).await.into_response())
+    };
+    let refuse = |code, message| async move || Problem::new(code, message, "/openapi.json lists every route.");
+    routes()
+        .into_router()
+        .route("/mcp", any(mcp))
+        .fallback(refuse(Code::NotFound, "there is no such route"))
+        .method_not_allowed_fallback(refuse(Code::MethodNotAllowed, "the route does not take that method"))
+        .layer(middleware::from_fn_with_state((service.clone(), door), caller::authenticate))
+        .layer(middleware::from_fn_with_state((service.clone(), door), observe))
         .with_state(service)
 }
 
-async fn status(State(service): Shared) -> Json<ServiceStatus> {
-    Json(service.status())
-}
-
-async fn stop(State(service): Shared) -> Json<ServiceStatus> {
-    service.stopping().cancel();
-    Json(service.status())
-}
-
-async fn doctor(State(service): Shared) -> Response {
-    answer::stream(service, async |service, updates, _| Ok(service.doctor(&updates).await))
+/// Logs the route's pattern, since a path or query may hold anything.
+async fn observe(State((service, door)): State<(Arc<Service>, Door)>, request: Request, next: Next) -> Response {
+    let (method, route, began) =
+        (request.method().clone(), request.extensions().get::<MatchedPath>().cloned(), Instant::now());
+    let response = next.run(request).await;
+    let (route, status) = (route.as_ref().map_or("unknown", MatchedPath::as_str), response.status().as_u16());
+    service.count_request(route, status);
+    if door == Door::Tcp {
+        let token = response.extensions().get::<Actor>().and_then(|actor| actor.token.as_deref());
+        tracing::info!(%method, route, status, token, duration_ms = began.elapsed().as_millis() as u64, "request");
+    }
+    response
 }

@@ -1,69 +1,69 @@
 use axum::Json;
-use axum::body::Body;
 use axum::extract::State;
-use axum::response::Response;
-use futures_util::TryStreamExt;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
-use tokio_util::io::{ReaderStream, StreamReader};
+use axum::http::StatusCode;
 
-use super::extract::{MAX_JSON_BYTES, Named, Options, Workspace, malformed};
-use super::{Shared, answer};
-use crate::model::{Problem, Run, RunFilter, RunSummary};
+use super::answer::Answer;
+use super::body::SentRun;
+use super::extract::{Key, Named, Options, Shared};
+use super::openapi::Routes;
+use super::work::{Outcome, Work};
+use crate::model::{Code, Page, Paging, Problem, Run, RunFilter, RunSummary};
 use crate::runner::Caller;
+use crate::service::{Actor, Admin};
 
-const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
-
-/// The body is the request as one line of JSON, then the inputs' bytes, which go straight to the sandbox.
-pub async fn start(State(service): Shared, Workspace(workspace): Workspace, body: Body) -> Result<Response, Problem> {
-    let mut body = StreamReader::new(body.into_data_stream().map_err(std::io::Error::other));
-    let mut line = Vec::new();
-    (&mut body).take(MAX_JSON_BYTES as u64).read_until(b'\n', &mut line).await.map_err(malformed)?;
-    let request = serde_json::from_slice(&line).map_err(malformed)?;
-    Ok(answer::stream(service, async move |service, updates, cancel| {
-        let outcome = service.run(&workspace, request, Caller { input_bytes: &mut body, updates, cancel }).await;
-        // Closing on a client that is still sending would show it a broken pipe instead of the answer.
-        tokio::spawn(async move { tokio::io::copy_buf(&mut body, &mut tokio::io::sink()).await });
-        outcome
-    }))
+pub fn add_to(routes: &mut Routes) {
+    routes.add("POST /v1/runs", "run", "Run code or a snippet", start);
+    routes.add("GET /v1/runs", "list_runs", "List runs, newest first", list);
+    routes.add("GET /v1/runs/{id}", "get_run", "Show a run as it stands", show);
+    routes.add(
+        "GET /v1/runs/{id}/follow",
+        "follow_run",
+        "Wait for a run's end, or stream its output until then",
+        follow,
+    );
+    routes.add(
+        "POST /v1/runs/{id}/cancel",
+        "cancel_run",
+        "Stop a run, keeping what it has printed and written",
+        cancel,
+    );
+    routes.add("DELETE /v1/runs/{id}", "delete_run", "Delete a run's record and outputs", delete);
 }
 
-pub async fn list(
+async fn start(actor: Actor, work: Work, Key(key): Key, SentRun(request, input_bytes): SentRun) -> Outcome<Run> {
+    let status = if request.wait == Some(false) { StatusCode::ACCEPTED } else { StatusCode::OK };
+    let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
+        service.run(actor, request, key, Caller { input_bytes, updates, cancel }).await
+    });
+    Ok(answer.await?.with_status(status))
+}
+
+async fn list(
     State(service): Shared,
-    Workspace(workspace): Workspace,
+    actor: Actor,
     Options(filter): Options<RunFilter>,
-) -> Result<Json<Vec<RunSummary>>, Problem> {
-    service.runs(&workspace, &filter).await.map(Json)
+    Options(paging): Options<Paging>,
+) -> Answer<Page<RunSummary>> {
+    service.runs(&actor, filter, &paging).await.map(Json)
 }
 
-pub async fn show(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(id): Named,
-) -> Result<Json<Run>, Problem> {
-    service.find_run(&workspace, &id).await.map(Json)
+async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
+    service.find_run(&actor, &id).await.map(Json)
 }
 
-pub async fn outputs(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(id): Named,
-) -> Result<Body, Problem> {
-    let bytes = service.output_bytes(&workspace, &id).await?;
-    Ok(Body::from_stream(ReaderStream::with_capacity(bytes, DOWNLOAD_CHUNK_BYTES)))
+async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<Run> {
+    let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
+        let cut_off =
+            || Problem::new(Code::ServiceStopping, "the service is stopping, or the token was revoked", "Ask again.");
+        cancel.run_until_cancelled(service.follow_run(&actor, &id, &updates)).await.ok_or_else(cut_off)?
+    });
+    answer.await
 }
 
-pub async fn cancel(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(id): Named,
-) -> Result<Json<Run>, Problem> {
-    service.cancel_run(&workspace, &id).await.map(Json)
+async fn cancel(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
+    service.cancel_run(&actor, &id).await.map(Json)
 }
 
-pub async fn delete(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(id): Named,
-) -> Result<Json<RunSummary>, Problem> {
-    service.delete_run(&workspace, &id).await.map(Json)
+async fn delete(State(service): Shared, admin: Admin, Named(id): Named) -> Answer<RunSummary> {
+    service.delete_run(&admin, &id).await.map(Json)
 }

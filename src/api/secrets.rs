@@ -1,29 +1,31 @@
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::State;
+use tokio::io::AsyncReadExt;
 
-use super::Shared;
-use super::extract::{Named, Workspace};
-use crate::model::{Problem, SecretInfo, SecretName};
+use super::answer::Answer;
+use super::body::Upload;
+use super::extract::{Named, Options, Shared, malformed};
+use super::openapi::Routes;
+use crate::model::{Page, Paging, SecretInfo, SecretName};
+use crate::service::{Admin, MAX_SECRET_BYTES};
 
-pub async fn list(State(service): Shared, Workspace(workspace): Workspace) -> Result<Json<Vec<SecretInfo>>, Problem> {
-    service.secrets(&workspace).await.map(Json)
+pub fn add_to(routes: &mut Routes) {
+    routes.add("GET /v1/secrets", "list_secrets", "List the names of secrets", list);
+    routes.add("PUT /v1/secrets/{name}", "set_secret", "Store the body as a secret's value", set);
+    routes.add("DELETE /v1/secrets/{name}", "delete_secret", "Delete a secret", delete);
 }
 
-/// The body is the value itself.
-pub async fn set(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(name): Named<SecretName>,
-    value: Bytes,
-) -> Result<Json<SecretInfo>, Problem> {
-    service.set_secret(&workspace, &name, value.to_vec().into()).await.map(Json)
+async fn list(State(service): Shared, admin: Admin, Options(paging): Options<Paging>) -> Answer<Page<SecretInfo>> {
+    service.secrets(&admin, &paging).await.map(Json)
 }
 
-pub async fn delete(
-    State(service): Shared,
-    Workspace(workspace): Workspace,
-    Named(name): Named<SecretName>,
-) -> Result<Json<SecretInfo>, Problem> {
-    service.delete_secret(&workspace, &name).await.map(Json)
+async fn set(State(service): Shared, admin: Admin, Named(name): Named<SecretName>, body: Upload) -> Answer<SecretInfo> {
+    let mut value = Vec::new();
+    // One past the limit is enough for the service to refuse.
+    body.bytes.take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut value).await.map_err(malformed)?;
+    service.set_secret(&admin, &name, value.into()).await.map(Json)
+}
+
+async fn delete(State(service): Shared, admin: Admin, Named(name): Named<SecretName>) -> Answer<SecretInfo> {
+    service.delete_secret(&admin, &name).await.map(Json)
 }

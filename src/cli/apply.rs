@@ -1,12 +1,12 @@
 //! `hotbed apply`.
 
 use super::args::ApplyArgs;
-use super::client::Client;
 use super::console::{Console, table};
+use crate::client::Client;
 use crate::definitions;
 use crate::model::{Applied, ApplyRequest, Problem};
 
-pub async fn run(client: &Client<'_>, args: ApplyArgs, console: &Console) -> Result<(), Problem> {
+pub async fn run(client: &Client, args: ApplyArgs, console: &Console) -> Result<(), Problem> {
     let documents = definitions::load(&args.paths)?;
     // Even with --prune: a mistyped or empty folder must not delete everything.
     if documents.is_empty() {
@@ -17,8 +17,12 @@ pub async fn run(client: &Client<'_>, args: ApplyArgs, console: &Console) -> Res
     let applied: Applied = client.post("apply", &request).await?;
     console.result(&applied, |applied| {
         table(applied.changes.iter().map(|change| {
-            let action = format!("{:?}", change.action).to_lowercase();
-            [action, change.kind.to_string(), format!("{}/{}", change.workspace, change.name), change.fields.join(", ")]
+            [
+                change.action.to_string(),
+                change.kind.to_string(),
+                format!("{}/{}", change.workspace, change.name),
+                change.fields.join(", "),
+            ]
         }))
     });
     applied.notes.iter().for_each(|note| console.note(note));

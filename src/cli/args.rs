@@ -8,15 +8,16 @@ use crate::model::{Duration, ModuleName, Name, Problem, SecretName, Size};
 /// Runs the Python that AI agents write, in warm, capped Docker sandboxes.
 #[derive(Parser)]
 #[command(name = "hotbed", version)]
+#[command(after_help = "Set HOTBED_URL and HOTBED_TOKEN to use a service on another machine.")]
 pub struct Args {
     #[command(subcommand)]
     pub command: Command,
     /// Print the result, or the refusal, as JSON
     #[arg(long, global = true)]
     pub json: bool,
-    /// The tenant that everything belongs to
-    #[arg(long, global = true, env = "HOTBED_WORKSPACE", default_value = "default", value_name = "NAME")]
-    pub workspace: Name,
+    /// The tenant that everything belongs to [default: the token's, or else default]
+    #[arg(long, global = true, env = "HOTBED_WORKSPACE", value_name = "NAME")]
+    pub workspace: Option<Name>,
 }
 
 #[derive(Subcommand)]
@@ -50,18 +51,43 @@ pub enum Command {
     /// Look at and delete modules
     #[command(subcommand)]
     Module(StoredCommand<ModuleName>),
-    /// Look at workspaces, or delete one with its definitions, secrets and runs
+    /// Look at agents, or delete one with its tokens and sessions
+    #[command(subcommand)]
+    Agent(StoredCommand<Name>),
+    /// Look at workspaces, or delete one with all that it holds
     #[command(subcommand)]
     Workspace(StoredCommand<Name>),
     /// Set, list and delete secrets
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// List and close the sessions that --keep-state has opened
+    #[command(subcommand)]
+    Session(SessionCommand),
+    /// List the changes of admins and the operator, newest first
+    Audit {
+        #[arg(long, default_value_t = 50)]
+        limit: usize,
+    },
+    /// Serve MCP on stdin and stdout, with the rights of HOTBED_TOKEN if that is set
+    Mcp {
+        /// A folder whose files the tools may read, and in which they may save outputs; may be repeated
+        #[arg(long, value_name = "DIR")]
+        folder: Vec<PathBuf>,
+    },
+    /// Print the OpenAPI document of the HTTP API
+    Openapi,
     /// Print the JSON Schema of definition files
     Schema,
     /// Check the engine, and say how each cap is enforced on it
     Doctor,
-    /// Run the service in the foreground
+    /// Run the service in the foreground, with the HTTP API and MCP on TCP too
     Serve {
+        /// The address and port, on which every call needs a token [default: 127.0.0.1:8420]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<String>,
         /// How the CLI starts it
         #[arg(long, hide = true)]
         background: bool,
@@ -114,6 +140,9 @@ pub struct RunArgs {
     /// A storage cap below the environment's, such as 1GB
     #[arg(long, value_name = "SIZE")]
     pub storage: Option<Size>,
+    /// Keep variables and files for the next such run in this chat, as a notebook does
+    #[arg(long)]
+    pub keep_state: bool,
 }
 
 #[derive(Subcommand)]
@@ -124,6 +153,8 @@ pub enum RunsCommand {
         chat: Option<Name>,
         #[arg(long, value_name = "ID")]
         message: Option<Name>,
+        #[arg(long, value_name = "NAME")]
+        agent: Option<Name>,
         /// Only runs older than this one
         #[arg(long, value_name = "ID")]
         before: Option<Name>,
@@ -238,4 +269,41 @@ pub enum SecretCommand {
     List,
     /// Delete one
     Delete { name: SecretName },
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token, and print it this once
+    #[command(group = clap::ArgGroup::new("role").args(["agent", "admin", "operator"]).required(true))]
+    Create {
+        /// For this agent, with what is assigned to it
+        #[arg(long, value_name = "NAME")]
+        agent: Option<Name>,
+        /// For an admin of the workspace
+        #[arg(long)]
+        admin: bool,
+        /// For the operator of the whole service
+        #[arg(long)]
+        operator: bool,
+        /// A reminder of where it is used
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
+    },
+    /// List their ids; no token can be read back
+    List,
+    /// End one at once, and cancel the runs that it started
+    Revoke { id: Name },
+}
+
+#[derive(Subcommand)]
+pub enum SessionCommand {
+    /// List the open ones
+    List,
+    /// Drop a chat's variables and files, and cancel its live runs
+    Close {
+        chat: Name,
+        /// The agent whose session it is, if it is not your own
+        #[arg(long, value_name = "NAME")]
+        agent: Option<Name>,
+    },
 }

@@ -1,14 +1,14 @@
 //! All that the CLI prints. Data goes to stdout, and everything else to stderr.
 
-use std::cell::RefCell;
 use std::io::{IsTerminal, Write};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::api::Refusal;
-use crate::model::{Problem, Report};
+use crate::client::Audience;
+use crate::model::{Problem, Refusal, Report};
 use crate::updates::Update;
 
 /// What a shell reports for a program that SIGPIPE has ended.
@@ -16,12 +16,12 @@ const READER_GONE: i32 = 141;
 
 pub struct Console {
     json: bool,
-    spinner: RefCell<Option<ProgressBar>>,
+    spinner: Mutex<Option<ProgressBar>>,
 }
 
 impl Console {
     pub fn new(json: bool) -> Self {
-        Self { json, spinner: RefCell::default() }
+        Self { json, spinner: Mutex::default() }
     }
 
     pub fn is_json(&self) -> bool {
@@ -76,30 +76,36 @@ impl Console {
         u8::from(!report.passed)
     }
 
-    pub fn update(&self, update: Update) {
+    fn end_spinner(&self) {
+        if let Some(spinner) = self.spinner.lock().unwrap().take() {
+            spinner.finish_and_clear();
+        }
+    }
+}
+
+impl Audience for Console {
+    fn note(&self, text: &str) {
+        self.note(text);
+    }
+
+    fn update(&self, update: Update) {
         match update {
             Update::Stdout(text) if !self.json => self.print(&text),
             Update::Stderr(text) if !self.json => self.print_to_stderr(&text),
-            Update::Stdout(_) | Update::Stderr(_) => {}
+            Update::Accepted(_) | Update::Stdout(_) | Update::Stderr(_) => {}
             Update::Step(text) => {
                 self.note(text);
                 if std::io::stderr().is_terminal() {
                     let style = ProgressStyle::with_template("{spinner} {elapsed:>3} {wide_msg:.dim}");
                     let spinner = ProgressBar::new_spinner().with_style(style.expect("the template is valid"));
                     spinner.enable_steady_tick(Duration::from_millis(100));
-                    self.spinner.replace(Some(spinner));
+                    *self.spinner.lock().unwrap() = Some(spinner);
                 }
             }
-            Update::Log(line) => match self.spinner.borrow().as_ref() {
+            Update::Log(line) => match self.spinner.lock().unwrap().as_ref() {
                 Some(spinner) => spinner.set_message(line),
                 None => drop(writeln!(std::io::stderr(), "  {line}")),
             },
-        }
-    }
-
-    fn end_spinner(&self) {
-        if let Some(spinner) = self.spinner.take() {
-            spinner.finish_and_clear();
         }
     }
 }
@@ -118,11 +124,6 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
         text.push('\n');
     }
     text
-}
-
-/// For text that a sandbox chose, which must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }
 
 /// A table of names and values, without the values that are empty.

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use reqwest::Method;
 use serde_json::json;
 
 use super::args::{EnvCommand, StoredCommand};
-use super::client::Client;
 use super::console::{Console, fields, table};
 use super::stored;
+use crate::client::Client;
 use crate::definitions;
-use crate::model::{Build, Code, EnvironmentInfo, Kind, Lock, LockRequest, Locked, Name, Problem, Report};
+use crate::model::{Build, Code, EnvironmentInfo, Kind, Lock, LockRequest, Locked, Name, Problem, Pruned, Report};
 
 /// Returns the exit status.
-pub async fn run(client: &Client<'_>, command: EnvCommand, console: &Console) -> Result<u8, Problem> {
+pub async fn run(client: &Client, command: EnvCommand, console: &Console) -> Result<u8, Problem> {
     match command {
         EnvCommand::List => console.result(&all(client).await?, |all| {
             table(all.iter().map(|info| [info.name.to_string(), info.description.clone()]))
@@ -39,9 +38,9 @@ pub async fn run(client: &Client<'_>, command: EnvCommand, console: &Console) ->
             console.result(&json!({"written": written}), |_| table(written.iter().map(|path| [path.clone()])));
         }
         EnvCommand::Prune => {
-            let removed: Vec<String> = client.post("prune", &()).await?;
-            console.note(format_args!("images removed: {}", removed.len()));
-            console.result(&json!({"removed": removed}), |_| removed.join("\n"));
+            let pruned: Pruned = client.post("prune", &()).await?;
+            console.note(format_args!("images removed: {}", pruned.removed.len()));
+            console.result(&pruned, |pruned| pruned.removed.join("\n"));
         }
         EnvCommand::Delete { name } => {
             stored::run(client, Kind::Environment, StoredCommand::Delete { name }, console).await?
@@ -50,20 +49,20 @@ pub async fn run(client: &Client<'_>, command: EnvCommand, console: &Console) ->
     Ok(0)
 }
 
-async fn all(client: &Client<'_>) -> Result<Vec<EnvironmentInfo>, Problem> {
-    client.call(Method::GET, "environments", &()).await
+async fn all(client: &Client) -> Result<Vec<EnvironmentInfo>, Problem> {
+    client.list("environments").await
 }
 
-async fn one(client: &Client<'_>, name: &Name) -> Result<EnvironmentInfo, Problem> {
-    client.call(Method::GET, &format!("environments/{name}"), &()).await
+async fn one(client: &Client, name: &Name) -> Result<EnvironmentInfo, Problem> {
+    client.get(&format!("environments/{name}")).await
 }
 
-async fn verify(client: &Client<'_>, name: &Name, full: bool) -> Result<Report, Problem> {
+async fn verify(client: &Client, name: &Name, full: bool) -> Result<Report, Problem> {
     client.follow(&format!("environments/{name}/verify?full={full}"), &()).await
 }
 
 /// One environment's failure does not keep the others from being verified.
-async fn verify_all(client: &Client<'_>, full: bool, console: &Console) -> Result<Report, Problem> {
+async fn verify_all(client: &Client, full: bool, console: &Console) -> Result<Report, Problem> {
     let mut merged = Report::default();
     for EnvironmentInfo { name, .. } in all(client).await? {
         console.note(format_args!("Verifying `{name}`"));
@@ -84,7 +83,7 @@ async fn verify_all(client: &Client<'_>, full: bool, console: &Console) -> Resul
 }
 
 /// Returns the files that it wrote.
-async fn lock(client: &Client<'_>, mut targets: Vec<PathBuf>, upgrade: bool) -> Result<Vec<String>, Problem> {
+async fn lock(client: &Client, mut targets: Vec<PathBuf>, upgrade: bool) -> Result<Vec<String>, Problem> {
     let only: Option<Name> = match &targets[..] {
         [target] if !target.exists() && target.extension().is_none_or(|end| end != "yaml" && end != "yml") => {
             target.to_str().and_then(|name| name.parse().ok())
@@ -92,7 +91,8 @@ async fn lock(client: &Client<'_>, mut targets: Vec<PathBuf>, upgrade: bool) -> 
         _ => None,
     };
     if let Some(name) = &only {
-        let built_in = || Problem::invalid(format!("`{name}` is built in, with its lock"), "Name a YAML file to lock.");
+        let built_in =
+            || Problem::invalid(format!("`{name}` was not applied from a file"), "Name a YAML file to lock.");
         targets = vec![one(client, name).await?.source.ok_or_else(built_in)?];
     }
     let request = LockRequest { documents: definitions::load(&targets)?, only, upgrade };
@@ -132,6 +132,7 @@ fn show(info: &EnvironmentInfo) -> String {
         ("secrets", list(info.secrets.iter().map(|secret| secret.name()))),
         ("modules", list(&info.modules)),
         ("limits", limits),
+        ("network", info.network.to_string()),
         ("source", list(info.source.iter().map(|path| path.display()))),
     ])
 }

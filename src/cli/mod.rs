@@ -1,29 +1,28 @@
 //! The `hotbed` command: a client of the service, which it starts when none answers.
 
+mod access;
 mod apply;
 mod args;
-mod client;
 mod console;
 mod environments;
-mod inputs;
-mod launch;
-mod outputs;
 mod run;
 mod runs;
 mod secrets;
 mod select;
 mod serve;
+mod sessions;
 mod stored;
 
 use std::error::Error;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser};
 
+use crate::client::Client;
 use crate::config::Home;
-use crate::model::{Kind, Problem};
+use crate::model::{Kind, Name, Problem};
 use args::{Args, Command};
-use client::Client;
 use console::Console;
 
 /// What `run` exits with when hotbed itself refuses or fails, since the code may use any lower number.
@@ -42,7 +41,7 @@ pub fn main() -> ExitCode {
     };
     let runtime = runtime.enable_all().build().expect("the system gives a runtime its threads and descriptors");
     let refused = if matches!(args.command, Command::Run(_)) { RUN_REFUSED } else { 1 };
-    let console = Console::new(args.json);
+    let console = Arc::new(Console::new(args.json));
     let status = runtime.block_on(dispatch(args, &console)).unwrap_or_else(|problem| {
         console.problem(problem);
         refused
@@ -52,8 +51,8 @@ pub fn main() -> ExitCode {
 }
 
 /// Returns the exit status.
-async fn dispatch(args: Args, console: &Console) -> Result<u8, Problem> {
-    let client = || Client::new(Home::locate()?, args.workspace.clone(), console);
+async fn dispatch(args: Args, console: &Arc<Console>) -> Result<u8, Problem> {
+    let client = || connect(args.workspace.clone()).map(|client| client.telling(console.clone()));
     match args.command {
         Command::Run(run) => return run::run(&client()?, *run, console).await,
         Command::Runs(command) => runs::run(&client()?, command, console).await?,
@@ -62,11 +61,20 @@ async fn dispatch(args: Args, console: &Console) -> Result<u8, Problem> {
         Command::Select { task, code, file } => select::run(&client()?, task, code, file, console).await?,
         Command::Snippet(command) => stored::snippet(&client()?, command, console).await?,
         Command::Module(command) => stored::run(&client()?, Kind::Module, command, console).await?,
+        Command::Agent(command) => stored::run(&client()?, Kind::Agent, command, console).await?,
         Command::Workspace(command) => stored::run(&client()?, Kind::Workspace, command, console).await?,
         Command::Secret(command) => secrets::run(&client()?, command, console).await?,
+        Command::Token(command) => access::token(&client()?, command, console).await?,
+        Command::Session(command) => sessions::run(&client()?, command, console).await?,
+        Command::Audit { limit } => access::audit(&client()?, limit, console).await?,
+        // Not told to the console, since stdout is the protocol's.
+        Command::Mcp { folder } => crate::mcp::serve_stdio(connect(args.workspace)?, &folder).await?,
+        Command::Openapi => console.print(&format!("{:#}\n", crate::api::document())),
         Command::Schema => console.print(&format!("{:#}\n", crate::definitions::schema().as_value())),
         Command::Doctor => return Ok(console.report(&client()?.follow("doctor", &()).await?)),
-        Command::Serve { background } => serve::serve(&Home::locate()?, background, console).await?,
+        Command::Serve { listen, background } => {
+            serve::serve(&Home::locate()?, listen.as_deref(), background, console).await?
+        }
         Command::Status => serve::status(&client()?, console).await?,
         Command::Stop => serve::stop(&client()?, console).await?,
         Command::Completions { shell } => {
@@ -76,6 +84,16 @@ async fn dispatch(args: Args, console: &Console) -> Result<u8, Problem> {
         }
     }
     Ok(0)
+}
+
+/// An empty token is sent as it is, and refused: it must not stand for the operator.
+fn connect(workspace: Option<Name>) -> Result<Client, Problem> {
+    let variable = |name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
+    let client = match variable("HOTBED_URL").filter(|address| !address.is_empty()) {
+        Some(address) => Client::remote(address.trim())?,
+        None => Client::local(Home::locate()?)?,
+    };
+    client.acting_as(variable("HOTBED_TOKEN").as_deref(), workspace)
 }
 
 /// Mistakes on the command line get the same form and status as any other refusal.

@@ -2,43 +2,39 @@
 
 use std::io::IsTerminal;
 use std::path::Path;
-use std::sync::Arc;
-
-use bytes::Bytes;
-use reqwest::{Body, Method};
+use std::time::Duration;
 
 use super::args::RunArgs;
-use super::client::Client;
-use super::console::{Console, printable};
-use super::inputs::Inputs;
-use super::{RUN_REFUSED, outputs, stored};
-use crate::model::{LimitRequest, Problem, Run, RunRequest, Status};
-use crate::text;
+use super::console::Console;
+use super::{RUN_REFUSED, stored};
+use crate::client::{Client, Inputs, outputs};
+use crate::model::{Arguments, Code, Problem, Run, RunRequest, Status};
+use crate::text::{self, printable};
 
 const NAMED_OUTPUTS: usize = 5;
 
 /// Returns the exit status.
-pub async fn run(client: &Client<'_>, args: RunArgs, console: &Console) -> Result<u8, Problem> {
+pub async fn run(client: &Client, args: RunArgs, console: &Console) -> Result<u8, Problem> {
     let code = if args.snippet.is_some() { None } else { Some(read_code(&args)?) };
-    let mut inputs = Inputs::find(&args.input)?;
+    let inputs = Inputs::find(&args.input)?;
     args.output.as_deref().map(outputs::check_folder).transpose()?;
+    let Arguments { parameters, parameter_texts } = stored::arguments(args.parameters)?;
     let request = RunRequest {
         code,
         snippet: args.snippet,
-        arguments: stored::arguments(args.parameters)?,
+        parameters,
+        parameter_texts,
         environment: args.env,
         task: args.task,
         chat: args.chat,
         message: args.message,
-        limits: LimitRequest {
-            memory: args.memory,
-            storage: args.storage,
-            timeout: args.timeout,
-            ..Default::default()
-        },
-        inputs: std::mem::take(&mut inputs.listed),
+        timeout: args.timeout,
+        memory: args.memory,
+        storage: args.storage,
+        keep_state: args.keep_state,
+        ..RunRequest::default()
     };
-    let run = submit(client, &request, Arc::new(inputs)).await?;
+    let run = run_in_turn(client, &request, &inputs, console).await?;
     if let Some(folder) = &args.output {
         outputs::fetch(client, &run, folder).await?;
     }
@@ -52,7 +48,7 @@ pub async fn run(client: &Client<'_>, args: RunArgs, console: &Console) -> Resul
         Status::TimedOut => 124,
         Status::Cancelled => 130,
         Status::MemoryExceeded | Status::StorageExceeded => 137,
-        Status::Running | Status::Lost => RUN_REFUSED,
+        Status::Queued | Status::Running | Status::Lost => RUN_REFUSED,
     })
 }
 
@@ -67,18 +63,30 @@ fn read_code(args: &RunArgs) -> Result<String, Problem> {
     }
 }
 
-async fn submit(client: &Client<'_>, request: &RunRequest, inputs: Arc<Inputs>) -> Result<Run, Problem> {
-    let line = Bytes::from(serde_json::to_string(request).expect("a request is plain data") + "\n");
-    let post = || {
-        let chunks = std::iter::once(Ok(line.clone())).chain(inputs.clone().chunks());
-        client.request(Method::POST, "runs").body(Body::wrap_stream(futures_util::stream::iter(chunks)))
-    };
-    let outcome = async { client.read_events(client.send(post).await?).await }.await;
-    inputs.failure.get().cloned().map_or(outcome, Err)
+/// Waits, however long, for a place in the queue.
+async fn run_in_turn(
+    client: &Client,
+    request: &RunRequest,
+    inputs: &Inputs,
+    console: &Console,
+) -> Result<Run, Problem> {
+    let said = std::sync::Once::new();
+    loop {
+        match client.run(request, inputs).await {
+            Err(Problem { code: Code::QueueFull, message, retry_after_seconds, .. }) => {
+                said.call_once(|| console.note(format_args!("{message}; waiting for a place")));
+                tokio::time::sleep(Duration::from_secs(retry_after_seconds.unwrap_or(1))).await;
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// All on stderr, so that stdout is the code's alone.
 fn summarise(run: &Run, folder: Option<&Path>, console: &Console) {
+    if let Some(why) = &run.state_lost {
+        console.note(format_args!("this run began without the earlier variables and files. {why}"));
+    }
     if !run.value.is_null() {
         let text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
         console.note(format_args!("value:{}{text}", if text.contains('\n') { "\n" } else { " " }));

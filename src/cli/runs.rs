@@ -3,21 +3,23 @@
 use reqwest::Method;
 
 use super::args::RunsCommand;
-use super::client::Client;
-use super::console::{Console, fields, printable, table};
-use super::outputs;
-use crate::model::{Code, Problem, Run, RunFilter, RunSummary, Size, Status};
+use super::console::{Console, fields, table};
+use crate::client::Client;
+use crate::client::outputs;
+use crate::model::{Code, Problem, Run, RunFilter, RunSummary, Size};
+use crate::text::printable;
 
-pub async fn run(client: &Client<'_>, command: RunsCommand, console: &Console) -> Result<(), Problem> {
+pub async fn run(client: &Client, command: RunsCommand, console: &Console) -> Result<(), Problem> {
     match command {
-        RunsCommand::List { chat, message, before, limit } => {
-            let runs: Vec<_> = client.call(Method::GET, "runs", &RunFilter { chat, message, before, limit }).await?;
+        RunsCommand::List { chat, message, agent, before, limit } => {
+            let (filter, before) = (RunFilter { chat, message, agent }, before.map(|id| id.to_string()));
+            let runs: Vec<_> = client.list_part("runs", &filter, before, limit.into()).await?;
             console.result(&runs, |runs| list(runs));
         }
-        RunsCommand::Show { id } => console.result(&client.call(Method::GET, &format!("runs/{id}"), &()).await?, show),
+        RunsCommand::Show { id } => console.result(&client.get(&format!("runs/{id}")).await?, show),
         RunsCommand::Fetch { id, output } => {
-            let run: Run = client.call(Method::GET, &format!("runs/{id}"), &()).await?;
-            if run.summary.status == Status::Running {
+            let run: Run = client.get(&format!("runs/{id}")).await?;
+            if !run.summary.status.has_ended() {
                 return Err(Problem::new(
                     Code::Conflict,
                     format!("the run `{id}` has not ended"),
@@ -37,7 +39,7 @@ pub async fn run(client: &Client<'_>, command: RunsCommand, console: &Console) -
             console.result(&run, |run| run.summary.status.to_string());
         }
         RunsCommand::Delete { id } => {
-            let run: RunSummary = client.call(Method::DELETE, &format!("runs/{id}"), &()).await?;
+            let run: RunSummary = client.delete(&format!("runs/{id}")).await?;
             console.result(&run, |run| format!("deleted {}", run.id));
         }
     }
@@ -45,15 +47,16 @@ pub async fn run(client: &Client<'_>, command: RunsCommand, console: &Console) -
 }
 
 fn list(runs: &[RunSummary]) -> String {
-    let heading = ["ID", "CREATED", "STATUS", "TIME", "ENVIRONMENT", "CHAT"].map(str::to_owned);
+    let heading = ["ID", "CREATED", "STATUS", "TIME", "ENVIRONMENT", "CHAT", "AGENT"].map(str::to_owned);
     table([heading].into_iter().chain(runs.iter().map(|run| {
         [
             run.id.to_string(),
-            format!("{:.0}", run.created_at),
+            run.created_at.to_string(),
             run.status.to_string(),
             format!("{} ms", run.duration_ms),
             run.environment.to_string(),
             run.chat.to_string(),
+            run.agent.as_deref().unwrap_or_default().to_owned(),
         ]
     })))
 }
@@ -70,9 +73,11 @@ fn show(run: &Run) -> String {
         ("hint", printable(run.hint.as_deref().unwrap_or_default())),
         ("environment", summary.environment.to_string()),
         ("snippet", summary.snippet.as_deref().unwrap_or_default().to_owned()),
+        ("agent", summary.agent.as_deref().unwrap_or_default().to_owned()),
+        ("state lost", run.state_lost.clone().unwrap_or_default()),
         ("chat", summary.chat.to_string()),
         ("message", summary.message.to_string()),
-        ("created", format!("{:.0}", summary.created_at)),
+        ("created", summary.created_at.to_string()),
         ("time", format!("{} ms of {}", summary.duration_ms, run.limits.timeout)),
         ("memory", format!("{} of {}", Size(run.peak_memory_bytes), run.limits.memory)),
         ("value", if run.value.is_null() { String::new() } else { run.value.to_string() }),

@@ -5,13 +5,13 @@ use std::io::{IsTerminal, Read};
 use reqwest::Method;
 
 use super::args::SecretCommand;
-use super::client::{self, Client};
 use super::console::{Console, table};
+use crate::client::{self, Client};
 use crate::model::{Problem, SecretInfo, SecretName};
 use crate::service::MAX_SECRET_BYTES;
 use crate::text;
 
-pub async fn run(client: &Client<'_>, command: SecretCommand, console: &Console) -> Result<(), Problem> {
+pub async fn run(client: &Client, command: SecretCommand, console: &Console) -> Result<(), Problem> {
     match command {
         SecretCommand::Set { name, value } => {
             if value.is_some() || name.contains('=') {
@@ -29,13 +29,12 @@ pub async fn run(client: &Client<'_>, command: SecretCommand, console: &Console)
             console.result(&client::json::<SecretInfo>(response).await?, |_| format!("set {name}"));
         }
         SecretCommand::List => {
-            let all: Vec<SecretInfo> = client.call(Method::GET, "secrets", &()).await?;
-            console.result(&all, |all| {
-                table(all.iter().map(|info| [info.name.to_string(), format!("{:.0}", info.updated_at)]))
-            });
+            let all: Vec<SecretInfo> = client.list("secrets").await?;
+            console
+                .result(&all, |all| table(all.iter().map(|info| [info.name.to_string(), info.updated_at.to_string()])));
         }
         SecretCommand::Delete { name } => {
-            let info: SecretInfo = client.call(Method::DELETE, &format!("secrets/{name}"), &()).await?;
+            let info: SecretInfo = client.delete(&format!("secrets/{name}")).await?;
             console.result(&info, |_| format!("deleted {name}"));
         }
     }

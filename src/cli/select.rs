@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use super::client::Client;
 use super::console::{Console, fields};
+use crate::client::Client;
 use crate::model::{Problem, Selection, Task};
 use crate::text;
 
 pub async fn run(
-    client: &Client<'_>,
+    client: &Client,
     task: String,
     code: Option<PathBuf>,
     files: Vec<String>,

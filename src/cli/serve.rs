@@ -1,41 +1,51 @@
 //! `serve`, `status` and `stop`.
 
 use std::fs::{File, Permissions};
+use std::io::IsTerminal;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use reqwest::Method;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
-use tokio::net::UnixListener;
+use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
-use super::client::Client;
 use super::console::{Console, fields};
-use super::launch;
-use crate::api::{self, Lifetime};
+use crate::api::{self, Lifetime, Listeners};
+use crate::client::{Client, launch};
 use crate::config::{Config, Home};
 use crate::model::{Code, Problem, ServiceStatus};
 use crate::service::Service;
 
+const USUAL_ADDRESS: &str = "127.0.0.1:8420";
 const POLL_EVERY: Duration = Duration::from_millis(20);
 
-pub async fn serve(home: &Home, background: bool, console: &Console) -> Result<(), Problem> {
+pub async fn serve(home: &Home, address: Option<&str>, background: bool, console: &Console) -> Result<(), Problem> {
     if background {
         // Out of reach of the terminal's Ctrl-C and hang-up.
         let _ = rustix::process::setsid();
     }
-    // bollard logs the bodies of requests below this level.
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::INFO).init();
+    start_log(background);
+    // Each caller, sandbox and tunnel takes a descriptor, and the usual soft limit is 1,024.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let fingerprint = launch::fingerprint(home);
     let config = Config::load(home)?;
     let lifetime = match background {
         true => Lifetime::WhileUseful { idle_limit: config.service_idle.0, fingerprint },
         false => Lifetime::UntilStopped,
     };
+    if !background {
+        ask_background_service_to_leave(home).await?;
+    }
     let _lock = own_state_folder(home).await?;
+    let tcp = if background { None } else { listen_on_tcp(address).await? };
     let service = Service::open(home, config).await?;
-    let listener = listen(home).map_err(|error| home.unusable(&error))?;
+    let socket = listen(home).map_err(|error| home.unusable(&error))?;
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signal, stopping) = (signal(kind).expect("both can be handled"), service.stopping().clone());
         tokio::spawn(async move {
@@ -43,12 +53,50 @@ pub async fn serve(home: &Home, background: bool, console: &Console) -> Result<(
             stopping.cancel();
         });
     }
-    tracing::info!(socket = %home.socket().display(), "listening");
+    let url = tcp.as_ref().and_then(|tcp| tcp.local_addr().ok()).map(|address| format!("http://{address}"));
+    tracing::info!(socket = %home.socket().display(), url, "listening");
     if background {
         console.print(launch::READY);
     }
-    api::serve(service, listener, home.socket(), lifetime).await;
+    api::serve(service, home, Listeners { socket, tcp }, lifetime).await
+}
+
+/// Nothing rotates a background service's log, so that has only warnings. Below INFO, bollard logs requests' bodies.
+fn start_log(background: bool) {
+    let level = if background { tracing::Level::WARN } else { tracing::Level::INFO };
+    let filter = Targets::new().with_target("hotbed", level).with_default(tracing::Level::WARN);
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+    match std::io::stderr().is_terminal() {
+        true => log.finish().with(filter).init(),
+        false => log.json().flatten_event(true).finish().with(filter).init(),
+    }
+}
+
+/// An earlier command may have started one. It stays if a run or a session needs it.
+async fn ask_background_service_to_leave(home: &Home) -> Result<(), Problem> {
+    let client = Client::on_socket(home)?;
+    let answer = client.request(Method::GET, "status").header(launch::FINGERPRINT_HEADER, "foreground").send().await;
+    while answer.as_ref().is_ok_and(|answer| !answer.status().is_success())
+        && home.service_lock()?.try_lock().is_err()
+        && home.socket().exists()
+    {
+        tokio::time::sleep(POLL_EVERY).await;
+    }
     Ok(())
+}
+
+async fn listen_on_tcp(address: Option<&str>) -> Result<Option<TcpListener>, Problem> {
+    match (TcpListener::bind(address.unwrap_or(USUAL_ADDRESS)).await, address) {
+        (Ok(listener), _) => Ok(Some(listener)),
+        (Err(error), Some(address)) => Err(Problem::invalid(
+            format!("cannot listen on {address}: {error}"),
+            format!("Give a free address and port, such as {USUAL_ADDRESS}, or 0.0.0.0:8420 for other machines."),
+        )),
+        (Err(error), None) => {
+            tracing::warn!(%error, "serving only the socket, since {USUAL_ADDRESS} cannot be had; choose another with --listen");
+            Ok(None)
+        }
+    }
 }
 
 /// Waits for a service that is still cleaning up, and refuses to stand beside one that answers.
@@ -59,7 +107,7 @@ async fn own_state_folder(home: &Home) -> Result<File, Problem> {
             Ok(()) => return Ok(lock),
             Err(std::fs::TryLockError::Error(error)) => return Err(home.unusable(&error)),
             Err(_) if UnixStream::connect(home.socket()).is_ok() => {
-                let message = format!("a service is already running in {}", home.path().display());
+                let message = format!("a service is already running, and in use, in {}", home.path().display());
                 return Err(Problem::new(Code::Conflict, message, "Use it, or end it with `hotbed stop`."));
             }
             Err(_) => tokio::time::sleep(POLL_EVERY).await,
@@ -78,13 +126,15 @@ fn listen(home: &Home) -> std::io::Result<UnixListener> {
     Ok(listener)
 }
 
-pub async fn status(client: &Client<'_>, console: &Console) -> Result<(), Problem> {
-    console.result(&client.call(Method::GET, "status", &()).await?, |status: &ServiceStatus| {
+pub async fn status(client: &Client, console: &Console) -> Result<(), Problem> {
+    console.result(&client.get("status").await?, |status: &ServiceStatus| {
         let rows = [
             ("pid", status.pid.to_string()),
             ("version", status.version.clone()),
-            ("state folder", client.home().path().display().to_string()),
+            ("state folder", client.home().map(|home| home.path().display().to_string()).unwrap_or_default()),
             ("live runs", status.live_runs.to_string()),
+            ("queued runs", status.queued_runs.to_string()),
+            ("sessions", status.sessions.to_string()),
             ("idle sandboxes", status.idle_sandboxes.to_string()),
         ];
         fields(rows)
@@ -92,8 +142,12 @@ pub async fn status(client: &Client<'_>, console: &Console) -> Result<(), Proble
     Ok(())
 }
 
-pub async fn stop(client: &Client<'_>, console: &Console) -> Result<(), Problem> {
-    let home = client.home();
+pub async fn stop(client: &Client, console: &Console) -> Result<(), Problem> {
+    let Some(home) = client.home() else {
+        client.stop().await?;
+        console.result(&json!({"stopped": true}), |_| "the service is stopping".to_owned());
+        return Ok(());
+    };
     // One that holds the lock and has no socket is starting, or has already begun to stop.
     while home.path().exists() && !home.socket().exists() && home.service_lock()?.try_lock().is_err() {
         tokio::time::sleep(POLL_EVERY).await;

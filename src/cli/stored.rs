@@ -1,40 +1,32 @@
-//! `hotbed snippet`, `module` and `workspace`.
+//! `hotbed snippet`, `module`, `agent` and `workspace`.
 
 use std::fmt::Display;
 use std::str::FromStr;
 
-use reqwest::Method;
-use serde_json::json;
-
 use super::args::{ParameterArgs, SnippetCommand, StoredCommand};
-use super::client::Client;
 use super::console::{Console, table};
-use crate::model::{Arguments, Definition, Kind, Problem};
+use crate::client::Client;
+use crate::model::{Arguments, Definition, Kind, Problem, Rendered};
 use crate::template;
 
-pub async fn run<N>(
-    client: &Client<'_>,
-    kind: Kind,
-    command: StoredCommand<N>,
-    console: &Console,
-) -> Result<(), Problem>
+pub async fn run<N>(client: &Client, kind: Kind, command: StoredCommand<N>, console: &Console) -> Result<(), Problem>
 where
     N: FromStr<Err = Problem> + Display + Clone + Send + Sync,
 {
-    let path = format!("definitions/{kind:?}");
+    let path = format!("{kind}s");
     match command {
         StoredCommand::List => {
-            let all: Vec<Definition> = client.call(Method::GET, &path, &()).await?;
+            let all: Vec<Definition> = client.list(&path).await?;
             console.result(&all, |all| table(all.iter().map(row)));
         }
         StoredCommand::Show { name } => {
-            let definition: Definition = client.call(Method::GET, &format!("{path}/{name}"), &()).await?;
+            let definition: Definition = client.get(&format!("{path}/{name}")).await?;
             console.result(&definition, |definition| {
                 serde_yaml::to_string(definition).expect("definitions are plain data")
             });
         }
         StoredCommand::Delete { name } => {
-            let definition: Definition = client.call(Method::DELETE, &format!("{path}/{name}"), &()).await?;
+            let definition: Definition = client.delete(&format!("{path}/{name}")).await?;
             console.result(&definition, |_| format!("deleted {name}"));
         }
     }
@@ -46,6 +38,14 @@ fn row(definition: &Definition) -> [String; 4] {
         Definition::Snippet(snippet) => {
             [format!("{:?}", snippet.mode).to_lowercase(), snippet.environment.to_string(), snippet.description.clone()]
         }
+        Definition::Agent(agent) => {
+            let rights = if agent.code { "runs code" } else { "snippets only" };
+            [
+                rights.to_owned(),
+                agent.rate_limit.map(|limit| limit.to_string()).unwrap_or_default(),
+                agent.description.clone(),
+            ]
+        }
         Definition::Workspace(workspace) if !workspace.custom_environments => {
             ["no custom environments".to_owned(), String::new(), String::new()]
         }
@@ -54,12 +54,12 @@ fn row(definition: &Definition) -> [String; 4] {
     [definition.key().1, first, second, third]
 }
 
-pub async fn snippet(client: &Client<'_>, command: SnippetCommand, console: &Console) -> Result<(), Problem> {
+pub async fn snippet(client: &Client, command: SnippetCommand, console: &Console) -> Result<(), Problem> {
     match command {
         SnippetCommand::Stored(command) => run(client, Kind::Snippet, command, console).await,
         SnippetCommand::Render { name, parameters } => {
-            let code: String = client.post(&format!("snippets/{name}/render"), &arguments(parameters)?).await?;
-            console.result(&json!({"code": code}), |_| code.clone());
+            let rendered: Rendered = client.post(&format!("snippets/{name}/render"), &arguments(parameters)?).await?;
+            console.result(&rendered, |rendered| rendered.code.clone());
             Ok(())
         }
     }
@@ -74,5 +74,5 @@ pub fn arguments(args: ParameterArgs) -> Result<Arguments, Problem> {
         Some((name, text)) => Ok((name.to_owned(), text.to_owned())),
         None => Err(Problem::invalid(format!("--param {pair} has no value"), "Write it as --param KEY=VALUE.")),
     });
-    Ok(Arguments { values: values.unwrap_or_default(), texts: texts.collect::<Result<_, _>>()? })
+    Ok(Arguments { parameters: values.unwrap_or_default(), parameter_texts: texts.collect::<Result<_, _>>()? })
 }

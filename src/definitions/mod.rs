@@ -27,7 +27,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
                 continue;
             }
             for (definition, origin) in yaml::parse(path, &read(path)?, &mut mistakes) {
-                let mut document = Document { definition, lock: None, origin };
+                let mut document = Document { definition, lock: None, origin, granted: Vec::new() };
                 if let Err((place, problem)) = read_named_files(&mut document) {
                     mistakes.add(place, problem);
                 }
@@ -63,7 +63,7 @@ fn beside(origin: &Origin, name: &str) -> PathBuf {
 /// A problem, after the file and line that it is about.
 type Located = (String, Problem);
 
-fn read_named_files(Document { definition, lock, origin }: &mut Document) -> Result<(), Located> {
+fn read_named_files(Document { definition, lock, origin, .. }: &mut Document) -> Result<(), Located> {
     match definition {
         Definition::Environment(environment) => {
             if let Some(name) = environment.requirements.take() {
@@ -80,7 +80,7 @@ fn read_named_files(Document { definition, lock, origin }: &mut Document) -> Res
         }
         Definition::Module(module) => read_code(module.file.take(), &mut module.code, origin),
         Definition::Snippet(snippet) => read_code(snippet.file.take(), &mut snippet.code, origin),
-        Definition::Workspace(_) => Ok(()),
+        Definition::Agent(_) | Definition::Workspace(_) => Ok(()),
     }
 }
 

@@ -47,6 +47,7 @@ fn definition(document: &str) -> Result<Option<Definition>, serde_yaml::Error> {
     }
     // Not through the tagged enum, which would lose the lines.
     Ok(Some(match serde_yaml::from_str::<Head>(document)?.kind {
+        Kind::Agent => Definition::Agent(serde_yaml::from_str(document)?),
         Kind::Environment => Definition::Environment(serde_yaml::from_str(document)?),
         Kind::Module => Definition::Module(serde_yaml::from_str(document)?),
         Kind::Snippet => Definition::Snippet(serde_yaml::from_str(document)?),
@@ -101,6 +102,8 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
         "Begin each definition with `kind:`, in lower case. `hotbed schema` prints a JSON Schema for editors."
     } else if text.contains("expected a sequence") {
         "Write a list, such as [one, two]."
+    } else if text.contains("alias") {
+        "Put text that starts with * in quotes."
     } else if text.contains("mapping values are not allowed") {
         "Check the indentation, and put text that has a colon in quotes."
     } else {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Environment, Lock, Module, Name, Problem, Snippet};
+use super::{Agent, Destination, Environment, Lock, Module, Name, Problem, Snippet};
 
 const REPORTED_MISTAKES: usize = 20;
 
@@ -16,18 +16,20 @@ const REPORTED_MISTAKES: usize = 20;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
 pub enum Definition {
+    Agent(Agent),
     Environment(Box<Environment>),
     Module(Module),
     Snippet(Snippet),
     Workspace(Workspace),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub enum Kind {
     Workspace,
     Module,
     Environment,
     Snippet,
+    Agent,
 }
 
 impl fmt::Display for Kind {
@@ -44,18 +46,14 @@ pub struct Workspace {
     #[schemars(skip)]
     pub kind: IgnoredAny,
     pub name: Name,
-    /// False leaves it only `default`, whose words, secrets and modules it may still set.
-    #[serde(default = "allowed")]
+    /// False leaves it only `default`, whose words, network, secrets and modules it may still set.
+    #[serde(default = "super::yes")]
     pub custom_environments: bool,
-}
-
-fn allowed() -> bool {
-    true
 }
 
 impl Workspace {
     pub fn named(name: Name) -> Self {
-        Self { kind: IgnoredAny, name, custom_environments: allowed() }
+        Self { kind: IgnoredAny, name, custom_environments: true }
     }
 }
 
@@ -65,6 +63,7 @@ pub type Key = (Kind, String);
 impl Definition {
     pub fn key(&self) -> Key {
         match self {
+            Self::Agent(agent) => (Kind::Agent, agent.name.to_string()),
             Self::Environment(environment) => (Kind::Environment, environment.name.to_string()),
             Self::Module(module) => (Kind::Module, module.name.to_string()),
             Self::Snippet(snippet) => (Kind::Snippet, snippet.name.to_string()),
@@ -75,6 +74,7 @@ impl Definition {
     /// The workspace that it asks to be in, which is no part of what is stored there.
     pub fn take_workspace(&mut self) -> Option<Name> {
         match self {
+            Self::Agent(agent) => agent.workspace.take(),
             Self::Environment(environment) => environment.workspace.take(),
             Self::Module(module) => module.workspace.take(),
             Self::Snippet(snippet) => snippet.workspace.take(),
@@ -84,14 +84,21 @@ impl Definition {
 }
 
 /// A definition with the files that it names read in.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Document {
     pub definition: Definition,
     pub lock: Option<Lock>,
+    #[serde(default)]
     pub origin: Origin,
+    /// The entries of `network` that the operator has applied, which alone may lead to private addresses.
+    /// The service sets this, whatever a caller sends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub granted: Vec<Destination>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+/// Where a definition came from, for the messages about its mistakes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Origin {
     /// As the user named it.
     pub file: String,
@@ -105,12 +112,15 @@ pub struct Origin {
 
 impl Origin {
     pub fn of_key(&self, key: &str) -> String {
-        format!("{}:{}", self.file, self.keys.get(key).unwrap_or(&self.first_line))
+        match self.keys.get(key).unwrap_or(&self.first_line) {
+            0 => format!("{}.{key}", self.file),
+            line => format!("{}:{line}", self.file),
+        }
     }
 
     pub fn of_code_line(&self, line: usize) -> String {
         match &self.code_start {
-            Some((file, first)) => format!("{file}:{}", first + line - 1),
+            Some((file, first)) => format!("{file}:{}", first.saturating_add(line) - 1),
             None => self.of_key("code"),
         }
     }
@@ -136,16 +146,22 @@ impl Mistakes {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ApplyRequest {
     pub documents: Vec<Document>,
+    /// Show the changes, and make none.
+    #[serde(default)]
     pub dry_run: bool,
+    /// Delete what the documents do not define, in the workspaces that they fill.
+    #[serde(default)]
     pub prune: bool,
+    /// Refuse an environment whose lock is missing or no longer fits.
+    #[serde(default)]
     pub locked: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
     pub dry_run: bool,
     pub changes: Vec<Change>,
@@ -153,7 +169,7 @@ pub struct Applied {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub action: Action,
     pub workspace: Name,
@@ -163,7 +179,7 @@ pub struct Change {
     pub fields: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Create,
@@ -172,7 +188,13 @@ pub enum Action {
     Unchanged,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LockRequest {
     /// Seen in place of what is stored, so that files can be locked before they are applied.
@@ -180,10 +202,11 @@ pub struct LockRequest {
     /// Without it, every environment among the documents is locked.
     pub only: Option<Name>,
     /// Take the newest versions, not those of the existing lock.
+    #[serde(default)]
     pub upgrade: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Locked {
     pub name: Name,
     /// The place of its definition among the request's documents.

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{LimitRequest, ModuleName, Name, Problem, Requirement, SecretName, SecretUse, checked_string};
+use super::{LimitRequest, ModuleName, Name, Network, Problem, Requirement, SecretName, SecretUse, checked_string};
 
 /// A named image, and how code is run in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +55,9 @@ pub struct Environment {
     pub check: Option<String>,
     #[serde(default, skip_serializing_if = "LimitRequest::is_empty")]
     pub limits: LimitRequest,
+    /// Where its runs may connect: none, public, or a list of hosts.
+    #[serde(default, skip_serializing_if = "Network::is_none")]
+    pub network: Network,
     /// False gives each run a container of its own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reuse: Option<bool>,

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, checked_string};
+use super::{Name, Problem, Time, checked_string};
 
 /// The most inputs, and the most outputs, of one run.
 pub const MAX_FILES: usize = 50_000;
@@ -37,16 +40,83 @@ impl RelativePath {
     }
 }
 
-/// A file, or an empty folder, under a run's input folder.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// A file for a run's input folder: its name, and one source.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Input {
+pub struct InputRequest {
     pub name: RelativePath,
-    /// A folder has none.
+    /// The id of an upload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<Name>,
+    /// The id of an earlier run, with the `path` of one of its outputs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<RelativePath>,
+    /// The content itself, saved as UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// The content itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base64: Option<String>,
+    /// This many bytes follow the request in its own body.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// The checksum of an input that the run's session already has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
+    /// An empty folder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folder: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+impl InputRequest {
+    /// With no source yet.
+    pub fn named(name: RelativePath) -> Self {
+        Self {
+            name,
+            file: None,
+            run: None,
+            path: None,
+            text: None,
+            base64: None,
+            size: None,
+            sha256: None,
+            folder: false,
+        }
+    }
+}
+
+/// Line ends in it are fine.
+pub fn decode_base64(mut digits: String, what: &str) -> Result<Vec<u8>, Problem> {
+    digits.retain(|digit| !digit.is_ascii_whitespace());
+    let refuse =
+        |error| Problem::invalid(format!("{what} is not base64: {error}"), "Encode it again, or give it as `text`.");
+    BASE64_STANDARD.decode(digits).map_err(refuse)
+}
+
+/// An upload.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct FileInfo {
+    pub id: Name,
+    /// The agent that uploaded it, if one did.
+    pub agent: Option<Name>,
+    pub size: u64,
+    pub sha256: String,
+    pub created_at: Time,
+}
+
+/// An output, with the run that it is of.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ListedOutput {
+    pub run: Name,
+    pub chat: Name,
+    pub message: Name,
+    #[serde(flatten)]
+    pub output: Output,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Output {
     pub path: RelativePath,
     pub size: u64,
@@ -55,7 +125,7 @@ pub struct Output {
 }
 
 /// Something in the output folder that was not stored.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {
     pub path: String,
     pub reason: String,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Code, Duration, Problem, Size};
 
 /// The caps that a run is held to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
     #[serde(rename = "memory_bytes")]
     pub memory: Size,

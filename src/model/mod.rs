@@ -1,10 +1,14 @@
 //! Plain data and its invariants. Nothing here does I/O.
 
+mod access;
+mod agent;
 mod definition;
 mod environment;
 mod files;
 mod limits;
 mod name;
+mod network;
+mod page;
 mod problem;
 mod quantity;
 mod report;
@@ -12,31 +16,45 @@ mod requirement;
 mod run;
 mod secret;
 mod selection;
+mod session;
 mod snippet;
+mod time;
 
+pub use access::{AuditEntry, Identity, NewToken, Role, TokenInfo, TokenRequest};
+pub use agent::{Agent, RateLimit};
 pub use definition::{
     Action, Applied, ApplyRequest, Change, Definition, Document, Key, Kind, LockRequest, Locked, Mistakes, Origin,
     Workspace,
 };
 pub use environment::{Environment, ImageReference, ImportPath, Index, Runtime, SystemPackage};
-pub use files::{Input, MAX_FILES, Output, PathSet, RelativePath, Skipped};
+pub use files::{
+    FileInfo, InputRequest, ListedOutput, MAX_FILES, Output, PathSet, RelativePath, Skipped, decode_base64,
+};
 pub use limits::{LimitRequest, Limits};
 use name::is_identifier;
 pub use name::{Name, nearest};
-pub use problem::{Code, Problem};
+pub use network::{Destination, Network, parse_host};
+pub use page::{MAX_PAGE_ITEMS, Page, Paging};
+pub use problem::{Code, Problem, Refusal};
 pub use quantity::{Duration, Size};
-pub use report::{Build, Check, EnvironmentInfo, Report, ServiceStatus};
+pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
-pub use run::{MAX_CODE_BYTES, Run, RunFilter, RunRequest, RunSummary, Status};
+pub use run::{IdempotencyKey, MAX_CODE_BYTES, Run, RunFilter, RunRequest, RunSummary, Status};
 pub use secret::{SecretInfo, SecretName, SecretUse};
 pub use selection::{Candidate, Guide, Selection, Task};
-pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Snippet};
+pub use session::{HeldInput, SessionInfo, SessionKey};
+pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Rendered, Snippet};
+pub use time::Time;
+
+fn yes() -> bool {
+    true
+}
 
 /// Declares a string type that only `$check` lets in, whether it comes from a file, a flag or a request.
 macro_rules! checked_string {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
-        $(#[$meta])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, schemars::JsonSchema)]
+        $(#[$meta])*
         pub struct $name(String);
 
         impl std::str::FromStr for $name {
@@ -69,6 +87,34 @@ macro_rules! checked_string {
     };
 }
 use checked_string;
+
+/// Has a type travel as the text that its `Display` writes and its `FromStr` reads.
+macro_rules! as_text {
+    ($name:ident, $description:literal) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                deserializer.deserialize_str($crate::model::Parsing(std::marker::PhantomData))
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({"type": "string", "description": $description})
+            }
+        }
+    };
+}
+use as_text;
 
 /// Between cause and remedy, where a problem has to travel inside a deserializer's error.
 pub const HINT_SEPARATOR: &str = "\nhint: ";

@@ -4,6 +4,7 @@ const MAX_LENGTH: usize = 128;
 
 checked_string!(
     /// A name or id. It is safe as one part of a path or of a URL.
+    #[schemars(extend("pattern" = "^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,127}$"))]
     Name,
     check
 );

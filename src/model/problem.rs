@@ -1,9 +1,10 @@
 use std::fmt::Display;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Why hotbed refused or failed, as callers see it. Code that fails in a sandbox is an outcome, not a problem.
-#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub code: Code,
@@ -11,16 +12,33 @@ pub struct Problem {
     pub message: String,
     /// The remedy.
     pub hint: String,
+    /// When the same request may succeed, where that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_after_seconds: Option<u64>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// A problem as it is sent and printed.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Refusal {
+    pub error: Problem,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     InvalidInput,
     LimitExceeded,
+    /// A request's body is past its limit.
+    TooLarge,
+    /// There is no token, or it is not known.
+    Unauthorized,
     Forbidden,
     NotFound,
+    MethodNotAllowed,
     Conflict,
+    QueueFull,
+    TooManySessions,
+    RateLimited,
     EngineUnavailable,
     CapUnenforceable,
     BuildFailed,
@@ -33,7 +51,11 @@ pub enum Code {
 
 impl Problem {
     pub fn new(code: Code, message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: hint.into() }
+        Self { code, message: message.into(), hint: hint.into(), retry_after_seconds: None }
+    }
+
+    pub fn retry_after(self, wait: std::time::Duration) -> Self {
+        Self { retry_after_seconds: Some(wait.as_secs_f64().ceil() as u64), ..self }
     }
 
     pub fn invalid(message: impl Into<String>, hint: impl Into<String>) -> Self {

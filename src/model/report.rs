@@ -2,21 +2,25 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImportPath, Limits, ModuleName, Name, Requirement, SecretUse, SystemPackage};
+use super::{ImportPath, Limits, ModuleName, Name, Network, Requirement, SecretUse, SystemPackage};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceStatus {
     pub pid: u32,
     pub version: String,
     /// The value of the `hotbed.owner` label on this service's containers and volumes.
     pub id: String,
+    /// With those that wait.
     pub live_runs: usize,
+    pub queued_runs: usize,
+    pub sessions: usize,
     pub idle_sandboxes: usize,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EnvironmentInfo {
     pub name: Name,
     pub description: String,
@@ -35,11 +39,12 @@ pub struct EnvironmentInfo {
     pub secrets: Vec<SecretUse>,
     pub modules: Vec<ModuleName>,
     pub limits: Limits,
+    pub network: Network,
     /// The file that it was applied from.
     pub source: Option<PathBuf>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Build {
     pub name: Name,
     pub image: String,
@@ -47,7 +52,13 @@ pub struct Build {
     pub cached: bool,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Pruned {
+    /// The images' references.
+    pub removed: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Check {
     pub name: String,
     pub passed: bool,
@@ -55,7 +66,7 @@ pub struct Check {
 }
 
 /// The findings of `doctor` or `env verify`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub passed: bool,
     pub checks: Vec<Check>,

@@ -1,6 +1,7 @@
 //! Python packages as they are asked for, and as they are locked.
 
 use pep508_rs::VersionOrUrl;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Problem, checked_string};
@@ -100,7 +101,7 @@ pub fn logical_lines(text: &str) -> Vec<(usize, String)> {
 }
 
 /// Every package of an environment, with its version and hashes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lock {
     /// Stands for the requirements that it was made from.
     pub digest: String,

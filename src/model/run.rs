@@ -1,32 +1,66 @@
 use std::fmt;
 
-use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Arguments, Input, LimitRequest, Limits, Name, Output, Skipped};
+use super::{
+    Code, Duration, InputRequest, LimitRequest, Limits, Name, Output, Problem, RelativePath, Size, Skipped, Time,
+    checked_string,
+};
 
 pub const MAX_CODE_BYTES: usize = 4 << 20;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RunRequest {
+    /// Python. Its last expression is the run's value.
     pub code: Option<String>,
-    /// In place of code.
+    /// A stored script or function, in place of code.
     pub snippet: Option<Name>,
-    pub arguments: Arguments,
+    pub parameters: serde_json::Map<String, serde_json::Value>,
+    /// More parameters, as names with text that is read by the declared type.
+    pub parameter_texts: Vec<(String, String)>,
     pub environment: Option<Name>,
-    /// In place of an environment, which is then chosen.
+    /// A description of the work, by which the environment is chosen.
     pub task: Option<String>,
+    /// In place of the query's.
+    pub workspace: Option<Name>,
     pub chat: Option<Name>,
     pub message: Option<Name>,
-    pub limits: LimitRequest,
-    /// Their bytes follow the request, in this order.
-    pub inputs: Vec<Input>,
+    pub timeout: Option<Duration>,
+    pub memory: Option<Size>,
+    pub storage: Option<Size>,
+    pub inputs: Vec<InputRequest>,
+    /// Keep variables and files for the caller's next such run in this chat.
+    pub keep_state: bool,
+    /// False answers as soon as the run is accepted, and lets it go on to be polled.
+    pub wait: Option<bool>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+impl RunRequest {
+    pub fn limits(&self) -> LimitRequest {
+        LimitRequest { memory: self.memory, storage: self.storage, timeout: self.timeout, ..Default::default() }
+    }
+}
+
+checked_string!(
+    /// A request that repeats one with the same key gets that one's run.
+    #[schemars(extend("pattern" = "^[!-~]{1,255}$"))]
+    IdempotencyKey,
+    |text: &str| match (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic()) {
+        true => Ok(()),
+        false => Err(Problem::invalid(
+            "the idempotency key is malformed",
+            "Use 1 to 255 printable ASCII characters with no space, such as a UUID.",
+        )),
+    }
+);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    /// It waits for its turn, its image or its sandbox.
+    Queued,
     Running,
     Succeeded,
     Failed,
@@ -38,6 +72,12 @@ pub enum Status {
     Lost,
 }
 
+impl Status {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -45,10 +85,12 @@ impl fmt::Display for Status {
 }
 
 /// What a list shows of a run.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {
     pub id: Name,
     pub workspace: Name,
+    /// Null for a run of an admin or the operator.
+    pub agent: Option<Name>,
     pub chat: Name,
     pub message: Name,
     pub environment: Name,
@@ -56,12 +98,12 @@ pub struct RunSummary {
     pub status: Status,
     /// 128 plus the number of a fatal signal. Absent where hotbed ended the code.
     pub exit_code: Option<u8>,
-    pub created_at: Timestamp,
+    pub created_at: Time,
     /// The code's own time, without queueing, building or moving files.
     pub duration_ms: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Run {
     #[serde(flatten)]
     pub summary: RunSummary,
@@ -81,6 +123,11 @@ pub struct Run {
     pub limits: Limits,
     pub outputs: Vec<Output>,
     pub skipped: Vec<Skipped>,
+    /// Whether its variables and files are there for the session's next run.
+    #[serde(default)]
+    pub state_kept: bool,
+    /// Why those of the session's earlier runs were gone when it began.
+    pub state_lost: Option<String>,
 }
 
 impl Run {
@@ -88,13 +135,14 @@ impl Run {
         let summary = RunSummary {
             id: Name::generate(),
             workspace,
+            agent: None,
             chat,
             message,
             environment,
             snippet: None,
             status: Status::Running,
             exit_code: None,
-            created_at: Timestamp::now(),
+            created_at: Time::now(),
             duration_ms: 0,
         };
         Self {
@@ -111,8 +159,28 @@ impl Run {
             limits,
             outputs: Vec::new(),
             skipped: Vec::new(),
+            state_kept: false,
+            state_lost: None,
             summary,
         }
+    }
+
+    /// Each output with its offset in the run's pack, where they lie end to end.
+    pub fn outputs_with_offsets(&self) -> impl Iterator<Item = (&Output, u64)> {
+        self.outputs.iter().scan(0, |end, output| Some((output, std::mem::replace(end, *end + output.size))))
+    }
+
+    pub fn output(&self, path: &RelativePath) -> Result<(&Output, u64), Problem> {
+        self.outputs_with_offsets().find(|(output, _)| output.path == *path).ok_or_else(|| self.lacks(path))
+    }
+
+    pub fn lacks(&self, path: &RelativePath) -> Problem {
+        let names: Vec<_> = self.outputs.iter().take(10).map(|output| format!("{:?}", &*output.path)).collect();
+        let hint = match self.outputs.len() {
+            0 => format!("It has none, and its status is {}.", self.summary.status),
+            count => format!("It has {count}, starting with {}.", names.join(", ")),
+        };
+        Problem::new(Code::NotFound, format!("the run `{}` has no output {:?}", self.summary.id, &**path), hint)
     }
 
     pub fn mark_lost(&mut self, reason: String) {
@@ -129,11 +197,9 @@ impl RunSummary {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RunFilter {
     pub chat: Option<Name>,
     pub message: Option<Name>,
-    /// Only runs older than this one.
-    pub before: Option<Name>,
-    pub limit: u16,
+    pub agent: Option<Name>,
 }

@@ -1,13 +1,14 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Parsing, Problem, checked_string};
+use super::{Parsing, Problem, Time, checked_string};
 
 /// A run could not start, or would not mean the same, with one of these changed.
 const RESERVED: [&str; 9] = ["HOME", "INPUT_DIR", "LANG", "LOGNAME", "OUTPUT_DIR", "PATH", "PWD", "TMPDIR", "USER"];
 
 checked_string!(
     /// The name of a secret, and of the variable that a run finds it in.
+    #[schemars(extend("pattern" = "^[A-Za-z_][A-Za-z0-9_]{0,127}$"))]
     SecretName,
     check
 );
@@ -75,8 +76,8 @@ impl<'de> Deserialize<'de> for SecretUse {
 }
 
 /// All that can be read back of a secret.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretInfo {
     pub name: SecretName,
-    pub updated_at: jiff::Timestamp,
+    pub updated_at: Time,
 }

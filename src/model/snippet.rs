@@ -133,10 +133,15 @@ checked_string!(ParameterName, |text: &str| match is_identifier(text) {
 });
 
 /// The values that a caller gives a snippet.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Arguments {
-    pub values: serde_json::Map<String, Value>,
+    pub parameters: serde_json::Map<String, Value>,
     /// As typed on a command line, to be read by each parameter's type.
-    pub texts: Vec<(String, String)>,
+    pub parameter_texts: Vec<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Rendered {
+    pub code: String,
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sha2::{Digest, Sha256};
 use tokio::io::AsyncBufReadExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -10,7 +11,7 @@ use super::capture::Capture;
 use super::message::job_message;
 use super::outputs;
 use super::verdict::Facts;
-use super::{Caller, Job};
+use super::{ByteStream, Caller, Job, Source};
 use crate::model::{Run, Status};
 use crate::sandbox::link::{self, CHUNK_BYTES, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
 use crate::sandbox::protocol::{FromGuest, ToGuest};
@@ -32,19 +33,19 @@ pub enum Interruption {
 
 pub const OUT_OF_TURN: Interruption = Interruption::Link(LinkError::Violation("it spoke out of turn"));
 
-pub struct Exchange<'a, 'caller> {
+pub struct Exchange<'a> {
     link: &'a mut Link,
     job: &'a Job,
     run: &'a mut Run,
     pack: &'a mut PackWriter,
-    caller: &'a mut Caller<'caller>,
+    caller: &'a mut Caller,
     stdout: Capture,
     stderr: Capture,
     facts: Facts,
 }
 
 /// Gives a channel its credit back when the caller has taken the text.
-struct Receipt(mpsc::UnboundedSender<(Channel, i64)>, Channel, i64);
+struct Receipt(mpsc::UnboundedSender<(Channel, usize)>, Channel, usize);
 
 impl Drop for Receipt {
     fn drop(&mut self) {
@@ -52,13 +53,13 @@ impl Drop for Receipt {
     }
 }
 
-impl<'a, 'caller> Exchange<'a, 'caller> {
+impl<'a> Exchange<'a> {
     pub fn new(
         link: &'a mut Link,
         job: &'a Job,
         run: &'a mut Run,
         pack: &'a mut PackWriter,
-        caller: &'a mut Caller<'caller>,
+        caller: &'a mut Caller,
     ) -> Self {
         Self { link, job, run, pack, caller, stdout: Capture::new(), stderr: Capture::new(), facts: Facts::default() }
     }
@@ -85,18 +86,29 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
     /// Sends the job with its inputs, and returns the guest's answer.
     async fn hand_over(&mut self) -> Result<FromGuest, Interruption> {
         let job = self.job;
-        self.link.send(&ToGuest::Job(job_message(job, self.run).into())).await?;
+        self.link.send(&ToGuest::Job(job_message(job, self.run).into()))?;
         for input in &job.inputs {
-            let path = &input.name;
-            self.link.send(&input.size.map_or(ToGuest::Folder { path }, |size| ToGuest::File { path, size })).await?;
-            let mut missing = input.size.unwrap_or(0);
+            let mut own_bytes: Option<ByteStream> = match &input.source {
+                Source::Held(_) => continue,
+                Source::Folder => {
+                    self.link.send(&ToGuest::Folder { path: &input.name })?;
+                    continue;
+                }
+                Source::Given(bytes) => Some(Box::new(std::io::Cursor::new(bytes.clone()))),
+                Source::Stored(slice) => Some(slice.open().await?),
+                Source::Caller => None,
+            };
+            self.link.send(&ToGuest::File { path: &input.name, size: input.size })?;
+            let mut digest = (job.earlier.is_some() && input.sha256.get().is_none()).then(Sha256::new);
+            let mut missing = input.size;
             while missing > 0 {
                 if self.link.can_send_input() {
-                    missing -= self.forward_input(missing.min(CHUNK_BYTES as u64) as usize).await?;
+                    missing -= self.forward_input(own_bytes.as_mut(), missing, digest.as_mut()).await?;
                 } else if let Some(message) = self.next_answer().await? {
                     return Ok(message);
                 }
             }
+            digest.map(|digest| input.sha256.set(hex::encode(digest.finalize())));
         }
         loop {
             if let Some(message) = self.next_answer().await? {
@@ -105,20 +117,30 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
         }
     }
 
-    async fn forward_input(&mut self, most: usize) -> Result<u64, Interruption> {
-        let chunk = match tokio::time::timeout(STALL_TIMEOUT, self.caller.input_bytes.fill_buf()).await {
-            Ok(Ok(available)) if !available.is_empty() => &available[..available.len().min(most)],
+    /// From the input's own bytes, or else from the caller's. Returns how many it sent.
+    async fn forward_input(
+        &mut self,
+        own_bytes: Option<&mut ByteStream>,
+        missing: u64,
+        digest: Option<&mut Sha256>,
+    ) -> Result<u64, Interruption> {
+        let (is_stored, bytes) = (own_bytes.is_some(), own_bytes.unwrap_or(&mut self.caller.input_bytes));
+        let chunk = match tokio::time::timeout(STALL_TIMEOUT, bytes.fill_buf()).await {
+            Ok(Ok(available)) if !available.is_empty() => {
+                &available[..available.len().min(missing.min(CHUNK_BYTES as u64) as usize)]
+            }
+            _ if is_stored => return Err(StoreError::File(std::io::ErrorKind::UnexpectedEof.into()).into()),
             _ => return Err(Interruption::CallerGone),
         };
         let length = chunk.len();
+        digest.into_iter().for_each(|digest| digest.update(chunk));
         self.link.send_input(chunk).await?;
-        self.caller.input_bytes.consume(length);
+        bytes.consume(length);
         Ok(length as u64)
     }
 
     /// None stands for credit.
     async fn next_answer(&mut self) -> Result<Option<FromGuest>, Interruption> {
-        self.link.flush().await?;
         match self.link.receive_soon().await? {
             Incoming::Credit => Ok(None),
             Incoming::Message(message) => Ok(Some(message)),
@@ -136,8 +158,7 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
                 () = &mut alarm => Status::TimedOut,
                 () = self.caller.cancel.cancelled(), if !is_stopping => Status::Cancelled,
                 Some((channel, cost)) = repaid.recv() => {
-                    let repaying = tokio::time::timeout_at(alarm.deadline() + STOP_GRACE, self.link.repay(channel, cost));
-                    repaying.await.map_err(|_| LinkError::Stalled)??;
+                    self.link.repay(channel, cost)?;
                     continue;
                 }
                 frame = self.link.receive() => match frame? {
@@ -158,8 +179,7 @@ impl<'a, 'caller> Exchange<'a, 'caller> {
             }
             self.facts.stopped_as = Some(stop_as);
             alarm.as_mut().reset(Instant::now() + STOP_GRACE);
-            self.link.send(&ToGuest::Stop).await?;
-            self.link.flush().await?;
+            self.link.send(&ToGuest::Stop)?;
         }
     }
 

@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 
-use super::Job;
+use super::{Earlier, Job};
+use crate::egress::Setback;
 use crate::model::Run;
 
 // Linux's numbers, whatever the service runs on.
@@ -12,8 +13,9 @@ const EACCES: i64 = 13;
 const ENOSPC: i64 = 28;
 const EROFS: i64 = 30;
 const ENETUNREACH: i64 = 101;
+const ECONNREFUSED: i64 = 111;
 
-const MAX_QUOTED_CHARACTERS: usize = 200;
+const MAX_QUOTED_CHARACTERS: usize = 500;
 const LISTED_INPUTS: usize = 10;
 
 /// An uncaught exception, or one that led to it.
@@ -41,7 +43,37 @@ pub fn for_success(run: &Run, stray_files: &[String]) -> Option<String> {
 }
 
 pub fn for_failure(run: &Run, job: &Job, causes: &[Cause]) -> Option<String> {
-    causes.iter().find_map(|cause| for_files(run, job, cause).or_else(|| for_limits(run, cause)))
+    causes.iter().find_map(|cause| {
+        for_files(run, job, cause).or_else(|| for_limits(run, cause)).or_else(|| for_network(run, job, cause))
+    })
+}
+
+pub fn for_setback(setback: &Setback) -> String {
+    let remedy = if setback.is_refusal() {
+        "Use a listed host, or pass the data as an input."
+    } else {
+        "Check the name and port."
+    };
+    format!("{}. {remedy}", setback.message)
+}
+
+/// For the connections that never reached the service.
+fn for_network(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
+    let environment = &run.summary.environment;
+    let is_unknown =
+        cause.kind == "gaierror" || cause.errno == Some(ENETUNREACH) || cause.message.contains("translate host name");
+    Some(match job.has_network {
+        false if is_unknown => format!(
+            "Runs in `{environment}` have no network. Pass the data as an input, or have an admin list the host under `network`."
+        ),
+        true if is_unknown => format!(
+            "A client that knows no proxy reaches only the hosts that the `network` of `{environment}` lists by name and port."
+        ),
+        _ if cause.errno == Some(ECONNREFUSED) => format!(
+            "In a run, localhost is the sandbox itself. Any other port must be listed, as host:port, under the `network` of `{environment}`."
+        ),
+        _ => return None,
+    })
 }
 
 fn for_limits(run: &Run, cause: &Cause) -> Option<String> {
@@ -49,16 +81,13 @@ fn for_limits(run: &Run, cause: &Cause) -> Option<String> {
     Some(match (cause.kind.as_str(), cause.errno) {
         ("ModuleNotFoundError", _) => format!(
             "The environment `{environment}` has no module {}, and a run cannot install one. \
-             `hotbed env show {environment}` lists its packages, and --task chooses an environment by the code's imports.",
+             Use another library, or give a task in place of the environment, so that one is chosen by the code's imports.",
             quote(cause.subject.as_deref()?)
         ),
         ("ImportError", _) if cause.message.contains("pip ") => format!(
             "The library needs an optional package that `{environment}` lacks, and a run cannot install one. \
              Use another format, function or environment."
         ),
-        ("gaierror", _) | (_, Some(ENETUNREACH)) => {
-            format!("Runs in `{environment}` have no network. Fetch the data beforehand, and pass it as an input.")
-        }
         ("EOFError", _) if cause.message.contains("reading a line") => {
             "A run has no stdin. Put the values in the code, or pass them in an input file.".to_owned()
         }
@@ -93,6 +122,14 @@ fn for_files(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
             run.input_dir
         ));
     }
+    if let Some(path) = job
+        .earlier
+        .iter()
+        .flat_map(Earlier::paths)
+        .find(|path| path.rsplit('/').next().is_some_and(|name| sought.contains(&name)))
+    {
+        return Some(format!("An earlier run of this session has that file in its own folder. Open {}.", quote(path)));
+    }
     let is_elsewhere = subject.starts_with('/') && !subject.starts_with(&run.summary.folder());
     if is_elsewhere || message.contains("non-existent directory: '/") {
         return Some(format!(
@@ -112,7 +149,8 @@ fn part_named<'a>(path: &'a str, names: &[&str]) -> Option<&'a str> {
 
 fn list_inputs(run: &Run, job: &Job) -> String {
     if job.inputs.is_empty() {
-        return "This run was given no inputs, and nothing lasts from an earlier run.".to_owned();
+        let earlier = if job.earlier.is_some() { "" } else { ", and nothing lasts from an earlier run" };
+        return format!("This run was given no inputs{earlier}.");
     }
     let names: Vec<_> = job.inputs.iter().take(LISTED_INPUTS).map(|input| &*input.name).collect();
     let more = if job.inputs.len() > LISTED_INPUTS { " and more" } else { "" };

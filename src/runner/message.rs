@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use secrecy::ExposeSecret;
 
-use super::{Job, Program};
+use super::{Job, Program, Source};
 use crate::model::{MAX_FILES, Run};
 use crate::sandbox::protocol::JobMessage;
 
@@ -13,10 +13,18 @@ const SECRETS_FOLDER: &str = "/dev/shm/secrets";
 
 pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     let folder = run.summary.folder();
+    let earlier_runs = job.earlier.as_ref().map_or(0, |earlier| earlier.runs);
     let (name, command) = match &job.program {
         Program::Command(command) => ("stdin", Some(&command[..])),
+        // Each of a session's scripts stays, so that a traceback can show a function from an earlier one.
+        _ if earlier_runs > 0 => (&*format!("main-{}.py", earlier_runs + 1), None),
         Program::Script | Program::Function => ("main.py", None),
     };
+    let held = job.inputs.iter().filter_map(|input| match &input.source {
+        Source::Held(path) => Some((&*input.name, path.as_str())),
+        _ => None,
+    });
+    let held_inputs: BTreeMap<_, _> = held.collect();
     // Beside the script, where Python looks first.
     let modules = job.modules.iter().map(|(name, code)| (&**name, code));
     let texts = modules.chain([(name, &job.code)]).map(|(name, text)| (format!("{folder}/{name}"), text.as_str()));
@@ -24,7 +32,8 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     let folders = [("INPUT_DIR", &run.input_dir), ("OUTPUT_DIR", &run.output_dir), ("PWD", &run.output_dir)];
     let mut variables = BTreeMap::from(folders.map(|(name, path)| (name, path.clone())));
     let mut secret_files = BTreeMap::new();
-    for secret in &job.secrets {
+    // A session has them from its first run, and could since have put a link in their place.
+    for secret in job.secrets.iter().filter(|_| earlier_runs == 0) {
         let value = secret.value.expose_secret();
         let text = if secret.is_file {
             let path = format!("{SECRETS_FOLDER}/{}", secret.name);
@@ -39,13 +48,15 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
         path: format!("{folder}/{name}"),
         command,
         may_return: job.program == Program::Function,
+        keep_state: job.earlier.is_some(),
         modules: job.modules.iter().map(|(name, _)| name.import_name()).collect(),
         texts: texts.collect(),
         secret_files,
         variables,
         input_dir: &run.input_dir,
         output_dir: &run.output_dir,
-        input_count: job.inputs.len(),
+        input_count: job.inputs.len() - held_inputs.len(),
+        held_inputs,
         storage_bytes: run.limits.storage,
         max_output_files: MAX_FILES,
     }

@@ -3,6 +3,7 @@
 mod capture;
 mod exchange;
 mod hint;
+mod input;
 mod mask;
 mod message;
 mod outputs;
@@ -12,13 +13,14 @@ use secrecy::SecretSlice;
 use tokio::io::AsyncBufRead;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Input, ModuleName, Run, SecretName, Status};
+use crate::model::{ModuleName, Run, SecretName, Status};
 use crate::sandbox::Sandbox;
 use crate::sandbox::link::LinkError;
 use crate::sandbox::protocol::Breach;
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Updates;
 use exchange::{Exchange, Interruption};
+pub use input::{Earlier, Input, Source};
 pub use mask::{MIN_SECRET_BYTES, Mask};
 
 pub struct Job {
@@ -29,6 +31,9 @@ pub struct Job {
     pub secrets: Vec<Secret>,
     /// Made from the secrets.
     pub mask: Mask,
+    pub has_network: bool,
+    /// Set in a session.
+    pub earlier: Option<Earlier>,
 }
 
 /// What a job's code is.
@@ -48,12 +53,21 @@ pub struct Secret {
     pub value: SecretSlice<u8>,
 }
 
+pub type ByteStream = Box<dyn AsyncBufRead + Send + Unpin>;
+
 /// Whoever waits for a run.
-pub struct Caller<'a> {
-    /// The inputs' bytes, end to end.
-    pub input_bytes: &'a mut (dyn AsyncBufRead + Send + Unpin),
+pub struct Caller {
+    /// The bytes of the inputs that it sends itself, end to end.
+    pub input_bytes: ByteStream,
     pub updates: Updates,
     pub cancel: CancellationToken,
+}
+
+impl Caller {
+    /// One that sends nothing and listens to nothing.
+    pub fn silent(cancel: CancellationToken) -> Self {
+        Self { input_bytes: Box::new(tokio::io::empty()), updates: Updates::default(), cancel }
+    }
 }
 
 /// Fills in the run, with its outputs safely on disk. Returns the sandbox if it may serve again.
@@ -62,12 +76,13 @@ pub async fn execute(
     job: &Job,
     run: &mut Run,
     mut pack: PackWriter,
-    caller: &mut Caller<'_>,
+    caller: &mut Caller,
 ) -> Result<Option<Sandbox>, StoreError> {
     let mut exchange = Exchange::new(&mut sandbox.link, job, run, &mut pack, caller);
     let interruption = exchange.converse().await.err();
     let mut facts = exchange.finish();
-    let is_whole = interruption.is_none();
+    facts.setback = sandbox.link.tunnels.take_setback();
+    let is_whole = interruption.is_none() && (job.earlier.is_none() || facts.ended.is_kept);
     match interruption {
         None => {}
         Some(Interruption::Store(error)) => return Err(error),

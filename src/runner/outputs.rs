@@ -53,7 +53,7 @@ async fn receive_file(link: &mut Link, mut missing: u64, pack: &mut PackWriter) 
         missing = missing.checked_sub(data.len() as u64).ok_or(LinkError::Violation("a file outgrew its size"))?;
         digest.update(&data);
         pack.append(&data).await?;
-        link.repay(Channel::Files, link::cost(&data)).await?;
+        link.repay(Channel::Files, link::cost(&data))?;
     }
     Ok(hex::encode(digest.finalize()))
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Job;
 use super::hint::{self, Cause};
+use crate::egress::Setback;
 use crate::model::{MAX_FILES, Run, Status};
 use crate::sandbox::Scratch;
 use crate::sandbox::protocol::{Breach, Done, Ended};
@@ -18,10 +19,11 @@ pub struct Facts {
     /// Set once all outputs are in.
     pub done: Option<Done>,
     pub broken_link: Option<String>,
+    pub setback: Option<Setback>,
 }
 
 pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
-    let Facts { stopped_as, ended, done, broken_link } = facts;
+    let Facts { stopped_as, ended, done, broken_link, setback } = facts;
     let done = done.unwrap_or_default();
     let read = |text: Option<String>| {
         job.mask.value(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
@@ -37,6 +39,9 @@ pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
 
     let ran_out_of_space = ended.exit_code != Some(0) && causes.iter().any(Cause::is_out_of_space);
     let breach = ended.breach.or(ran_out_of_space.then_some(Breach::Storage)).or(done.breach);
+    // Code that has handled a refused connection may well have an empty or wrong result.
+    let setback = setback.filter(|setback| setback.is_refusal() || ended.exit_code != Some(0));
+    let network_hint = setback.map(|setback| job.mask.text(&hint::for_setback(&setback)).into_owned());
     match (stopped_as, breach, broken_link) {
         (Some(Status::TimedOut), ..) => {
             let cap = run.limits.timeout;
@@ -48,11 +53,11 @@ pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
         (_, _, Some(why)) => run.mark_lost(format!("The run was cut off: {why}.")),
         _ if ended.exit_code == Some(0) => {
             run.summary.status = Status::Succeeded;
-            run.hint = hint::for_success(run, &stray_files);
+            run.hint = network_hint.or_else(|| hint::for_success(run, &stray_files));
         }
         _ => {
             run.summary.status = Status::Failed;
-            run.hint = hint::for_failure(run, job, &causes);
+            run.hint = network_hint.or_else(|| hint::for_failure(run, job, &causes));
         }
     }
 }

@@ -37,12 +37,13 @@ macro_rules! sources {
 pub fn hello(spec: &Spec) -> Value {
     json!({
         "sources": sources!(
-            "figures", "files", "forks", "forkserver", "link", "memory", "pages", "program", "rehearsal", "returns", "scratch",
-            "shutdown", "supervisor", "user", "value", "watch"
+            "awaiting", "figures", "files", "forks", "forkserver", "imports", "link", "memory", "pages", "program", "proxy",
+            "rehearsal", "returns", "scratch", "session", "shutdown", "supervisor", "tunnels", "user", "value", "watch"
         ),
         "preload": spec.preload,
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
+        "listeners": Vec::from_iter(spec.network.listeners().iter().map(|listener| (listener.address.ip(), listener.address.port()))),
     })
 }
 
@@ -58,5 +59,20 @@ pub fn variables(spec: &Spec) -> Vec<String> {
         "PYTHONDONTWRITEBYTECODE=1",
     ];
     let threads = THREAD_COUNT_VARIABLES.map(|name| format!("{name}={}", spec.limits.cpus));
-    fixed.map(str::to_owned).into_iter().chain([format!("HOME={HOME}")]).chain(threads).collect()
+    let proxy = spec
+        .network
+        .listeners()
+        .into_iter()
+        .take(1)
+        .flat_map(|proxy| proxy_variables(&format!("http://{}", proxy.address)));
+    fixed.map(str::to_owned).into_iter().chain([format!("HOME={HOME}")]).chain(threads).chain(proxy).collect()
+}
+
+/// A server that the run starts for itself is reached directly. Clients differ in the case that they read.
+fn proxy_variables(url: &str) -> Vec<String> {
+    let settings = [("http_proxy", url), ("https_proxy", url), ("no_proxy", "localhost,127.0.0.1,0.0.0.0,sandbox")];
+    settings
+        .into_iter()
+        .flat_map(|(name, value)| [format!("{name}={value}"), format!("{}={value}", name.to_uppercase())])
+        .collect()
 }

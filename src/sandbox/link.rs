@@ -1,37 +1,32 @@
 //! The service's end of the stream to a guest. Nothing that arrives on it is trusted.
 //!
-//! A frame is a big-endian `u32` length, a `u8` kind, a `u16` channel and a payload. Messages are JSON, on
-//! channel 0. Data costs its sender credit on its channel, which the receiver gives back once it has passed
-//! the data on, so a channel whose reader has stalled holds up no other.
+//! Data costs its sender credit on its channel, which the receiver gives back once it has passed the data on, so a
+//! channel whose reader has stalled holds up no other.
 
 use std::pin::Pin;
 use std::time::Duration;
 
-use bytes::{Buf, BufMut, Bytes, BytesMut};
+use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
 
+pub use super::frame::cost;
+use super::frame::{Frame, Kind};
 use super::protocol::FromGuest;
+use super::tunnels::{self, Tunnels};
 use crate::engine::Pipes;
 
 /// Each channel's credit at the start of a job.
-const WINDOW_BYTES: i64 = 4 << 20;
+const WINDOW_BYTES: usize = 4 << 20;
 /// What is left in a pipe when a run ends is sent without credit.
-const OVERDRAFT_BYTES: i64 = 2 << 20;
-/// So that the window bounds the number of frames too.
-const MIN_COST_BYTES: usize = 1024;
+const OVERDRAFT_BYTES: usize = 2 << 20;
 const MAX_INCOMING_BYTES: usize = 8 << 20;
 const MAX_OUTGOING_BYTES: usize = 256 << 20;
-const HEADER_BYTES: usize = 3;
 pub const CHUNK_BYTES: usize = 256 << 10;
 /// How long a guest may leave the service waiting while it moves files.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-
-const MESSAGE: u8 = 0;
-const DATA: u8 = 1;
-const CREDIT: u8 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Channel {
@@ -63,54 +58,59 @@ pub enum LinkError {
 pub struct Link {
     incoming: FramedRead<Pin<Box<dyn AsyncBufRead + Send>>, LengthDelimitedCodec>,
     outgoing: FramedWrite<Pin<Box<dyn AsyncWrite + Send>>, LengthDelimitedCodec>,
-    input_credit: i64,
+    pub tunnels: Tunnels,
+    input_spent: usize,
     /// By channel: what the guest has spent and not got back, and how much of that is due to it.
-    spent: [i64; 4],
-    due: [i64; 4],
-}
-
-pub fn cost(data: &[u8]) -> i64 {
-    data.len().max(MIN_COST_BYTES) as i64
+    spent: [usize; 4],
+    due: [usize; 4],
 }
 
 impl Link {
     pub fn new(pipes: Pipes) -> Self {
         let codec = |most| LengthDelimitedCodec::builder().max_frame_length(most).new_codec();
-        let mut outgoing = FramedWrite::new(pipes.stdin, codec(MAX_OUTGOING_BYTES));
-        outgoing.set_backpressure_boundary(CHUNK_BYTES);
+        let outgoing = FramedWrite::new(pipes.stdin, codec(MAX_OUTGOING_BYTES));
         let incoming = FramedRead::new(pipes.stdout, codec(MAX_INCOMING_BYTES));
-        Self { incoming, outgoing, input_credit: WINDOW_BYTES, spent: [0; 4], due: [0; 4] }
+        Self { incoming, outgoing, tunnels: Tunnels::default(), input_spent: 0, spent: [0; 4], due: [0; 4] }
     }
 
     pub fn renew_credit(&mut self) {
-        (self.input_credit, self.spent, self.due) = (WINDOW_BYTES, [0; 4], [0; 4]);
+        (self.input_spent, self.spent, self.due) = (0, [0; 4], [0; 4]);
     }
 
-    /// Loses nothing if it is cancelled.
+    /// Meanwhile it serves the tunnels and sends what is queued: were it to only read or only write, both ends could
+    /// wait for each other. Loses nothing if it is cancelled.
     pub async fn receive(&mut self) -> Result<Incoming, LinkError> {
-        let mut frame = self.incoming.next().await.ok_or(LinkError::Closed)??.freeze();
-        if frame.len() < HEADER_BYTES {
-            return Err(LinkError::Violation("a frame has no header"));
+        loop {
+            let unsent = self.outgoing.write_buffer().len();
+            tokio::select! {
+                biased;
+                flushed = SinkExt::<Bytes>::flush(&mut self.outgoing), if unsent > 0 => flushed?,
+                frame = self.tunnels.next(), if unsent < CHUNK_BYTES => self.queue(frame.kind, frame.channel, &frame.payload)?,
+                bytes = self.incoming.next() => match Frame::decode(bytes.ok_or(LinkError::Closed)??.freeze()) {
+                    None => return Err(LinkError::Violation("a frame is of no known kind")),
+                    Some(frame) if frame.channel < tunnels::FIRST_CHANNEL => return self.take(frame),
+                    Some(frame) => self.tunnels.take(frame).map_err(LinkError::Violation)?,
+                },
+            }
         }
-        let (kind, channel) = (frame.get_u8(), frame.get_u16());
+    }
+
+    fn take(&mut self, Frame { kind, channel, payload }: Frame) -> Result<Incoming, LinkError> {
         let channel = [Channel::Stdout, Channel::Stderr, Channel::Files].into_iter().find(|&c| c as u16 == channel);
         match (kind, channel) {
-            (MESSAGE, None) => serde_json::from_slice(&frame)
+            (Kind::Message, None) => serde_json::from_slice(&payload)
                 .map(Incoming::Message)
                 .map_err(|_| LinkError::Violation("a message is malformed")),
-            (DATA, Some(channel)) if !frame.is_empty() => {
-                self.spent[channel as usize] += cost(&frame);
+            (Kind::Data, Some(channel)) if !payload.is_empty() => {
+                self.spent[channel as usize] += cost(&payload);
                 if self.spent[channel as usize] > WINDOW_BYTES + OVERDRAFT_BYTES {
                     return Err(LinkError::Violation("it sent more than its credit"));
                 }
-                Ok(Incoming::Data(channel, frame))
+                Ok(Incoming::Data(channel, payload))
             }
-            (CREDIT, Some(Channel::Files)) if frame.len() == 4 => {
-                let granted = i64::from(frame.get_u32());
-                self.input_credit += granted;
-                if granted == 0 || self.input_credit > WINDOW_BYTES {
-                    return Err(LinkError::Violation("it gave back credit that was not spent"));
-                }
+            (Kind::Credit, Some(Channel::Files)) => {
+                let granted = Frame::number(&payload).filter(|&granted| granted <= self.input_spent);
+                self.input_spent -= granted.ok_or(LinkError::Violation("it gave back credit that was not spent"))?;
                 Ok(Incoming::Credit)
             }
             _ => Err(LinkError::Violation("a frame is of no known kind")),
@@ -121,51 +121,50 @@ impl Link {
         tokio::time::timeout(STALL_TIMEOUT, self.receive()).await.map_err(|_| LinkError::Stalled)?
     }
 
-    /// Queues a message until the next flush.
-    pub async fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
-        self.queue(MESSAGE, 0, &serde_json::to_vec(message).expect("messages are plain data")).await
+    /// Queues a message until the next `receive`.
+    pub fn send(&mut self, message: &impl Serialize) -> Result<(), LinkError> {
+        self.queue(Kind::Message, 0, &serde_json::to_vec(message).expect("messages are plain data"))
     }
 
     pub fn can_send_input(&self) -> bool {
-        self.input_credit > 0
+        self.input_spent < WINDOW_BYTES
     }
 
     pub async fn send_input(&mut self, data: &[u8]) -> Result<(), LinkError> {
-        self.input_credit -= cost(data);
-        self.queue(DATA, Channel::Files as u16, data).await
+        self.input_spent += cost(data);
+        self.queue(Kind::Data, Channel::Files as u16, data)?;
+        if self.outgoing.write_buffer().len() >= CHUNK_BYTES {
+            let flushed = tokio::time::timeout(STALL_TIMEOUT, SinkExt::<Bytes>::flush(&mut self.outgoing));
+            flushed.await.map_err(|_| LinkError::Stalled)??;
+        }
+        Ok(())
     }
 
     /// Gives credit back, in few and large steps.
-    pub async fn repay(&mut self, channel: Channel, cost: i64) -> Result<(), LinkError> {
+    pub fn repay(&mut self, channel: Channel, cost: usize) -> Result<(), LinkError> {
         let index = channel as usize;
         self.due[index] += cost;
         if self.due[index] >= WINDOW_BYTES / 4 {
             let due = std::mem::take(&mut self.due[index]);
             self.spent[index] -= due;
-            self.queue(CREDIT, channel as u16, &(due as u32).to_be_bytes()).await?;
-            self.flush().await?;
+            self.queue(Kind::Credit, channel as u16, &Frame::credit(due))?;
         }
         Ok(())
     }
 
-    pub async fn flush(&mut self) -> Result<(), LinkError> {
-        let flushed = SinkExt::<Bytes>::flush(&mut self.outgoing);
-        Ok(tokio::time::timeout(STALL_TIMEOUT, flushed).await.map_err(|_| LinkError::Stalled)??)
-    }
-
-    async fn queue(&mut self, kind: u8, channel: u16, payload: &[u8]) -> Result<(), LinkError> {
-        let mut frame = BytesMut::with_capacity(HEADER_BYTES + payload.len());
-        frame.put_u8(kind);
-        frame.put_u16(channel);
-        frame.put_slice(payload);
-        let fed = self.outgoing.feed(frame.freeze());
-        Ok(tokio::time::timeout(STALL_TIMEOUT, fed).await.map_err(|_| LinkError::Stalled)??)
+    fn queue(&mut self, kind: Kind, channel: u16, payload: &[u8]) -> Result<(), LinkError> {
+        Ok(self.outgoing.start_send_unpin(Frame::encode(kind, channel, payload))?)
     }
 }
 
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    use crate::sandbox::frame::HEADER_BYTES;
+
+    const MESSAGE: u8 = Kind::Message as u8;
+    const DATA: u8 = Kind::Data as u8;
+    const CREDIT: u8 = Kind::Credit as u8;
 
     pub fn frame(kind: u8, channel: u16, payload: &[u8]) -> Vec<u8> {
         [&((payload.len() + HEADER_BYTES) as u32).to_be_bytes()[..], &[kind], &channel.to_be_bytes(), payload].concat()
@@ -183,6 +182,7 @@ pub mod tests {
             vec![0, 0, 0, 1, 0],
             frame(9, 1, b"x"),
             frame(DATA, 77, b"x"),
+            frame(Kind::Open as u8, 77, &[0, 0]),
             frame(DATA, 1, b""),
             frame(MESSAGE, 0, b"{"),
             frame(MESSAGE, 0, br#"{"type": "file", "path": "../../etc/passwd", "size": 1}"#),

@@ -1,20 +1,24 @@
 //! Containers that serve runs: how one is started, spoken to and kept warm.
 
 mod docker;
+mod frame;
 mod guest;
 pub mod link;
 mod pool;
 pub mod protocol;
+mod tunnels;
 
 use std::time::Duration;
 
 pub use docker::{DockerBackend, Scratch};
 pub use pool::Pool;
 
+use crate::egress::Rule;
 use crate::engine::Container;
 use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, Runtime};
 use link::{Incoming, Link, LinkError};
 use protocol::FromGuest;
+use tunnels::Tunnels;
 
 /// Preloading a large library from a cold disk can take minutes.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
@@ -27,6 +31,7 @@ pub struct Spec {
     pub image: String,
     preload: Vec<ImportPath>,
     runtime: Option<Runtime>,
+    network: Rule,
     /// The timeout is not the sandbox's business, and is zero here.
     limits: Limits,
 }
@@ -37,10 +42,19 @@ impl Spec {
         environment: &Environment,
         image: String,
         preload: Vec<ImportPath>,
+        network: Rule,
         limits: Limits,
     ) -> Self {
         let limits = Limits { timeout: crate::model::Duration::seconds(0), ..limits };
-        Self { workspace, environment: environment.name.clone(), image, preload, runtime: environment.runtime, limits }
+        Self {
+            workspace,
+            environment: environment.name.clone(),
+            image,
+            preload,
+            runtime: environment.runtime,
+            network,
+            limits,
+        }
     }
 }
 
@@ -48,17 +62,22 @@ impl Spec {
 pub struct Sandbox {
     pub link: Link,
     pub scratch: Scratch,
-    spec: Spec,
+    pub spec: Spec,
     container: Container,
     /// Whether the guest has said, since its last job, that it is clean.
     is_ready: bool,
 }
 
 impl Sandbox {
+    /// Closes the connections of earlier runs, and keeps all word of them from the next.
+    fn renew_tunnels(&mut self) {
+        self.link.tunnels = Tunnels::new(&self.spec.environment, &self.spec.network);
+    }
+
     async fn greet(&mut self) -> Result<(), Problem> {
+        self.renew_tunnels();
         let greeted = async {
-            self.link.send(&guest::hello(&self.spec)).await?;
-            self.link.flush().await?;
+            self.link.send(&guest::hello(&self.spec))?;
             self.await_ready(START_TIMEOUT).await
         };
         greeted.await.map_err(|error| {
@@ -79,7 +98,7 @@ impl Sandbox {
     }
 
     /// Looks, without waiting, at what the guest has sent since its last job.
-    fn is_alive(&mut self) -> bool {
+    pub fn is_alive(&mut self) -> bool {
         while let Some(frame) = futures_util::FutureExt::now_or_never(tokio::task::unconstrained(self.link.receive())) {
             if self.note_idle_frame(frame).is_err() {
                 return false;

@@ -40,6 +40,7 @@ impl Pool {
 
     pub fn put_after_run(&self, mut sandbox: Sandbox) {
         sandbox.is_ready = false;
+        sandbox.renew_tunnels();
         self.put(sandbox);
     }
 

@@ -1,7 +1,8 @@
 //! The messages of the control channel.
 //!
 //! The guest says `ready`. The service sends a `job` and its inputs. The guest answers with `started`, then
-//! `ended`, its outputs and `done`, and says `ready` again once it has wiped everything.
+//! `ended`, its outputs and `done`, and says `ready` again once it has wiped everything. In a session it wipes
+//! nothing, and takes the next job after `done`.
 
 use std::collections::BTreeMap;
 
@@ -33,6 +34,7 @@ pub struct JobMessage<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<&'a [String]>,
     pub may_return: bool,
+    pub keep_state: bool,
     /// The import names of the stored modules among `texts`.
     pub modules: Vec<&'a str>,
     /// Read-only files by their full paths, `path` among them.
@@ -42,6 +44,8 @@ pub struct JobMessage<'a> {
     pub variables: BTreeMap<&'a str, String>,
     pub input_dir: &'a str,
     pub output_dir: &'a str,
+    /// Inputs that are not sent, each with the full path at which the session has the same bytes.
+    pub held_inputs: BTreeMap<&'a str, &'a str>,
     pub input_count: usize,
     pub storage_bytes: Size,
     pub max_output_files: usize,
@@ -68,6 +72,8 @@ pub enum FromGuest {
 pub struct Ended {
     pub exit_code: Option<u8>,
     pub breach: Option<Breach>,
+    /// Its processes are only stopped, for the session's next run.
+    pub is_kept: bool,
     pub peak_memory_bytes: u64,
     /// JSON written by the run's own process, and so perhaps not JSON at all.
     pub value: Option<String>,

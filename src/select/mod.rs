@@ -41,7 +41,7 @@ pub struct Profile {
     pub modules: Vec<String>,
 }
 
-/// The environments that a caller may use. `default` is the first.
+/// A workspace's environments. `default` is the first.
 pub struct Index {
     profiles: Vec<Profile>,
     modules: Vec<BTreeSet<String>>,
@@ -86,8 +86,14 @@ impl Index {
         })
     }
 
-    /// The embedder is the one that the index was made with.
-    pub fn choose(&self, task: &Task, embedder: Option<&Embedder>) -> Result<Choice, candle_core::Error> {
+    /// The embedder is the one that the index was made with. `default` is among those allowed.
+    pub fn choose(
+        &self,
+        task: &Task,
+        allowed: &BTreeSet<Name>,
+        embedder: Option<&Embedder>,
+    ) -> Result<Choice, candle_core::Error> {
+        let is_allowed = |place: usize| allowed.contains(&self.profiles[place].name);
         let imports = task.code.as_deref().map(python::imports).unwrap_or_default();
         let imports: BTreeSet<_> = imports
             .iter()
@@ -101,7 +107,8 @@ impl Index {
         let file_types = file_types(task);
 
         let mut meanings = self.meanings.scores(&task.task, embedder)?;
-        let is_anywhere = |import: &&str| (0..self.profiles.len()).any(|place| self.provides(place, import));
+        let is_anywhere =
+            |import: &&str| (0..self.profiles.len()).any(|place| is_allowed(place) && self.provides(place, import));
         if fits_default {
             meanings[0] += PER_FILE_TYPE / 2.0;
         } else if !special.is_empty() && !special.iter().any(is_anywhere) {
@@ -110,6 +117,7 @@ impl Index {
             meanings[0] += FOR_EVERYDAY_FILES;
         }
         let mut ranked: Vec<_> = (self.profiles.iter().zip(meanings).enumerate())
+            .filter(|&(place, _)| is_allowed(place))
             .map(|(place, (profile, meaning))| {
                 let served = special.iter().filter(|import| self.provides(place, import));
                 let imports = Vec::from_iter(served.map(|import| top_level(import)).collect::<BTreeSet<_>>());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Service;
 use super::catalog::Catalog;
 use super::validation::{self, Validator};
+use super::{Admin, Service, grants};
 use crate::model::{
-    Action, Applied, ApplyRequest, Change, Code, Definition, Document, Key, Kind, Mistakes, Name, Problem,
+    Action, Applied, ApplyRequest, AuditEntry, Change, Code, Definition, Document, Key, Kind, Mistakes, Name, Problem,
 };
 
 /// By workspace.
@@ -24,9 +24,9 @@ struct Plan {
 }
 
 impl Service {
-    pub async fn apply(&self, workspace: &Name, request: ApplyRequest) -> Result<Applied, Problem> {
+    pub async fn apply(&self, admin: &Admin, request: ApplyRequest) -> Result<Applied, Problem> {
         let _alone = self.changing.lock().await;
-        let incoming = sort_by_workspace(workspace, request.documents)?;
+        let incoming = sort_by_workspace(admin, request.documents)?;
         let (mut plans, mut mistakes, mut notes) = (Vec::new(), Mistakes::default(), Vec::new());
         for (workspace, documents) in incoming {
             let old = self.catalog(&workspace).await?;
@@ -36,7 +36,7 @@ impl Service {
                 request.prune && !has_only_settings && key.0 != Kind::Workspace && !documents.contains_key(key)
             };
             let removed = old.documents.keys().filter(is_pruned).cloned().collect();
-            let plan = self.plan(old.clone(), documents, removed, &mut mistakes);
+            let plan = self.plan(admin, old.clone(), documents, removed, &mut mistakes);
             check_locks(&plan, request.locked, &mut mistakes, &mut notes);
             notes.extend(plan.written().flat_map(validation::undeclared_placeholders));
             notes.extend(self.unset_secrets(&plan).await?);
@@ -45,15 +45,15 @@ impl Service {
         mistakes.into_result()?;
         let changes = plans.iter().flat_map(Plan::changes).collect();
         if !request.dry_run {
-            self.commit(plans).await?;
+            self.commit(admin, plans).await?;
         }
         Ok(Applied { dry_run: request.dry_run, changes, notes })
     }
 
     /// Refused while anything needs it.
-    pub async fn delete_definition(&self, workspace: &Name, kind: Kind, name: &str) -> Result<Definition, Problem> {
+    pub async fn delete_definition(&self, admin: &Admin, kind: Kind, name: &str) -> Result<Definition, Problem> {
         let _alone = self.changing.lock().await;
-        let old = self.catalog(workspace).await?;
+        let old = self.catalog(&admin.workspace).await?;
         let deleted = old.definition(kind, name).cloned().map_err(|missing| match (kind, name) {
             (Kind::Environment, "default") => {
                 Problem::invalid("`default` is built in", "Only a changed one can be deleted.")
@@ -61,23 +61,23 @@ impl Service {
             _ => missing,
         })?;
         let mut mistakes = Mistakes::default();
-        let plan = self.plan(old, BTreeMap::new(), vec![(kind, name.to_owned())], &mut mistakes);
+        let plan = self.plan(admin, old, BTreeMap::new(), vec![(kind, name.to_owned())], &mut mistakes);
         mistakes.into_result().map_err(|needed| {
             let message = format!("the {kind} `{name}` is in use. Without it: {}", needed.message);
             Problem::new(Code::Conflict, message, "Change or delete what needs it first.")
         })?;
-        self.commit(vec![plan]).await.map(|()| deleted)
+        self.commit(admin, vec![plan]).await.map(|()| deleted)
     }
 
     /// The catalogs that there would be with these documents, which must be sound.
     pub(super) async fn preview(
         &self,
-        workspace: &Name,
+        admin: &Admin,
         documents: Vec<Document>,
     ) -> Result<BTreeMap<Name, Catalog>, Problem> {
         let (mut catalogs, mut mistakes) = (BTreeMap::new(), Mistakes::default());
-        for (workspace, documents) in sort_by_workspace(workspace, documents)? {
-            let plan = self.plan(self.catalog(&workspace).await?, documents, Vec::new(), &mut mistakes);
+        for (workspace, documents) in sort_by_workspace(admin, documents)? {
+            let plan = self.plan(admin, self.catalog(&workspace).await?, documents, Vec::new(), &mut mistakes);
             catalogs.insert(workspace, plan.new);
         }
         mistakes.into_result().map(|()| catalogs)
@@ -85,11 +85,15 @@ impl Service {
 
     fn plan(
         &self,
+        admin: &Admin,
         old: Arc<Catalog>,
-        incoming: BTreeMap<Key, Document>,
+        mut incoming: BTreeMap<Key, Document>,
         removed: Vec<Key>,
         mistakes: &mut Mistakes,
     ) -> Plan {
+        incoming
+            .iter_mut()
+            .for_each(|(key, document)| grants::settle(admin, document, old.documents.get(key), mistakes));
         let mut documents = old.documents.clone();
         documents.retain(|key, _| !removed.contains(key));
         documents.extend(incoming.clone());
@@ -121,7 +125,23 @@ impl Service {
         Ok(notes)
     }
 
-    async fn commit(&self, plans: Vec<Plan>) -> Result<(), Problem> {
+    async fn commit(&self, admin: &Admin, plans: Vec<Plan>) -> Result<(), Problem> {
+        let mut audit = Vec::new();
+        for Change { action, workspace, kind, name, fields } in plans.iter().flat_map(Plan::changes).collect::<Vec<_>>()
+        {
+            if (action, kind) == (Action::Delete, Kind::Agent) {
+                let is_its = |agent: &Option<Name>| agent.as_deref() == Some(&name);
+                self.forget_tokens(|token| token.workspace.as_ref() == Some(&workspace) && is_its(&token.agent));
+                self.close_sessions(|key| key.workspace == workspace && is_its(&key.agent)).await?;
+            }
+            if action != Action::Unchanged {
+                audit.push(AuditEntry {
+                    workspace: Some(workspace),
+                    fields,
+                    ..admin.audit(format!("{action} {kind}"), name)
+                });
+            }
+        }
         let writes = plans
             .iter()
             .flat_map(|plan| plan.touched.iter().map(|key| (&plan.new.workspace, key, plan.new.documents.get(key))));
@@ -129,14 +149,20 @@ impl Service {
         let mut catalogs = self.catalogs.lock().await;
         // Forgotten first, so that a caller who leaves halfway cannot leave an old one behind.
         plans.iter().for_each(|plan| drop(catalogs.remove(&plan.new.workspace)));
-        Ok(self.store.write_documents(&writes).await?)
+        Ok(self.store.write_documents(&writes, &audit).await?)
     }
 }
 
-fn sort_by_workspace(usual: &Name, documents: Vec<Document>) -> Result<Incoming, Problem> {
+fn sort_by_workspace(admin: &Admin, documents: Vec<Document>) -> Result<Incoming, Problem> {
     let (mut incoming, mut mistakes) = (Incoming::new(), Mistakes::default());
-    for mut document in documents {
-        let workspace = document.definition.take_workspace().unwrap_or_else(|| usual.clone());
+    for (place, mut document) in documents.into_iter().enumerate() {
+        if document.origin.file.is_empty() {
+            document.origin.file = format!("documents[{place}]");
+        }
+        let workspace = document.definition.take_workspace().unwrap_or_else(|| admin.workspace.clone());
+        if let Err(problem) = admin.check_reaches(&workspace) {
+            mistakes.add(document.origin.of_key("workspace"), problem);
+        }
         let ((kind, name), place) = (document.definition.key(), document.origin.of_key("name"));
         if let Some(first) = incoming.entry(workspace).or_default().insert((kind, name.clone()), document) {
             let message = format!("the {kind} `{name}` is defined at {} too", first.origin.of_key("name"));
@@ -188,6 +214,7 @@ fn changed_fields(old: &Document, new: &Document) -> Vec<String> {
     let [old, new] = [old, new].map(|document| {
         let mut fields = json!(document.definition);
         fields["lock"] = json!(document.lock);
+        fields["network"] = json!([fields["network"], document.granted]);
         fields
     });
     let names = [&old, &new].into_iter().filter_map(Value::as_object).flat_map(|fields| fields.keys());

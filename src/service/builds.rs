@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::Service;
 use super::resolved::{Resolved, Serving};
+use super::{Admin, Service};
 use crate::image::{Access, Parent, Recipe};
 use crate::model::{Build, Code, Lock, Name, Problem};
 use crate::updates::Updates;
 
 impl Service {
     /// Tries again after a failure, and pulls again what `image` or `base` names.
-    pub async fn build(&self, workspace: &Name, name: &Name, updates: &Updates) -> Result<Build, Problem> {
+    pub async fn build(&self, admin: &Admin, name: &Name, updates: &Updates) -> Result<Build, Problem> {
+        let workspace = &admin.workspace;
         let catalog = self.catalog(workspace).await?;
         let environment = catalog.environment(name)?;
         let _alone = environment.preparing.lock().await;
@@ -24,6 +25,9 @@ impl Service {
             self.pool.retain(|spec| spec.workspace != *workspace || spec.environment != *name);
         }
         let (Serving { image, failure }, built) = self.prepare(workspace, environment, updates).await?;
+        if built || has_moved {
+            self.store.add_to_audit(admin.audit("build environment", name)).await?;
+        }
         failure.map_or(Ok(Build { name: name.clone(), image, cached: !built && !has_moved }), Err)
     }
 

@@ -99,7 +99,12 @@ impl Catalog {
             }
             Err(_) => {
                 let known = self.environments.keys().map(|known| &**known);
-                Problem::unknown(Kind::Environment, name, known, "See `hotbed env list`, and check --workspace.")
+                Problem::unknown(
+                    Kind::Environment,
+                    name,
+                    known,
+                    "List the environments, or let a task choose one. Check the workspace too.",
+                )
             }
         })
     }
@@ -108,7 +113,7 @@ impl Catalog {
         Problem::new(
             Code::Forbidden,
             format!("the workspace `{}` may not have custom environments", self.workspace),
-            "Use `default`, whose secrets and modules may be set, or ask the operator to allow `custom_environments`.",
+            "Use `default`, whose network, secrets and modules may be set, or ask the operator to allow `custom_environments`.",
         )
     }
 

@@ -2,15 +2,23 @@
 
 use std::sync::Arc;
 
-use super::Service;
-use crate::engine::Engine;
+use super::{Actor, Operator, Service};
+use crate::engine::{Engine, EngineError};
 use crate::image::Recipe;
 use crate::model::{Environment, Limits, Name, Problem, Report, Size};
 use crate::sandbox::{Scratch, Spec};
 use crate::updates::Updates;
 
 impl Service {
-    pub async fn doctor(self: &Arc<Self>, updates: &Updates) -> Report {
+    /// Whether a run could be served now: the engine answers and can cap it, and the store can be read.
+    pub async fn check_ready(&self, _: &Actor) -> Result<(), Problem> {
+        let engine = &self.connected().await?.engine;
+        engine.docker.ping().await.map_err(EngineError::during("answer"))?;
+        engine.check_caps()?;
+        Ok(self.store.ping().await?)
+    }
+
+    pub async fn doctor(self: &Arc<Self>, _: &Operator, updates: &Updates) -> Report {
         let mut report = Report::default();
         let explain = |problem: Problem| format!("{}\n{}", problem.message, problem.hint);
         let engine = match self.connected().await {
@@ -48,7 +56,14 @@ impl Service {
         let base = Recipe::base();
         self.connected().await?.images.ensure(&base, updates).await?;
         let limits = Limits { cpus: 1, ..self.config.ceiling() };
-        let spec = Spec::new(Name::default(), &Environment::default(), base.reference().to_owned(), Vec::new(), limits);
+        let spec = Spec::new(
+            Name::default(),
+            &Environment::default(),
+            base.reference().to_owned(),
+            Vec::new(),
+            Default::default(),
+            limits,
+        );
         Ok(self.start_sandbox(spec).await?.scratch)
     }
 }

@@ -1,8 +1,8 @@
 //! Describing environments.
 
-use super::Service;
 use super::resolved::Resolved;
-use crate::model::{Environment, EnvironmentInfo, Limits, Name, Problem};
+use super::{Actor, Service};
+use crate::model::{Environment, EnvironmentInfo, Limits, Name, Page, Paging, Problem, Role};
 
 impl Service {
     /// A run's caps unless it asks for less, and the most that it may ask for.
@@ -12,19 +12,26 @@ impl Service {
         (within(Limits::DEFAULT), within(ceiling))
     }
 
-    pub async fn environments(&self, workspace: &Name) -> Result<Vec<EnvironmentInfo>, Problem> {
-        let mut described = Vec::new();
-        for environment in self.catalog(workspace).await?.environments().collect::<Vec<_>>() {
-            described.push(self.describe(workspace, environment).await?);
+    /// `default` first.
+    pub async fn environments(&self, actor: &Actor, paging: &Paging) -> Result<Page<EnvironmentInfo>, Problem> {
+        let catalog = self.catalog(&actor.workspace).await?;
+        let key = |name: &Name| if name.is_default() { "!".to_owned() } else { name.to_string() };
+        let page = paging.cut(catalog.view(actor)?.environments(), |environment| key(&environment.definition.name))?;
+        let mut items = Vec::new();
+        for environment in page.items {
+            items.push(self.describe(actor, environment).await?);
         }
-        Ok(described)
+        Ok(Page { items, next: page.next })
     }
 
-    pub async fn environment(&self, workspace: &Name, name: &Name) -> Result<EnvironmentInfo, Problem> {
-        self.describe(workspace, self.catalog(workspace).await?.environment(name)?).await
+    pub async fn environment(&self, actor: &Actor, name: &Name) -> Result<EnvironmentInfo, Problem> {
+        let catalog = self.catalog(&actor.workspace).await?;
+        self.describe(actor, catalog.view(actor)?.environment(name)?).await
     }
 
-    async fn describe(&self, workspace: &Name, environment: &Resolved) -> Result<EnvironmentInfo, Problem> {
+    async fn describe(&self, actor: &Actor, environment: &Resolved) -> Result<EnvironmentInfo, Problem> {
+        // Paths, build logs and other environments' names are not for an agent.
+        let (workspace, is_admin) = (&actor.workspace, actor.role >= Role::Admin);
         let definition = environment.definition.clone();
         let serving = environment.serving.lock().unwrap().clone();
         let image = match (&serving, &definition.image) {
@@ -38,17 +45,21 @@ impl Service {
         let pins = self.known_lock(workspace, environment).await?.map(|lock| lock.pins).unwrap_or_default();
         Ok(EnvironmentInfo {
             image,
-            build_error: serving.and_then(|serving| serving.failure).map(|failure| failure.message),
+            build_error: serving
+                .and_then(|serving| serving.failure)
+                .filter(|_| is_admin)
+                .map(|failure| failure.message),
             limits: self.limits_of(&definition).0,
             packages: environment.packages.clone(),
             locked: pins.iter().map(|pin| pin.without_hashes().to_owned()).collect(),
             system_packages: environment.lineage().flat_map(|found| found.definition.system_packages.clone()).collect(),
             preload: environment.preload.clone(),
-            source: environment.source.clone(),
+            source: environment.source.clone().filter(|_| is_admin),
             name: definition.name,
             description: definition.description,
             instructions: definition.instructions,
-            extends: definition.extends,
+            extends: definition.extends.filter(|_| is_admin),
+            network: definition.network,
             secrets: definition.secrets,
             modules: definition.modules,
         })

@@ -1,14 +1,14 @@
 //! Making the locks that `env lock` writes.
 
-use super::Service;
-use crate::model::{Definition, LockRequest, Locked, Name, Problem};
+use super::{Admin, Service};
+use crate::model::{Definition, LockRequest, Locked, Problem};
 use crate::updates::Updates;
 
 impl Service {
     /// Stores nothing: the caller writes the locks beside its files, and `apply` takes them from there.
     pub async fn lock(
         &self,
-        workspace: &Name,
+        admin: &Admin,
         mut request: LockRequest,
         updates: &Updates,
     ) -> Result<Vec<Locked>, Problem> {
@@ -20,13 +20,13 @@ impl Service {
             {
                 places.push((
                     place,
-                    environment.workspace.clone().unwrap_or_else(|| workspace.clone()),
+                    environment.workspace.clone().unwrap_or_else(|| admin.workspace.clone()),
                     environment.name.clone(),
                 ));
             }
         }
         // Parents first, so that each child keeps to the versions that its parent has just been given.
-        let mut catalogs = self.preview(workspace, request.documents.clone()).await?;
+        let mut catalogs = self.preview(admin, request.documents.clone()).await?;
         places.sort_by_key(|(_, workspace, name)| {
             catalogs[workspace].environment(name).map_or(0, |found| found.lineage().count())
         });
@@ -40,7 +40,7 @@ impl Service {
                 }
             };
             request.documents[place].lock = Some(lock.clone());
-            catalogs = self.preview(workspace, request.documents.clone()).await?;
+            catalogs = self.preview(admin, request.documents.clone()).await?;
             locked.push(Locked { name, document: place, lock });
         }
         Ok(locked)

@@ -1,28 +1,43 @@
 //! The use cases, one to a file. Every interface calls these and nothing below them.
 
+mod access;
 mod apply;
 mod builds;
 mod catalog;
 mod doctor;
 mod environments;
+mod files;
+mod grants;
+mod headroom;
+mod inputs;
+mod kept;
+mod live;
 mod lock;
+mod metrics;
+mod outputs;
+mod plan;
 mod prune;
+mod queue;
+mod rates;
 mod records;
 mod resolved;
 mod run;
 mod sandboxes;
 mod secrets;
 mod selection;
+mod sessions;
 mod stored;
+mod tokens;
 mod validation;
 mod verify;
+mod view;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -31,7 +46,10 @@ use crate::model::{Name, Problem, ServiceStatus};
 use crate::sandbox::Pool;
 use crate::select::Embedders;
 use crate::store::Store;
+pub use access::{Actor, Admin, Operator};
 use catalog::Catalog;
+use headroom::Headroom;
+use queue::Queue;
 use sandboxes::Connected;
 pub use secrets::MAX_SECRET_BYTES;
 
@@ -46,8 +64,13 @@ pub struct Service {
     changing: tokio::sync::Mutex<()>,
     embedders: Embedders,
     pool: Pool,
-    slots: Semaphore,
-    live_runs: Mutex<HashMap<Name, run::LiveRun>>,
+    headroom: Arc<Headroom>,
+    queue: Arc<Queue>,
+    live_runs: live::LiveRuns,
+    sessions: sessions::Sessions,
+    tokens: tokens::Tokens,
+    rates: rates::Rates,
+    metrics: metrics::Metrics,
     /// Work that must finish, or clean up, before the service ends.
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -58,12 +81,16 @@ impl Service {
     pub async fn open(home: &Home, config: Config) -> Result<Arc<Self>, Problem> {
         let store = Store::open(home.path(), config.secret_key_file.clone()).await?;
         store.settle_unfinished_runs().await?;
+        store.delete_unfinished_files().await?;
         // With the path in it, a copy of a state folder never removes the original's containers.
         let path = home.path().canonicalize().map_err(|error| home.unusable(&error))?;
         let id = Sha256::new().chain_update(store.id().await?).chain_update(path.as_os_str().as_encoded_bytes());
         let slots = usize::from(config.slots.get());
+        let headroom = Arc::new(Headroom::new(config.reserve, path.clone()));
+        let host = headroom.clone();
         let service = Arc::new(Self {
             id: hex::encode(&id.finalize()[..16]),
+            queue: Queue::new(slots, config.queue.into(), move || host.has_room()),
             config,
             store,
             connected: OnceCell::new(),
@@ -71,23 +98,30 @@ impl Service {
             changing: Default::default(),
             embedders: Embedders::new(path),
             pool: Pool::new(2 * slots),
-            slots: Semaphore::new(slots),
-            live_runs: Mutex::default(),
+            headroom,
+            live_runs: Default::default(),
+            sessions: Default::default(),
+            tokens: Default::default(),
+            rates: Default::default(),
+            metrics: metrics::Metrics::new(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
         });
+        service.store.tokens().await?.into_iter().for_each(|(hash, info)| service.honour_token(hash, info));
         if let Err(problem) = service.connected().await {
             tracing::warn!(%problem, "starting without an engine");
         }
         Ok(service)
     }
 
-    pub fn status(&self) -> ServiceStatus {
+    pub fn status(&self, _: &Operator) -> ServiceStatus {
         ServiceStatus {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             id: self.id.clone(),
-            live_runs: self.live_runs.lock().unwrap().len(),
+            live_runs: self.live_runs.all().len(),
+            queued_runs: self.queue.waiting(),
+            sessions: self.sessions.count(),
             idle_sandboxes: self.pool.idle_count(),
         }
     }
@@ -101,11 +135,26 @@ impl Service {
     }
 
     pub fn is_busy(&self) -> bool {
-        !self.tasks.is_empty() || self.connected.get().is_some_and(|connected| connected.images.is_building())
+        !self.tasks.is_empty()
+            || self.sessions.count() > 0
+            || self.connected.get().is_some_and(|connected| connected.images.is_building())
     }
 
-    pub fn evict_idle_sandboxes(&self) {
-        self.pool.evict(self.config.sandbox_idle.0);
+    /// To be called every second or so.
+    pub async fn keep_house(&self) {
+        let needs_memory = self.queue.waiting() > 0 && !self.headroom.has_memory();
+        self.pool.evict(if needs_memory { Duration::ZERO } else { self.config.sandbox_idle.0 });
+        self.queue.give_out_slots();
+        if let Err(problem) = self.close_idle_sessions().await {
+            tracing::warn!(%problem, "an idle session's end was not recorded");
+        }
+    }
+
+    pub async fn stop(&self, operator: &Operator) -> ServiceStatus {
+        // A full disk must not keep it from stopping.
+        let _ = self.store.add_to_audit(operator.audit_for_all("stop service", &self.id)).await;
+        self.stopping.cancel();
+        self.status(operator)
     }
 
     /// Cancelled when the service is told to stop. Every run's own token descends from it.
@@ -119,6 +168,7 @@ impl Service {
         self.tasks.close();
         self.tasks.wait().await;
         self.pool.evict(Duration::ZERO);
+        self.sessions.drop_all();
         if let Some(connected) = self.connected.get()
             && let Err(error) = connected.engine.remove_own().await
         {

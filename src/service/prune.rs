@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::Service;
+use super::{Operator, Service};
 use crate::image::Recipe;
-use crate::model::{Code, Problem};
+use crate::model::{Code, Problem, Pruned};
 
 impl Service {
-    /// Across all workspaces, since they share images. Returns what it removed.
-    pub async fn prune_images(&self) -> Result<Vec<String>, Problem> {
+    /// Across all workspaces, since they share images.
+    pub async fn prune_images(&self, operator: &Operator) -> Result<Pruned, Problem> {
         let connected = self.connected().await?;
         if connected.images.is_building() {
             return Err(Problem::new(Code::Conflict, "an image is being built", "Prune when the build has ended."));
@@ -24,6 +24,10 @@ impl Service {
         }
         self.pool.retain(|spec| needed.contains(&spec.image));
         connected.engine.await_removals().await;
-        Ok(connected.images.prune(&needed).await?)
+        let removed = connected.images.prune(&needed).await?;
+        if !removed.is_empty() {
+            self.store.add_to_audit(operator.audit_for_all("prune images", removed.join(", "))).await?;
+        }
+        Ok(Pruned { removed })
     }
 }

@@ -1,52 +1,63 @@
-//! Runs that have been made: reading, cancelling and deleting them.
+//! Runs that have been accepted: reading, following, cancelling and deleting them.
 
-use tokio::io::AsyncRead;
-
-use super::Service;
-use crate::model::{Code, Name, Problem, Run, RunFilter, RunSummary};
+use super::outputs::own_runs;
+use super::{Actor, Admin, Service};
+use crate::model::{Code, Name, Page, Paging, Problem, Run, RunFilter, RunSummary};
+use crate::updates::{Update, Updates};
 
 impl Service {
-    pub async fn runs(&self, workspace: &Name, filter: &RunFilter) -> Result<Vec<RunSummary>, Problem> {
-        Ok(self.store.runs(workspace, filter).await?)
+    /// Newest first. A cursor is the id of a run.
+    pub async fn runs(&self, actor: &Actor, filter: RunFilter, paging: &Paging) -> Result<Page<RunSummary>, Problem> {
+        let (size, filter) = (paging.size()?, own_runs(actor, filter)?);
+        let mut runs = self.store.runs(&actor.workspace, &filter, paging.cursor.as_deref(), size + 1).await?;
+        runs.iter_mut().for_each(|run| self.live_runs.mark_if_queued(run));
+        Ok(Page::first_of(runs, size, |run| run.id.to_string()))
     }
 
-    pub async fn find_run(&self, workspace: &Name, id: &Name) -> Result<Run, Problem> {
-        self.store.run(workspace, id).await?.ok_or_else(|| {
-            let message = format!("the workspace `{workspace}` has no run `{id}`");
-            Problem::new(Code::NotFound, message, "See `hotbed runs list`, and check --workspace.")
-        })
+    pub async fn find_run(&self, actor: &Actor, id: &Name) -> Result<Run, Problem> {
+        let found = self.store.run(&actor.workspace, id).await?.filter(|run| actor.sees_work_of(&run.summary.agent));
+        let mut run = found.ok_or_else(|| {
+            let message = format!("the workspace `{}` has no run `{id}`", actor.workspace);
+            Problem::new(Code::NotFound, message, "Check the id, and the workspace.")
+        })?;
+        self.live_runs.mark_if_queued(&mut run.summary);
+        Ok(run)
     }
 
-    /// The bytes of a run's outputs, end to end, in the order of its record.
-    pub async fn output_bytes(
-        &self,
-        workspace: &Name,
-        id: &Name,
-    ) -> Result<Box<dyn AsyncRead + Send + Unpin>, Problem> {
-        if self.find_run(workspace, id).await?.outputs.iter().all(|output| output.size == 0) {
-            return Ok(Box::new(tokio::io::empty()));
-        }
-        Ok(Box::new(self.store.read_pack(id).await?))
+    /// Passes on its output, and returns once it has ended. Dropping this leaves the run alone.
+    pub async fn follow_run(&self, actor: &Actor, id: &Name, updates: &Updates) -> Result<Run, Problem> {
+        // Looked for first, so that a run that is not live has its last record.
+        let live = self.live_runs.get(id);
+        let run = self.find_run(actor, id).await?;
+        updates.send(Update::Accepted(id.clone()));
+        let Some(live) = live else {
+            let printed = [Update::Stdout(run.stdout.clone()), Update::Stderr(run.stderr.clone())];
+            printed.into_iter().filter(|update| !update.parts().1.is_empty()).for_each(|update| updates.send(update));
+            return Ok(run);
+        };
+        live.feed.relay(updates).await;
+        live.ended.wait().await.clone()?;
+        self.find_run(actor, id).await
     }
 
     /// Returns once the run has ended, whether by this or before it.
-    pub async fn cancel_run(&self, workspace: &Name, id: &Name) -> Result<Run, Problem> {
-        self.find_run(workspace, id).await?;
-        let live = self.live_runs.lock().unwrap().get(id).cloned();
-        if let Some(live) = live {
+    pub async fn cancel_run(&self, actor: &Actor, id: &Name) -> Result<Run, Problem> {
+        self.find_run(actor, id).await?;
+        if let Some(live) = self.live_runs.get(id) {
             live.cancel.cancel();
-            live.recorded.cancelled().await;
+            live.ended.wait().await.clone()?;
         }
-        self.find_run(workspace, id).await
+        self.find_run(actor, id).await
     }
 
-    pub async fn delete_run(&self, workspace: &Name, id: &Name) -> Result<RunSummary, Problem> {
-        let run = self.find_run(workspace, id).await?;
-        if self.live_runs.lock().unwrap().contains_key(id) {
+    /// Not for an agent, which could otherwise erase what it has done.
+    pub async fn delete_run(&self, admin: &Admin, id: &Name) -> Result<RunSummary, Problem> {
+        let run = self.find_run(admin, id).await?;
+        if self.live_runs.get(id).is_some() {
             let hint = format!("Wait for it, or use `hotbed runs cancel {id}`.");
             return Err(Problem::new(Code::Conflict, format!("the run `{id}` has not ended"), hint));
         }
-        self.store.delete_run(id).await?;
+        self.store.delete_run(id, &[admin.audit("delete run", id)]).await?;
         Ok(run.summary)
     }
 }

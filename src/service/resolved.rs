@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use sha2::{Digest, Sha256};
 
-use crate::model::{Document, Environment, ImageReference, ImportPath, Index, Lock, Problem, Requirement};
+use crate::model::{Destination, Document, Environment, ImageReference, ImportPath, Index, Lock, Problem, Requirement};
 
 static BUILT_IN: LazyLock<(Environment, Lock)> = LazyLock::new(|| {
     let environment = serde_yaml::from_str(include_str!("../../environments/default.yaml"));
@@ -24,6 +24,7 @@ pub struct Resolved {
     /// The lock that came with the definition, whether or not it still fits.
     pub given_lock: Option<Lock>,
     pub source: Option<PathBuf>,
+    pub granted: Vec<Destination>,
     /// Locked while the image is looked for or built.
     pub preparing: tokio::sync::Mutex<()>,
     pub serving: std::sync::Mutex<Option<Serving>>,
@@ -46,8 +47,8 @@ pub fn over_built_in(stored: Option<Environment>, allows_custom: bool) -> Enviro
     }
     stored.instructions = stored.instructions.or(built_in.instructions.clone());
     if !allows_custom {
-        let Environment { description, instructions, secrets, modules, .. } = stored;
-        return Environment { description, instructions, secrets, modules, ..built_in };
+        let Environment { description, instructions, network, secrets, modules, .. } = stored;
+        return Environment { description, instructions, network, secrets, modules, ..built_in };
     }
     if stored.image_field().is_some() {
         return stored;
@@ -80,7 +81,9 @@ impl Resolved {
         inputs.extend(root.base.as_ref().map(ToString::to_string));
         let digest = hex::encode(Sha256::digest(inputs.join("\n")));
 
-        let (lock, source) = document.map_or((None, None), |document| (document.lock, Some(document.origin.full_path)));
+        let (lock, source, granted) =
+            document.map(|found| (found.lock, found.origin.full_path, found.granted)).unwrap_or_default();
+        let source = Some(source).filter(|path| !path.as_os_str().is_empty());
         let given_lock = lock.or_else(|| (BUILT_IN.1.digest == digest).then(|| BUILT_IN.1.clone()));
         let (preparing, serving) = Default::default();
         Arc::new(Self {
@@ -92,6 +95,7 @@ impl Resolved {
             digest,
             given_lock,
             source,
+            granted,
             preparing,
             serving,
         })

@@ -1,181 +1,195 @@
-//! Running code.
+//! Running code: accepting a run, carrying it out and recording it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Instant;
 
-use tokio_util::sync::CancellationToken;
+use sha2::{Digest, Sha256};
 
-use super::catalog::Catalog;
-use super::{Service, stored};
-use crate::model::{
-    Code, Environment, Input, Limits, MAX_CODE_BYTES, MAX_FILES, Mode, ModuleName, Name, PathSet, Problem, Run,
-    RunRequest, Size, Snippet, Task,
-};
-use crate::runner::{self, Caller, Job, Mask, Program, Secret};
-use crate::text;
-use crate::updates::Updates;
+use super::live::Listing;
+use super::plan::Plan;
+use super::queue::Ticket;
+use super::{Actor, Service};
+use crate::model::{Code, IdempotencyKey, Problem, Run, RunRequest, Status};
+use crate::runner::{self, Caller, Job};
+use crate::sandbox::Sandbox;
+use crate::store::Retry;
+use crate::updates::Update;
 
-#[derive(Clone)]
-pub struct LiveRun {
-    pub workspace: Name,
-    pub cancel: CancellationToken,
-    /// Cancelled once the run's result is stored.
-    pub recorded: CancellationToken,
-}
-
-/// Lists a run as live until it is dropped.
-struct Listing<'a>(&'a Service, Name);
-
-impl Drop for Listing<'_> {
-    fn drop(&mut self) {
-        if let Some(live) = self.0.live_runs.lock().unwrap().remove(&self.1) {
-            live.recorded.cancel();
-        }
-    }
+/// A run that has its record and its place in the queue.
+struct Accepted {
+    plan: Plan,
+    ticket: Ticket,
+    listing: Listing,
+    /// Whether its caller has been answered, so that a failure to begin must go into the record.
+    is_polled: bool,
 }
 
 impl Service {
-    /// Must be awaited to its end; the caller's token is the way to stop it. A refusal leaves no record.
+    /// Must be awaited to its end; the caller's token is the way to stop it. A run that is polled, or has a key,
+    /// outlives its caller. A refusal leaves no record.
     pub async fn run(
         self: &Arc<Self>,
-        workspace: &Name,
-        request: RunRequest,
-        caller: Caller<'_>,
+        actor: Actor,
+        mut request: RunRequest,
+        key: Option<IdempotencyKey>,
+        mut caller: Caller,
     ) -> Result<Run, Problem> {
-        self.run_as(workspace, request, None, caller).await
+        let actor = actor.in_workspace(request.workspace.take())?;
+        let is_polled = request.wait.take() == Some(false);
+        let retry = key.map(|key| Retry { key, request_digest: digest(&request) });
+        if let Some(run) = self.repeated(&actor, retry.as_ref(), is_polled, &mut caller).await? {
+            return Ok(run);
+        }
+        let is_detached = is_polled || retry.is_some();
+        if is_detached && request.inputs.iter().any(|input| input.size.is_some()) {
+            let message = "inputs cannot follow the request of a run that outlives it";
+            return Err(Problem::invalid(message, "Upload them, and name each by `file`."));
+        }
+        let (plan, ticket) = self.plan_run(&actor, request, &caller.updates).await?;
+        let cancel = if is_detached { actor.lifetime().child_token() } else { caller.cancel.clone() };
+        let listing = self.live_runs.list(&plan.run.summary, plan.seat.as_ref().map(|seat| seat.key().clone()), cancel);
+        if !self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry.as_ref()).await? {
+            drop((plan, ticket, listing));
+            let busy =
+                || Problem::new(Code::Conflict, "another request with this key has just been refused", "Try again.");
+            return self.repeated(&actor, retry.as_ref(), is_polled, &mut caller).await?.ok_or_else(busy);
+        }
+        caller.updates.send(Update::Accepted(plan.run.summary.id.clone()));
+        caller.cancel = listing.live.cancel.clone();
+        if !is_polled {
+            return self.carry_out(Accepted { plan, ticket, listing, is_polled }, caller).await;
+        }
+        let (service, mut queued) = (self.clone(), plan.run.clone());
+        queued.summary.status = Status::Queued;
+        let caller = Caller::silent(caller.cancel);
+        self.spawn(async move { service.carry_out(Accepted { plan, ticket, listing, is_polled }, caller).await });
+        Ok(queued)
     }
 
-    /// With a command, the request's code is that command's stdin.
-    pub(super) async fn run_as(
+    /// For hotbed's own checks. With a command, the request's code is that command's stdin.
+    pub(super) async fn run_check(
         self: &Arc<Self>,
-        workspace: &Name,
-        mut request: RunRequest,
+        actor: &Actor,
+        request: RunRequest,
         command: Option<Vec<String>>,
-        mut caller: Caller<'_>,
+        caller: Caller,
     ) -> Result<Run, Problem> {
-        let catalog = self.catalog(workspace).await?;
-        let snippet = request.snippet.as_ref().map(|name| catalog.snippet(name)).transpose()?;
-        let code = code_of(&mut request, snippet)?;
-        let name = self.environment_for(workspace, &request, snippet, &code, &caller.updates).await?;
-        let environment = catalog.environment(&name)?;
-        let (usual, most) = self.limits_of(&environment.definition);
-        request.limits.check_within(most)?;
-        let mut limits = usual.with(request.limits);
-        check_inputs(&request.inputs, limits)?;
-        let is_function = snippet.is_some_and(|snippet| snippet.mode == Mode::Function);
-        let program = command.map_or(if is_function { Program::Function } else { Program::Script }, Program::Command);
-        let (modules, secrets) = self.belongings(&catalog, &environment.definition, snippet).await?;
-        let job = Job { code, program, inputs: request.inputs, modules, mask: Mask::new(&secrets), secrets };
+        let (mut plan, ticket) = self.plan_run(actor, request, &caller.updates).await?;
+        plan.job.program = command.map_or(plan.job.program, runner::Program::Command);
+        let listing = self.live_runs.list(&plan.run.summary, None, caller.cancel.clone());
+        self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), None).await?;
+        self.carry_out(Accepted { plan, ticket, listing, is_polled: false }, caller).await
+    }
 
-        let engine = &self.connected().await?.engine;
-        engine.check_caps()?;
-        limits.cpus = limits.cpus.min(engine.cpus());
-        let leased = caller.cancel.run_until_cancelled(self.lease(workspace, environment, limits, &caller.updates));
-        let never_began =
-            || Problem::new(Code::ServiceUnavailable, "the run was stopped before it began", "Try again.");
-        let (sandbox, _slot) = leased.await.ok_or_else(never_began)??;
+    /// The run of an earlier request with the same key.
+    async fn repeated(
+        &self,
+        actor: &Actor,
+        retry: Option<&Retry>,
+        is_polled: bool,
+        caller: &mut Caller,
+    ) -> Result<Option<Run>, Problem> {
+        let Some(retry) = retry else { return Ok(None) };
+        let Some((id, digest)) = self.store.run_with_key(&actor.workspace, &actor.agent, &retry.key).await? else {
+            return Ok(None);
+        };
+        if digest != retry.request_digest {
+            let message = format!("the idempotency key was used for another request, which became the run `{id}`");
+            return Err(Problem::new(Code::Conflict, message, "Use a new key for each new request."));
+        }
+        let followed = match is_polled {
+            true => None,
+            false => caller.cancel.run_until_cancelled(self.follow_run(actor, &id, &caller.updates)).await,
+        };
+        Ok(Some(match followed {
+            Some(outcome) => outcome?,
+            None => self.find_run(actor, &id).await?,
+        }))
+    }
 
-        let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
-        let mut run = Run::new(workspace.clone(), chat, message, name, limits);
-        run.summary.snippet = request.snippet;
-        let id = run.summary.id.clone();
-        let live =
-            LiveRun { workspace: workspace.clone(), cancel: caller.cancel.clone(), recorded: CancellationToken::new() };
-        self.live_runs.lock().unwrap().insert(id.clone(), live);
-        let _listing = Listing(self, id.clone());
-        self.store.insert_run(&run, &job.mask.text(&job.code)).await?;
-
-        match runner::execute(sandbox, &job, &mut run, self.store.write_pack(&id), &mut caller).await {
-            Ok(Some(sandbox)) if environment.definition.reuse != Some(false) => self.pool.put_after_run(sandbox),
-            Ok(_) => {}
-            Err(error) => {
-                self.store.remove_pack(&id).await?;
-                run.outputs.clear();
-                run.mark_lost(format!("The outputs were not stored: {}.", Problem::from(error)));
+    async fn carry_out(self: &Arc<Self>, accepted: Accepted, mut caller: Caller) -> Result<Run, Problem> {
+        let Accepted { mut plan, ticket, mut listing, is_polled } = accepted;
+        caller.updates.copy_to(&listing.live.feed);
+        let (accepted_at, mut waited) = (Instant::now(), None);
+        let begin = || {
+            listing.begin();
+            waited = Some(accepted_at.elapsed());
+        };
+        let began = match plan.seat.take() {
+            Some(seat) => self.run_in_session(seat, &mut plan, ticket, &mut caller, begin).await,
+            None => self.run_afresh(&mut plan, ticket, &mut caller, begin).await,
+        };
+        let mut run = plan.run;
+        match began {
+            Ok(()) if waited.is_some() => {}
+            Ok(()) => {
+                (run.summary.status, run.reason) =
+                    (Status::Cancelled, Some("The run was cancelled before it began.".to_owned()))
+            }
+            Err(problem) if is_polled || waited.is_some() => {
+                run.mark_lost(format!("The run could not be carried out: {}", problem.message));
+                run.hint = Some(problem.hint);
+            }
+            Err(problem) => {
+                listing.refusal = Some(problem.clone());
+                self.store.delete_run(&run.summary.id, &[]).await?;
+                return Err(problem);
             }
         }
         self.store.update_run(&run).await?;
+        let summary = &run.summary;
+        self.metrics.count_run(summary, waited.unwrap_or_else(|| accepted_at.elapsed()));
+        tracing::info!(
+            run = &*summary.id,
+            workspace = &*summary.workspace,
+            agent = summary.agent.as_deref(),
+            environment = &*summary.environment,
+            status = %summary.status,
+            duration_ms = summary.duration_ms,
+            "run ended"
+        );
         Ok(run)
     }
 
-    async fn environment_for(
-        &self,
-        workspace: &Name,
-        request: &RunRequest,
-        snippet: Option<&Snippet>,
-        code: &str,
-        updates: &Updates,
-    ) -> Result<Name, Problem> {
-        match (snippet, &request.environment, &request.task) {
-            (Some(snippet), named, None) if named.as_ref().is_none_or(|named| *named == snippet.environment) => {
-                Ok(snippet.environment.clone())
-            }
-            (Some(snippet), ..) => Err(Problem::invalid(
-                format!("`{}` runs only in `{}`", snippet.name, snippet.environment),
-                "Leave out the environment and the task.",
-            )),
-            (None, named, None) => Ok(named.clone().unwrap_or_default()),
-            (None, Some(_), Some(_)) => Err(Problem::invalid("both an environment and a task are given", "Keep one.")),
-            (None, None, Some(task)) => {
-                let files = request.inputs.iter().map(|input| input.name.to_string()).collect();
-                let task = Task { task: task.clone(), code: Some(code.to_owned()), files };
-                let selection = self.select(workspace, task, updates).await?;
-                updates.step(format!("Chose `{}`. {}", selection.environment, selection.reason));
-                Ok(selection.environment)
-            }
+    /// Does not call `begin` if the run is cancelled while it waits.
+    async fn run_afresh(
+        self: &Arc<Self>,
+        plan: &mut Plan,
+        ticket: Ticket,
+        caller: &mut Caller,
+        begin: impl FnOnce(),
+    ) -> Result<(), Problem> {
+        let leased = caller.cancel.run_until_cancelled(self.lease(plan, ticket, &caller.updates));
+        let Some((sandbox, _slot)) = leased.await.transpose()? else { return Ok(()) };
+        begin();
+        let sandbox = self.execute(sandbox, &plan.job, &mut plan.run, caller).await?;
+        if let Some(sandbox) = sandbox.filter(|_| plan.environment.definition.reuse != Some(false)) {
+            self.pool.put_after_run(sandbox);
         }
+        Ok(())
     }
 
-    /// The modules and secrets that the environment and the snippet list, and no others.
-    async fn belongings(
+    /// Returns the sandbox if it may serve again.
+    pub(super) async fn execute(
         &self,
-        catalog: &Catalog,
-        environment: &Environment,
-        snippet: Option<&Snippet>,
-    ) -> Result<(Vec<(ModuleName, String)>, Vec<Secret>), Problem> {
-        let names: BTreeSet<_> =
-            environment.modules.iter().chain(snippet.iter().flat_map(|snippet| &snippet.modules)).collect();
-        let modules = names.into_iter().map(|name| Ok((name.clone(), catalog.module_code(name)?.to_owned())));
-        let modules = modules.collect::<Result<_, Problem>>()?;
-        let mut secrets = Vec::new();
-        // The snippet's come last, so where both list a secret, its form wins.
-        for used in [&environment.secrets[..], snippet.map_or(&[], |snippet| &snippet.secrets)].concat() {
-            secrets.push(self.secret_for_run(&catalog.workspace, &used).await?);
+        sandbox: Sandbox,
+        job: &Job,
+        run: &mut Run,
+        caller: &mut Caller,
+    ) -> Result<Option<Sandbox>, Problem> {
+        let id = run.summary.id.clone();
+        let executed = runner::execute(sandbox, job, run, self.store.write_pack(&id), caller).await;
+        if executed.is_err() {
+            run.outputs.clear();
+            self.store.remove_pack(&id).await?;
         }
-        Ok((modules, secrets))
+        Ok(executed?)
     }
 }
 
-fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<String, Problem> {
-    let arguments = std::mem::take(&mut request.arguments);
-    match (request.code.take(), snippet) {
-        (Some(code), None) if code.len() > MAX_CODE_BYTES => Err(text::too_long("the code")),
-        (Some(code), None) if arguments.values.is_empty() && arguments.texts.is_empty() => Ok(code),
-        (Some(_), None) => Err(Problem::invalid("only a snippet takes parameters", "Name one, or leave them out.")),
-        (None, Some(snippet)) if snippet.mode != Mode::Guide => stored::render(snippet, arguments),
-        (None, Some(Snippet { name, environment, .. })) => Err(Problem::invalid(
-            format!("`{name}` is a guide, which is read and never run"),
-            format!("Adapt what `hotbed snippet show {name}` shows, and run that in `{environment}`."),
-        )),
-        _ => Err(Problem::invalid("a run takes either code or a snippet", "Give exactly one.")),
-    }
-}
-
-fn check_inputs(inputs: &[Input], limits: Limits) -> Result<(), Problem> {
-    if inputs.len() > MAX_FILES {
-        let message = format!("a run takes at most {MAX_FILES} input files");
-        return Err(Problem::new(Code::LimitExceeded, message, "Put the files into one archive."));
-    }
-    let total = Size(inputs.iter().filter_map(|input| input.size).fold(0, u64::saturating_add));
-    if total > limits.storage {
-        let message = format!("the inputs take {total}, which is more than the storage cap of {}", limits.storage);
-        return Err(Problem::new(Code::LimitExceeded, message, "Pass less, or ask for more storage."));
-    }
-    let mut names = PathSet::default();
-    inputs.iter().try_for_each(|input| names.insert(&input.name)).map_err(|name| {
-        Problem::invalid(
-            format!("two inputs are both named {name:?}"),
-            "Rename one, or pass the folders that hold them.",
-        )
-    })
+/// The same for the same request, in whatever order its parameters come.
+fn digest(request: &RunRequest) -> String {
+    let mut request = serde_json::json!(request);
+    request.sort_all_objects();
+    hex::encode(Sha256::digest(request.to_string()))
 }

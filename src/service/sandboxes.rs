@@ -5,10 +5,13 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Service;
-use super::resolved::{Resolved, Serving};
+use super::plan::Plan;
+use super::queue::{Slot, Ticket};
+use super::resolved::Serving;
+use crate::egress::Rule;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
-use crate::model::{Code, Limits, Name, Problem};
+use crate::model::{Code, Problem};
 use crate::sandbox::{DockerBackend, Sandbox, Spec};
 use crate::updates::Updates;
 
@@ -23,6 +26,7 @@ impl Service {
         let connect = async || {
             let engine = Arc::new(Engine::connect(&self.id).await?);
             engine.remove_own().await?;
+            self.headroom.note_engine(&engine);
             Ok(Connected {
                 images: Images::new(engine.clone(), self.stopping.clone()),
                 backend: DockerBackend::new(engine.clone(), self.config.scratch, Recipe::base().reference().to_owned()),
@@ -32,26 +36,38 @@ impl Service {
         self.connected.get_or_try_init(connect).await
     }
 
+    /// Also says whether its image is only the last good one. Builds the image if none is known.
+    pub(super) async fn spec(
+        &self,
+        Plan { run, environment, .. }: &Plan,
+        updates: &Updates,
+    ) -> Result<(Spec, bool), Problem> {
+        let (workspace, definition) = (&run.summary.workspace, &environment.definition);
+        let Serving { image, failure } = self.serving(workspace, environment, updates).await?;
+        let network = Rule { network: definition.network.clone(), granted: environment.granted.clone() };
+        Ok((
+            Spec::new(workspace.clone(), definition, image, environment.preload.clone(), network, run.limits),
+            failure.is_some(),
+        ))
+    }
+
     /// A warm sandbox if there is one. Otherwise a new one, after its image has been built if need be.
     pub(super) async fn lease(
         self: &Arc<Self>,
-        workspace: &Name,
-        environment: &Resolved,
-        limits: Limits,
+        plan: &Plan,
+        ticket: Ticket,
         updates: &Updates,
-    ) -> Result<(Sandbox, tokio::sync::SemaphorePermit<'_>), Problem> {
+    ) -> Result<(Sandbox, Slot), Problem> {
         let connected = self.connected().await?;
         // A build can take minutes, and holds no slot.
         let spec = loop {
-            let Serving { image, failure } = self.serving(workspace, environment, updates).await?;
-            let spec =
-                Spec::new(workspace.clone(), &environment.definition, image, environment.preload.clone(), limits);
+            let (spec, is_outdated) = self.spec(plan, updates).await?;
             let is_warm = self.pool.has(&spec);
             if !is_warm && connected.engine.find_image(&spec.image).await?.is_none() {
-                *environment.serving.lock().unwrap() = None;
+                *plan.environment.serving.lock().unwrap() = None;
                 continue;
             }
-            if failure.is_some() {
+            if is_outdated {
                 let name = &spec.environment;
                 updates.step(format!(
                     "`{name}` did not build, so its last good image serves; see `hotbed env show {name}`"
@@ -63,7 +79,7 @@ impl Service {
             }
             break spec;
         };
-        let slot = self.slots.acquire().await.expect("the slots are never closed");
+        let slot = ticket.into_slot().await;
         match self.pool.take(&spec).await {
             Some(sandbox) => Ok((sandbox, slot)),
             None => Ok((self.start_sandbox(spec).await?, slot)),

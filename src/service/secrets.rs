@@ -2,8 +2,8 @@
 
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 
-use super::Service;
-use crate::model::{Code, Name, Problem, SecretInfo, SecretName, SecretUse, Size};
+use super::{Admin, Service};
+use crate::model::{Code, Name, Page, Paging, Problem, SecretInfo, SecretName, SecretUse, Size};
 use crate::runner::{MIN_SECRET_BYTES, Secret};
 
 /// Half of what Linux allows one variable.
@@ -12,7 +12,7 @@ pub const MAX_SECRET_BYTES: usize = 64 << 10;
 impl Service {
     pub async fn set_secret(
         &self,
-        workspace: &Name,
+        admin: &Admin,
         name: &SecretName,
         value: SecretSlice<u8>,
     ) -> Result<SecretInfo, Problem> {
@@ -27,20 +27,20 @@ impl Service {
                 format!("Pipe it in, as in: printenv VALUE | hotbed secret set {name}"),
             ));
         }
-        let info = self.store.set_secret(workspace, name, &value).await?;
+        let info = self.store.set_secret(&admin.workspace, name, &value, admin.audit("set secret", name)).await?;
         // A build that failed for want of this password is worth another try.
-        for environment in self.catalog(workspace).await?.environments() {
+        for environment in self.catalog(&admin.workspace).await?.environments() {
             environment.serving.lock().unwrap().take_if(|serving| serving.failure.is_some());
         }
         Ok(info)
     }
 
-    pub async fn secrets(&self, workspace: &Name) -> Result<Vec<SecretInfo>, Problem> {
-        Ok(self.store.secrets(workspace).await?)
+    pub async fn secrets(&self, admin: &Admin, paging: &Paging) -> Result<Page<SecretInfo>, Problem> {
+        paging.cut(self.store.secrets(&admin.workspace).await?, |secret| secret.name.to_string())
     }
 
-    pub async fn delete_secret(&self, workspace: &Name, name: &SecretName) -> Result<SecretInfo, Problem> {
-        let mut all = self.secrets(workspace).await?;
+    pub async fn delete_secret(&self, admin: &Admin, name: &SecretName) -> Result<SecretInfo, Problem> {
+        let mut all = self.store.secrets(&admin.workspace).await?;
         let Some(place) = all.iter().position(|secret| secret.name == *name) else {
             return Err(Problem::unknown(
                 "secret",
@@ -49,7 +49,7 @@ impl Service {
                 "See `hotbed secret list`.",
             ));
         };
-        self.store.delete_secret(workspace, name).await?;
+        self.store.delete_secret(&admin.workspace, name, admin.audit("delete secret", name)).await?;
         Ok(all.swap_remove(place))
     }
 

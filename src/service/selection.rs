@@ -1,17 +1,18 @@
 //! Choosing an environment for a task.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Service;
 use super::catalog::Catalog;
-use crate::model::{Code, Guide, Mode, Name, Problem, Requirement, Selection, Snippet, Task};
+use super::{Actor, Service};
+use crate::model::{Code, Guide, MAX_CODE_BYTES, Mode, Problem, Requirement, Selection, Snippet, Task};
 use crate::select::{Embedder, Index, Profile};
 use crate::updates::Updates;
 
 const MAX_TASK_BYTES: usize = 64 << 10;
 
 impl Service {
-    pub async fn select(&self, workspace: &Name, task: Task, updates: &Updates) -> Result<Selection, Problem> {
+    pub async fn select(&self, actor: &Actor, task: Task, updates: &Updates) -> Result<Selection, Problem> {
         if task.task.len() > MAX_TASK_BYTES {
             return Err(Problem::new(
                 Code::LimitExceeded,
@@ -19,9 +20,16 @@ impl Service {
                 "Say it in a few sentences.",
             ));
         }
-        let catalog = self.catalog(workspace).await?;
+        if task.code.as_ref().is_some_and(|code| code.len() > MAX_CODE_BYTES) {
+            return Err(crate::text::too_long("the code"));
+        }
+        let task = Task { code: task.code.map(crate::python::without_fence), ..task };
+        let catalog = self.catalog(&actor.workspace).await?;
+        let view = catalog.view(actor)?;
+        view.check_may_run_code()?;
+        let allowed: BTreeSet<_> = view.environments().map(|environment| environment.definition.name.clone()).collect();
         // With nothing to choose between, no model is worth fetching.
-        let embedder = match catalog.environments().count() {
+        let embedder = match allowed.len() {
             1 => None,
             _ => self.stopping.run_until_cancelled(self.embedders.get(updates)).await,
         };
@@ -33,10 +41,10 @@ impl Service {
             .get_or_try_init(|| self.index(&catalog, embedder.clone()))
             .await?
             .clone();
-        let choice = on_own_thread(move || index.choose(&task, embedder.as_deref())).await?;
+        let choice = on_own_thread(move || index.choose(&task, &allowed, embedder.as_deref())).await?;
         let environment = choice.candidates[0].name.clone();
         let guides =
-            catalog.snippets().filter(|snippet| snippet.mode == Mode::Guide && snippet.environment == environment);
+            view.snippets().filter(|snippet| snippet.mode == Mode::Guide && snippet.environment == environment);
         let guide = |snippet: &Snippet| Guide {
             name: snippet.name.clone(),
             description: snippet.description.clone(),

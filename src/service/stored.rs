@@ -1,50 +1,78 @@
-//! Reading snippets, modules and workspaces, and deleting a workspace.
+//! Reading definitions, and deleting a workspace.
 
-use super::Service;
-use crate::model::{Arguments, Code, Definition, Kind, Mode, Name, Problem, Snippet, Workspace};
+use super::{Actor, Admin, Operator, Service};
+use crate::model::{
+    Arguments, Code, Definition, Kind, Mode, Name, Page, Paging, Problem, Rendered, Snippet, Workspace,
+};
 use crate::template::{self, Template};
 
 impl Service {
-    pub async fn definitions(&self, workspace: &Name, kind: Kind) -> Result<Vec<Definition>, Problem> {
-        if kind != Kind::Workspace {
-            let catalog = self.catalog(workspace).await?;
-            return catalog.names(kind).map(|name| catalog.definition(kind, name).cloned()).collect();
-        }
-        let mut workspaces = Vec::new();
-        for name in self.store.workspaces().await? {
-            let stored = self.catalog(&name).await?.definition(kind, &name).cloned();
-            workspaces.push(stored.unwrap_or_else(|_| Definition::Workspace(Workspace::named(name))));
-        }
-        Ok(workspaces)
+    pub async fn definitions(&self, admin: &Admin, kind: Kind, paging: &Paging) -> Result<Page<Definition>, Problem> {
+        let catalog = self.catalog(&admin.workspace).await?;
+        let Page { items, next } = paging.cut(catalog.names(kind), ToString::to_string)?;
+        Ok(Page {
+            items: items.into_iter().map(|name| catalog.definition(kind, name).cloned()).collect::<Result<_, _>>()?,
+            next,
+        })
     }
 
-    pub async fn definition(&self, workspace: &Name, kind: Kind, name: &str) -> Result<Definition, Problem> {
-        if kind != Kind::Workspace {
-            return self.catalog(workspace).await?.definition(kind, name).cloned();
-        }
-        let found = self.definitions(workspace, kind).await?.into_iter().find(|found| found.key().1 == name);
-        found.ok_or_else(|| Problem::unknown(kind, name, [], "See `hotbed workspace list`."))
+    pub async fn definition(&self, admin: &Admin, kind: Kind, name: &str) -> Result<Definition, Problem> {
+        self.catalog(&admin.workspace).await?.definition(kind, name).cloned()
+    }
+
+    pub async fn snippets(&self, actor: &Actor, paging: &Paging) -> Result<Page<Definition>, Problem> {
+        let catalog = self.catalog(&actor.workspace).await?;
+        let Page { items, next } = paging.cut(catalog.view(actor)?.snippets(), |snippet| snippet.name.to_string())?;
+        Ok(Page { items: items.into_iter().cloned().map(Definition::Snippet).collect(), next })
+    }
+
+    pub async fn snippet(&self, actor: &Actor, name: &Name) -> Result<Definition, Problem> {
+        Ok(Definition::Snippet(self.catalog(&actor.workspace).await?.view(actor)?.snippet(name)?.clone()))
     }
 
     /// The code that a run with these arguments would run.
-    pub async fn render(&self, workspace: &Name, name: &Name, arguments: Arguments) -> Result<String, Problem> {
-        render(self.catalog(workspace).await?.snippet(name)?, arguments)
+    pub async fn render(&self, actor: &Actor, name: &Name, arguments: Arguments) -> Result<Rendered, Problem> {
+        render(self.catalog(&actor.workspace).await?.view(actor)?.snippet(name)?, arguments)
+            .map(|code| Rendered { code })
     }
 
-    /// With its definitions, secrets, runs and outputs.
-    pub async fn delete_workspace(&self, name: &Name) -> Result<Definition, Problem> {
+    pub async fn workspaces(&self, _: &Operator, paging: &Paging) -> Result<Page<Definition>, Problem> {
+        let page = paging.cut(self.store.workspaces().await?, ToString::to_string)?;
+        let mut items = Vec::new();
+        for name in page.items {
+            items.push(self.settings_of(name).await?);
+        }
+        Ok(Page { items, next: page.next })
+    }
+
+    pub async fn workspace(&self, _: &Operator, name: &Name) -> Result<Definition, Problem> {
+        if !self.store.workspaces().await?.contains(name) {
+            return Err(Problem::unknown(Kind::Workspace, name, [], "See `hotbed workspace list`."));
+        }
+        self.settings_of(name.clone()).await
+    }
+
+    async fn settings_of(&self, workspace: Name) -> Result<Definition, Problem> {
+        let stored = self.catalog(&workspace).await?.definition(Kind::Workspace, &workspace).cloned();
+        Ok(stored.unwrap_or_else(|_| Definition::Workspace(Workspace::named(workspace))))
+    }
+
+    /// With all that it holds.
+    pub async fn delete_workspace(&self, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
         let _alone = self.changing.lock().await;
-        let deleted = self.definition(name, Kind::Workspace, name).await?;
-        if self.live_runs.lock().unwrap().values().any(|live| live.workspace == *name) {
+        let deleted = self.workspace(operator, name).await?;
+        if self.live_runs.all().iter().any(|live| live.workspace == *name) {
             return Err(Problem::new(
                 Code::Conflict,
                 format!("`{name}` has live runs"),
                 "Wait for them, or cancel them.",
             ));
         }
+        self.forget_tokens(|token| token.workspace.as_ref() == Some(name));
+        self.close_sessions(|key| key.workspace == *name).await?;
         let mut catalogs = self.catalogs.lock().await;
         catalogs.remove(name);
-        self.store.delete_workspace(name).await?;
+        self.store.delete_workspace(name, operator.audit_for_all("delete workspace", name)).await?;
         self.pool.retain(|spec| spec.workspace != *name);
         Ok(deleted)
     }

@@ -2,12 +2,14 @@
 
 use super::catalog::Catalog;
 use crate::model::{
-    Definition, Document, Environment, Limits, Mistakes, Mode, Module, ModuleName, Origin, Problem, Snippet,
+    Agent, Definition, Document, Environment, Kind, Limits, Mistakes, Mode, Module, ModuleName, Origin, Problem,
+    Snippet,
 };
 use crate::python::{self, Dialect, Fault};
 use crate::template::{self, Template};
 
 const MAX_MODULES: usize = 10;
+const MAX_DESTINATIONS: usize = 100;
 const MAX_DESCRIPTION_BYTES: usize = 2000;
 const MAX_EXAMPLES: usize = 50;
 
@@ -24,7 +26,11 @@ impl Validator<'_> {
             Definition::Environment(environment) => self.environment(environment, origin),
             Definition::Module(module) => self.module(module, origin),
             Definition::Snippet(snippet) => self.snippet(snippet, origin),
-            Definition::Workspace(_) => {}
+            Definition::Agent(Agent { code: false, environments, .. }) if !environments.is_empty() => {
+                let hint = "Remove `environments`: each snippet brings its own.";
+                self.refuse(origin, "environments", "an agent with `code: false` has no use for environments", hint);
+            }
+            Definition::Agent(_) | Definition::Workspace(_) => {}
         }
     }
 
@@ -35,6 +41,7 @@ impl Validator<'_> {
                 (environment.extends.as_ref().map(|name| ("extends", name)), &environment.modules)
             }
             Definition::Snippet(snippet) => (Some(("environment", &snippet.environment)), &snippet.modules),
+            Definition::Agent(agent) => return self.assignments(agent, origin),
             _ => return,
         };
         let (kind, name) = definition.key();
@@ -53,6 +60,17 @@ impl Validator<'_> {
                 self.refuse(origin, key, format!("`{wanted}` is a ready image"), "Name that image as `base` instead.");
             }
             Ok(_) => {}
+        }
+    }
+
+    fn assignments(&mut self, agent: &Agent, origin: &Origin) {
+        let environments =
+            agent.environments.iter().filter(|name| !name.is_default()).map(|name| (Kind::Environment, name));
+        for (kind, name) in environments.chain(agent.snippets.iter().map(|name| (Kind::Snippet, name))) {
+            if let Err(problem) = self.catalog.definition(kind, name) {
+                let message = format!("{}, and the agent `{}` needs it", problem.message, agent.name);
+                self.mistakes.add(origin.of_key(&format!("{kind}s")), Problem { message, ..problem });
+            }
         }
     }
 
@@ -91,6 +109,10 @@ impl Validator<'_> {
         }
         if environment.indexes.iter().any(|index| index.username.is_some() && index.password_secret.is_none()) {
             self.refuse(origin, "indexes", "an index has a `username` and no password", "Add `password_secret`.");
+        }
+        if environment.network.0.len() > MAX_DESTINATIONS {
+            let message = format!("`network` lists more than {MAX_DESTINATIONS} hosts");
+            self.refuse(origin, "network", message, "Use a wildcard such as \"*.example.com\", or `public`.");
         }
         if let Err(problem) = environment.limits.check_within(self.ceiling) {
             self.mistakes.add(origin.of_key("limits"), problem);
@@ -131,7 +153,11 @@ impl Validator<'_> {
         };
         let brings_python =
             self.catalog.environment(&snippet.environment).is_ok_and(|found| found.foreign_image().is_some());
-        let dialect = Dialect { is_python_3_11: !brings_python, allows_return: snippet.mode == Mode::Function };
+        let dialect = Dialect {
+            is_python_3_11: !brings_python,
+            allows_return: snippet.mode == Mode::Function,
+            allows_await: true,
+        };
         let names: Vec<_> = snippet.parameters.keys().collect();
         match Template::new(code, &names).check(names.len(), dialect) {
             Err(faults) => faults.into_iter().for_each(|fault| self.fault(fault, origin)),
@@ -186,5 +212,5 @@ pub fn undeclared_placeholders(Document { definition, origin, .. }: &Document) -
 }
 
 fn parse(code: &str) -> Result<(), Fault> {
-    python::with_tree(code, Dialect { allows_return: false, ..Dialect::ANY }, |_| ())
+    python::with_tree(code, Dialect { allows_return: false, allows_await: false, ..Dialect::ANY }, |_| ())
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Service;
+use super::{Admin, Service};
 use crate::model::{Duration, LimitRequest, Limits, Name, Problem, Report, Requirement, Run, RunRequest, Size, Status};
 use crate::runner::Caller;
 use crate::updates::Updates;
@@ -21,7 +21,7 @@ const QUICK: Limits = Limits {
 
 struct Verifier<'a> {
     service: &'a Arc<Service>,
-    workspace: &'a Name,
+    admin: &'a Admin,
     environment: &'a Name,
     cancel: &'a CancellationToken,
 }
@@ -30,17 +30,17 @@ impl Service {
     /// `full` proves the caps at the environment's own sizes. The proofs are ordinary runs, in the chat `verify`.
     pub async fn verify(
         self: &Arc<Self>,
-        workspace: &Name,
+        admin: &Admin,
         name: &Name,
         full: bool,
         updates: &Updates,
         cancel: &CancellationToken,
     ) -> Result<Report, Problem> {
-        let environment = self.catalog(workspace).await?.environment(name)?.clone();
+        let environment = self.catalog(&admin.workspace).await?.environment(name)?.clone();
         let definition = &environment.definition;
-        let verifier = Verifier { service: self, workspace, environment: name, cancel };
+        let verifier = Verifier { service: self, admin, environment: name, cancel };
         let mut report = Report::default();
-        report.add("build", Ok(self.build(workspace, name, updates).await?.image));
+        report.add("build", Ok(self.build(admin, name, updates).await?.image));
 
         updates.step("Importing each package");
         // One with a marker may rightly be absent.
@@ -84,17 +84,14 @@ impl Verifier<'_> {
             code: Some(code.to_owned()),
             environment: Some(self.environment.clone()),
             chat: Some("verify".parse()?),
-            limits,
+            memory: limits.memory,
+            storage: limits.storage,
+            timeout: limits.timeout,
             ..RunRequest::default()
         };
         let command =
             arguments.map(|arguments| ["python3".to_owned(), "-".to_owned()].into_iter().chain(arguments).collect());
-        let caller = Caller {
-            input_bytes: &mut tokio::io::empty(),
-            updates: Updates::default(),
-            cancel: self.cancel.child_token(),
-        };
-        self.service.run_as(self.workspace, request, command, caller).await
+        self.service.run_check(self.admin, request, command, Caller::silent(self.cancel.child_token())).await
     }
 }
 

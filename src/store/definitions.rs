@@ -1,7 +1,7 @@
 use sqlx::types::Json;
 
 use super::{Store, StoreError};
-use crate::model::{Document, Key, Kind, Name};
+use crate::model::{AuditEntry, Document, Key, Kind, Name};
 
 /// Without a document, the definition is deleted.
 pub type Write<'a> = (&'a Name, &'a Key, Option<&'a Document>);
@@ -14,8 +14,8 @@ impl Store {
     }
 
     /// All or none.
-    pub async fn write_documents(&self, writes: &[Write<'_>]) -> Result<(), StoreError> {
-        let mut transaction = self.database.begin().await?;
+    pub async fn write_documents(&self, writes: &[Write<'_>], audit: &[AuditEntry]) -> Result<(), StoreError> {
+        let mut transaction = self.begin_audited(audit).await?;
         for &(workspace, (kind, name), document) in writes {
             let statement = match document {
                 Some(_) => {
@@ -29,10 +29,12 @@ impl Store {
                 query = query.bind(Json(document));
             }
             query.execute(&mut *transaction).await?;
-            if document.is_none() && *kind == Kind::Environment {
-                let forget = sqlx::query("DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2");
-                forget.bind(&**workspace).bind(name).execute(&mut *transaction).await?;
-            }
+            let belongings = match (document, kind) {
+                (None, Kind::Environment) => "DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2",
+                (None, Kind::Agent) => "DELETE FROM tokens WHERE workspace = $1 AND agent = $2",
+                _ => continue,
+            };
+            sqlx::query(belongings).bind(&**workspace).bind(name).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
     }
@@ -40,23 +42,30 @@ impl Store {
     /// Those that have anything stored, and `default`.
     pub async fn workspaces(&self) -> Result<Vec<Name>, StoreError> {
         let query = "SELECT 'default' UNION SELECT workspace FROM definitions UNION SELECT workspace FROM secrets
-                     UNION SELECT workspace FROM runs ORDER BY 1";
+                     UNION SELECT workspace FROM runs UNION SELECT workspace FROM files
+                     UNION SELECT workspace FROM tokens ORDER BY 1";
         let names: Vec<String> = sqlx::query_scalar(query).fetch_all(&self.database).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
-    pub async fn delete_workspace(&self, workspace: &Name) -> Result<(), StoreError> {
-        let runs = sqlx::query_scalar::<_, String>("SELECT id FROM runs WHERE workspace = $1").bind(&**workspace);
-        for id in runs.fetch_all(&self.database).await?.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>() {
+    pub async fn delete_workspace(&self, workspace: &Name, audit: AuditEntry) -> Result<(), StoreError> {
+        let packs = "SELECT id FROM runs WHERE workspace = $1 UNION ALL SELECT id FROM files WHERE workspace = $1";
+        let packs = sqlx::query_scalar::<_, String>(packs).bind(&**workspace);
+        for id in packs.fetch_all(&self.database).await?.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>() {
             self.remove_pack(&id).await?;
         }
-        let mut transaction = self.database.begin().await?;
+        let mut transaction = self.begin_audited(&[audit]).await?;
         for statement in [
             "DELETE FROM runs WHERE workspace = $1",
             "DELETE FROM definitions WHERE workspace = $1",
             "DELETE FROM secrets WHERE workspace = $1",
             "DELETE FROM last_good_images WHERE workspace = $1",
             "DELETE FROM resolutions WHERE scope = $1",
+            "DELETE FROM files WHERE workspace = $1",
+            "DELETE FROM tokens WHERE workspace = $1",
+            "DELETE FROM sessions WHERE workspace = $1",
+            // The operator keeps the log, and a later tenant of the same name does not get it.
+            "UPDATE audit SET workspace = '' WHERE workspace = $1",
         ] {
             sqlx::query(statement).bind(&**workspace).execute(&mut *transaction).await?;
         }

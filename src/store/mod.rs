@@ -1,18 +1,25 @@
-//! What outlives the service: records in SQLite, and outputs on disk.
+//! What outlives the service: records in SQLite, and outputs and uploads on disk.
 
+mod audit;
 mod builds;
 mod definitions;
+mod files;
 mod pack;
 mod runs;
 mod secrets;
+mod sessions;
+mod tokens;
 
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use sqlx::migrate::MigrateError;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::types::Json;
 
-pub use pack::PackWriter;
+pub use pack::{PackWriter, Slice};
+pub use runs::Retry;
 
 use crate::model::{Code, Name, Problem, SecretName};
 
@@ -40,6 +47,9 @@ impl From<StoreError> for Problem {
         Problem::caused_by(Code::StoreFailed, &error, hint)
     }
 }
+
+type Transaction = sqlx::Transaction<'static, sqlx::Sqlite>;
+type Query = sqlx::QueryBuilder<sqlx::Sqlite>;
 
 pub struct Store {
     database: SqlitePool,
@@ -72,7 +82,34 @@ impl Store {
         Ok(sqlx::query_scalar(query).bind(&*Name::generate()).fetch_one(&self.database).await?)
     }
 
+    pub async fn ping(&self) -> Result<(), StoreError> {
+        sqlx::query("SELECT count(*) FROM settings").execute(&self.database).await?;
+        Ok(())
+    }
+
     pub async fn close(&self) {
         self.database.close().await;
     }
+
+    /// For a query of one JSON column.
+    async fn fetch_json<T: DeserializeOwned + Send + Unpin + 'static>(
+        &self,
+        mut query: Query,
+    ) -> Result<Vec<T>, StoreError> {
+        let found: Vec<Json<T>> = query.build_query_scalar().fetch_all(&self.database).await?;
+        Ok(found.into_iter().map(|Json(item)| item).collect())
+    }
+}
+
+/// Ends a query's conditions. Ids sort by time, so this gives the newest first.
+fn push_page(query: &mut Query, before: Option<&str>, count: usize) {
+    if let Some(before) = before {
+        query.push(" AND id < ").push_bind(before);
+    }
+    query.push(" ORDER BY id DESC LIMIT ").push_bind(count as i64);
+}
+
+/// A key's column cannot be null.
+fn or_empty(name: &Option<Name>) -> &str {
+    name.as_deref().unwrap_or_default()
 }

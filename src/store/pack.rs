@@ -1,17 +1,45 @@
-//! A run's outputs lie end to end in one file, in the order of its record.
+//! A run's outputs lie end to end in one file, in the order of its record. An upload is a pack of one file.
 //!
 //! Ten thousand outputs then cost one sync, and no name that a sandbox chose reaches the service's disk.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 
+use tokio::io::{AsyncBufRead, AsyncReadExt, BufReader};
 use tokio::task::JoinHandle;
 
 use super::{Store, StoreError};
 use crate::model::Name;
 
 const BUFFER_BYTES: usize = 1 << 20;
+const READ_BYTES: u64 = 256 << 10;
+
+/// Some bytes of a pack.
+#[derive(Clone)]
+pub struct Slice {
+    path: PathBuf,
+    offset: u64,
+    pub size: u64,
+}
+
+impl Slice {
+    pub fn skip(self, bytes: u64) -> Self {
+        let skipped = bytes.min(self.size);
+        Self { offset: self.offset + skipped, size: self.size - skipped, ..self }
+    }
+
+    pub async fn open(&self) -> Result<Box<dyn AsyncBufRead + Send + Unpin>, StoreError> {
+        // A pack with no bytes has no file.
+        if self.size == 0 {
+            return Ok(Box::new(tokio::io::empty()));
+        }
+        let mut file = tokio::fs::File::open(&self.path).await?.into_std().await;
+        file.seek(io::SeekFrom::Start(self.offset))?;
+        let bytes = tokio::fs::File::from_std(file).take(self.size);
+        Ok(Box::new(BufReader::with_capacity(self.size.min(READ_BYTES) as usize, bytes)))
+    }
+}
 
 pub struct PackWriter {
     path: PathBuf,
@@ -26,8 +54,8 @@ impl Store {
         PackWriter { path: self.packs.join(&**run), file: None, buffer: Vec::new(), syncing: None }
     }
 
-    pub async fn read_pack(&self, run: &Name) -> Result<tokio::fs::File, StoreError> {
-        Ok(tokio::fs::File::open(self.packs.join(&**run)).await?)
+    pub fn slice(&self, pack: &Name, offset: u64, size: u64) -> Slice {
+        Slice { path: self.packs.join(&**pack), offset, size }
     }
 
     pub async fn remove_pack(&self, run: &Name) -> Result<(), StoreError> {

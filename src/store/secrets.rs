@@ -7,7 +7,7 @@ use chacha20poly1305::{XChaCha20Poly1305, XNonce};
 use secrecy::{ExposeSecret, SecretSlice};
 
 use super::{Store, StoreError};
-use crate::model::{Name, SecretInfo, SecretName};
+use crate::model::{AuditEntry, Name, SecretInfo, SecretName, Time};
 
 const NONCE_BYTES: usize = 24;
 
@@ -17,15 +17,18 @@ impl Store {
         workspace: &Name,
         name: &SecretName,
         value: &SecretSlice<u8>,
+        audit: AuditEntry,
     ) -> Result<SecretInfo, StoreError> {
         self.make_key_if_missing()?;
-        let (nonce, updated_at) = (XNonce::generate(), jiff::Timestamp::now());
+        let (nonce, updated_at) = (XNonce::generate(), Time::now());
         let payload = Payload { msg: value.expose_secret(), aad: &label(workspace, name) };
         let sealed = self.cipher()?.encrypt(&nonce, payload).expect("secrets are far below the cipher's limit");
         let query = "INSERT INTO secrets VALUES ($1, $2, $3, $4)
                      ON CONFLICT (workspace, name) DO UPDATE SET sealed = $3, updated_at = $4";
         let query = sqlx::query(query).bind(&**workspace).bind(&**name).bind(hex::encode(nonce) + &hex::encode(sealed));
-        query.bind(updated_at.to_string()).execute(&self.database).await?;
+        let mut transaction = self.begin_audited(&[audit]).await?;
+        query.bind(updated_at.0.to_string()).execute(&mut *transaction).await?;
+        transaction.commit().await?;
         Ok(SecretInfo { name: name.clone(), updated_at })
     }
 
@@ -46,15 +49,21 @@ impl Store {
         let query = sqlx::query_as("SELECT name, updated_at FROM secrets WHERE workspace = $1 ORDER BY name");
         let rows: Vec<(String, String)> = query.bind(&**workspace).fetch_all(&self.database).await?;
         let info = |(name, time): (String, String)| {
-            Some(SecretInfo { name: name.parse().ok()?, updated_at: time.parse().ok()? })
+            Some(SecretInfo { name: name.parse().ok()?, updated_at: Time(time.parse().ok()?) })
         };
         Ok(rows.into_iter().filter_map(info).collect())
     }
 
-    pub async fn delete_secret(&self, workspace: &Name, name: &SecretName) -> Result<(), StoreError> {
+    pub async fn delete_secret(
+        &self,
+        workspace: &Name,
+        name: &SecretName,
+        audit: AuditEntry,
+    ) -> Result<(), StoreError> {
+        let mut transaction = self.begin_audited(&[audit]).await?;
         let query = sqlx::query("DELETE FROM secrets WHERE workspace = $1 AND name = $2");
-        query.bind(&**workspace).bind(&**name).execute(&self.database).await?;
-        Ok(())
+        query.bind(&**workspace).bind(&**name).execute(&mut *transaction).await?;
+        Ok(transaction.commit().await?)
     }
 
     fn cipher(&self) -> Result<XChaCha20Poly1305, StoreError> {

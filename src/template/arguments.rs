@@ -24,9 +24,9 @@ pub fn bind(snippet: &Snippet, arguments: Arguments) -> Result<Vec<Value>, Probl
             || Problem { code: Code::InvalidInput, ..Problem::unknown("parameter", name, declared(), &usage) };
         found.map(|(_, parameter)| parameter).ok_or_else(unknown)
     };
-    let mut given = arguments.values;
+    let mut given = arguments.parameters;
     given.keys().try_for_each(|name| find(name).map(drop))?;
-    for (name, text) in arguments.texts {
+    for (name, text) in arguments.parameter_texts {
         let value = read(find(&name)?, text.clone());
         if !value.is_string() {
             check_integers(&text, &format!("the parameter `{name}`"))?;
@@ -41,7 +41,7 @@ pub fn bind(snippet: &Snippet, arguments: Arguments) -> Result<Vec<Value>, Probl
         admit(parameter, value).map_err(|fault| {
             Problem::invalid(
                 format!("the parameter `{name}` {fault}"),
-                format!("See `hotbed snippet show {}`.", snippet.name),
+                format!("Give it as `{}` declares it.", snippet.name),
             )
         })
     });

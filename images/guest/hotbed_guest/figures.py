@@ -2,34 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.abc
-import importlib.machinery
 import itertools
 import os
 import sys
-import types
-from collections.abc import Callable
 from typing import Any
 
-
-def install() -> None:
-    sys.meta_path.insert(0, _ImportWatcher())
-
-
-class _ImportWatcher(importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name not in _PATCHES:
-            return None
-        spec = importlib.machinery.PathFinder.find_spec(name, sys.modules[name.rpartition(".")[0]].__path__)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_patch(module: types.ModuleType) -> None:
-                execute(module)
-                _PATCHES[name](module)
-
-            spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
-        return spec
+from .imports import Patches
 
 
 def _patch_pyplot(pyplot: Any) -> None:
@@ -64,7 +42,7 @@ def _next_path(extension: str) -> str:
     return next(path for path in paths if not os.path.lexists(path))
 
 
-_PATCHES: dict[str, Callable[[Any], None]] = {
+PATCHES: Patches = {
     "matplotlib.pyplot": _patch_pyplot,
     "plotly.basedatatypes": _patch_plotly,
     "PIL.Image": _patch_pillow,

@@ -2,23 +2,71 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 
+from . import scratch
 from .link import CHUNK_BYTES, FILES, MIN_COST_BYTES, WINDOW_BYTES, Link, Message
+from .session import Session
 
 _MAX_PATH_BYTES = 1024
 _MAX_SKIPPED = 1000
 
 
-def receive_inputs(link: Link, folder: str, count: int) -> None:
+def lay_out(link: Link, job: Message) -> bool:
+    """Makes the run's folders and files, and says whether they fit. Root owns all but the output folder."""
+    try:
+        os.makedirs(job["input_dir"], exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            scratch.make_user_folder(job["output_dir"])
+        contents = {path: text.encode() for path, text in job["texts"].items()}
+        for path, digits in job["secret_files"].items():
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            contents[path] = bytes.fromhex(digits)
+        for path, content in contents.items():
+            with open(path, "wb") as file:
+                file.write(content)
+        _link_held_inputs(job["input_dir"], job["held_inputs"])
+        _receive_inputs(link, job)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        return False
+    return True
+
+
+def _link_held_inputs(folder: str, sources: dict[str, str]) -> None:
+    """In two steps, since one input may take the place of another's source."""
+    for number, source in enumerate(sources.values()):
+        os.link(source, f"{scratch.PRIVATE}/{number}")
+    for number, name in enumerate(sources):
+        _make_room(folder, name)
+        os.makedirs(os.path.dirname(f"{folder}/{name}"), exist_ok=True)
+        os.rename(f"{scratch.PRIVATE}/{number}", f"{folder}/{name}")
+
+
+def _make_room(folder: str, name: str) -> None:
+    """Removes whatever input of a session's earlier run is in the way."""
+    for part in name.split("/"):
+        folder += f"/{part}"
+        if os.path.isfile(folder):
+            os.unlink(folder)
+    if os.path.isdir(folder):
+        shutil.rmtree(folder)
+
+
+def _receive_inputs(link: Link, job: Message) -> None:
     owed = 0
-    for _ in range(count):
-        entry = link.receive()
+    for _ in range(job["input_count"]):
+        entry = link.receive_next()
         assert isinstance(entry, dict)
-        path = f"{folder}/{entry['path']}"
+        if job["keep_state"]:
+            _make_room(job["input_dir"], entry["path"])
+        path = f"{job['input_dir']}/{entry['path']}"
         if entry["type"] == "folder":
             os.makedirs(path, exist_ok=True)
             continue
@@ -27,7 +75,7 @@ def receive_inputs(link: Link, folder: str, count: int) -> None:
         with open(path, "xb") as file:
             missing = entry["size"]
             while missing:
-                chunk = link.receive()
+                chunk = link.receive_next()
                 assert isinstance(chunk, bytes)
                 file.write(chunk)
                 missing -= len(chunk)
@@ -37,10 +85,12 @@ def receive_inputs(link: Link, folder: str, count: int) -> None:
                     owed = 0
 
 
-def send_outputs(link: Link, job: Message, breach: str | None) -> str | None:
+def send_outputs(link: Link, job: Message, breach: str | None, session: Session | None) -> str | None:
     """Sends what fits the job's limits, and names the limit that left anything out."""
     room_bytes, room_files, skipped = job["storage_bytes"], job["max_output_files"], 0
     for path, status in _walk(job["output_dir"]):
+        if session and not session.is_news(f"{job['output_dir']}/{path}", status):
+            continue
         reason = _why_not_kept(path, status)
         # A failed fallocate leaves a file of the cap's size that is evidence of nothing.
         if not reason and breach == "storage" and _is_all_holes(f"{job['output_dir']}/{path}", status):
@@ -60,7 +110,7 @@ def send_outputs(link: Link, job: Message, breach: str | None) -> str | None:
 
 
 def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
-    """No process is left that could swap an entry for a link meanwhile."""
+    """No process can act that could swap an entry for a link meanwhile."""
     folders = [""]
     while folders:
         prefix = folders.pop()

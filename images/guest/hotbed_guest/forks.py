@@ -21,6 +21,7 @@ class Fork:
         self.peak_kib = 0
 
     def start(self, job: Message) -> None:
+        self.control.setblocking(True)
         self.control.sendall(json.dumps(job).encode() + b"\n")
         self.control.setblocking(False)
 
@@ -29,7 +30,7 @@ class Fork:
             # Reaches it only if it has not yet become the user.
             with contextlib.suppress(PermissionError, ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
-        user.kill_all()
+        user.signal_all(signal.SIGKILL)
 
     def close(self) -> None:
         os.close(self.stdout)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import gc
 import importlib
-import json
 import os
 import resource
 import select
@@ -15,7 +14,7 @@ import struct
 import sys
 import traceback
 
-from . import figures, pages, rehearsal, user
+from . import figures, imports, pages, proxy, rehearsal, user
 from .link import Message
 from .program import Reporter
 
@@ -29,8 +28,9 @@ _REPORT_DESCRIPTOR = 1000
 Run = tuple[Message, Reporter, frozenset[str]]
 
 
-def serve(supervisor: socket.socket, preload: list[str]) -> Run:
+def serve(supervisor: socket.socket, preload: list[str], proxy_address: tuple[str, int] | None) -> Run:
     """Returns only in a fork, once that has its job."""
+    imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})})
     plan = _warm_up(preload)
     preloaded = frozenset(sys.modules)
     exits, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -61,7 +61,6 @@ def serve(supervisor: socket.socket, preload: list[str]) -> Run:
 
 
 def _warm_up(preload: list[str]) -> pages.Plan:
-    figures.install()
     for name in preload:
         try:
             importlib.import_module(name)
@@ -102,5 +101,5 @@ def _await_job(plan: pages.Plan, stdout: int, stderr: int, control: int) -> tupl
     pages.touch(plan, until_readable=report)
     select.select([report], [], [])
     user.become()
-    with open(report, "rb", closefd=False) as lines:
-        return json.loads(lines.readline()), Reporter(report)
+    reporter = Reporter(report)
+    return reporter.next_job(), reporter

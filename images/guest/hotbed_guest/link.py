@@ -7,10 +7,12 @@ import fcntl
 import json
 import os
 import struct
+from collections.abc import Callable
 from typing import Any
 
 CONTROL, STDOUT, STDERR, FILES = range(4)
-MESSAGE, DATA, CREDIT = range(3)
+FIRST_TUNNEL = 16
+MESSAGE, DATA, CREDIT, OPEN, SHUT, RESET = range(6)
 WINDOW_BYTES = 4 << 20
 CHUNK_BYTES = 256 << 10
 MIN_COST_BYTES = 1024
@@ -28,6 +30,7 @@ class Link:
         self._writing = writing
         self._outgoing = bytearray()
         self.credit: dict[int, int] = {}
+        self.on_tunnel_frame: Callable[[int, int, bytes], None] = lambda *_: None
         self.renew_credit()
         # Larger pipes mean fewer switches between the guest and the engine.
         for descriptor in (reading, writing):
@@ -36,34 +39,42 @@ class Link:
 
     def renew_credit(self) -> None:
         """Each job starts afresh, so that one run's stalled reader cannot hold up the next."""
-        self.credit = dict.fromkeys((STDOUT, STDERR, FILES), WINDOW_BYTES)
+        self.credit.update(dict.fromkeys((STDOUT, STDERR, FILES), WINDOW_BYTES))
 
     def receive(self) -> Message | bytes | None:
-        """Waits for one frame. Credit is booked here and gives None."""
+        """Waits for one frame. Credit, and all that is for a tunnel, is dealt with here and gives None."""
         length, kind, channel = _HEADER.unpack(self._read(_HEADER.size))
         payload = self._read(length + _LENGTH_BYTES - _HEADER.size)
+        if channel >= FIRST_TUNNEL:
+            self.on_tunnel_frame(kind, channel, payload)
+            return None
         if kind == CREDIT:
             self.credit[channel] += int.from_bytes(payload, "big")
             return None
         return json.loads(payload) if kind == MESSAGE else payload
 
+    def receive_next(self) -> Message | bytes:
+        while (frame := self.receive()) is None:
+            pass
+        return frame
+
     def send(self, kind: str, **fields: object) -> None:
         text = json.dumps({"type": kind, **fields}, ensure_ascii=False)
-        self._queue(MESSAGE, CONTROL, text.encode(errors="replace"))
+        self.queue(MESSAGE, CONTROL, text.encode(errors="replace"))
 
     def send_data(self, channel: int, data: bytes) -> None:
         self.credit[channel] -= max(len(data), MIN_COST_BYTES)
-        self._queue(DATA, channel, data)
+        self.queue(DATA, channel, data)
 
     def grant(self, channel: int, count: int) -> None:
-        self._queue(CREDIT, channel, count.to_bytes(4, "big"))
+        self.queue(CREDIT, channel, count.to_bytes(4, "big"))
         self.flush()
 
     def flush(self) -> None:
         while self._outgoing:
             del self._outgoing[: os.write(self._writing, self._outgoing)]
 
-    def _queue(self, kind: int, channel: int, payload: bytes) -> None:
+    def queue(self, kind: int, channel: int, payload: bytes = b"") -> None:
         self._outgoing += _HEADER.pack(len(payload) + _HEADER.size - _LENGTH_BYTES, kind, channel)
         if len(self._outgoing) + len(payload) < CHUNK_BYTES:
             self._outgoing += payload

@@ -6,17 +6,17 @@ import ast
 import builtins
 import contextlib
 import importlib.machinery
-import json
 import os
 import resource
 import signal
 import sys
 import types
 from collections.abc import Iterator
-from os import _exit, getpid, write  # Bound now: the program may leave `os` patched.
+from json import dumps, loads  # Bound now: the program may leave these modules patched.
+from os import _exit, getpid, write
 from typing import NoReturn
 
-from . import returns, shutdown, value
+from . import awaiting, returns, shutdown, value
 from .link import Message
 
 _MAX_CAUSES = 10
@@ -31,28 +31,47 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
             signal.signal(number, signal.SIG_DFL)
         os.execvp(job["command"][0], job["command"])
 
-    exit_code = 0
-    failure = None
     namespace = make_main(job["path"])
     # A stored module comes before a preloaded library of the same name, as it would on sys.path.
     for name in job["modules"]:
         sys.modules.pop(name, None)
     preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
-    try:
-        statements, last_expression = compile_script(job["path"], job["may_return"])
-        exec(statements, namespace)
-        reporter.send_value(eval(last_expression, namespace) if last_expression else returns.take_value(namespace))
-    except BaseException as error:
-        failure = error
-    if failure is not None:
-        exit_code = _handle(failure, reporter)
-    del failure, namespace
+    while True:
+        exit_code, failure = 0, None
+        try:
+            # Not in a function of its own, which would be one more frame on the program's stack.
+            for code in compile_script(job["path"], job["may_return"]):
+                result = eval(code, namespace)
+                result = awaiting.finish(result) if awaiting.awaits(code) else result
+            reporter.send_value(returns.take_value(namespace) if result is None else result)
+        except BaseException as error:
+            failure = error
+        if failure is not None:
+            exit_code = _handle(failure, reporter)
+        result = failure = None
+        if not job["keep_state"] or not reporter.is_the_runs_own():
+            break
+        shutdown.flush_streams()
+        reporter.send_exit(exit_code)
+        job = _move_to(reporter.next_job(), job, namespace)
+    del namespace
 
     if not shutdown.finish_threads_and_handlers():
         sys.exit(exit_code)
     shutdown.release_program(preloaded)
     reporter.send_exit(exit_code)
     _exit(exit_code)
+
+
+def _move_to(job: Message, previous: Message, namespace: dict[str, object]) -> Message:
+    """Gives a session's next run its own script and folders."""
+    os.environ.update(job["variables"])
+    os.chdir(job["output_dir"])
+    namespace["__file__"] = job["path"]
+    sys.argv[:] = [job["path"]]
+    old, new = (os.path.dirname(either["path"]) for either in (previous, job))
+    sys.path[:] = [new if folder == old else folder for folder in sys.path]
+    return job
 
 
 def make_main(path: str) -> dict[str, object]:
@@ -65,27 +84,35 @@ def make_main(path: str) -> dict[str, object]:
     return vars(main)
 
 
-def compile_script(path: str, may_return: bool = False) -> tuple[types.CodeType, types.CodeType | None]:
+def compile_script(path: str, may_return: bool = False) -> list[types.CodeType]:
     """Compiles a last expression apart, so that its value can be had without changing the source."""
     with open(path, "rb") as file:
         tree = compile(file.read(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     assert isinstance(tree, ast.Module)
     if may_return and (function := returns.compile_function(tree, path)):
-        return function, None
+        return [function]
     last = tree.body[-1] if tree.body else None
     if not isinstance(last, ast.Expr):
-        return compile(tree, path, "exec", dont_inherit=True), None
+        return [awaiting.compile_tree(tree, path)]
     tree.body.pop()
-    statements = compile(tree, path, "exec", dont_inherit=True)
-    return statements, compile(ast.Expression(last.value), path, "eval", dont_inherit=True)
+    return [awaiting.compile_tree(tree, path), awaiting.compile_tree(ast.Expression(last.value), path)]
 
 
 class Reporter:
-    """Writes lines of `name text` to the supervisor, which trusts none of them."""
+    """Reads jobs from the supervisor, and writes it lines of `name text`, none of which it trusts."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._pid = getpid()
+
+    def is_the_runs_own(self) -> bool:
+        """False in a child that the program has forked."""
+        return getpid() == self._pid
+
+    def next_job(self) -> Message:
+        with open(self._descriptor, "rb", closefd=False) as lines:
+            job: Message = loads(lines.readline())
+        return job
 
     def send_value(self, result: object) -> None:
         if result is not None:
@@ -97,9 +124,9 @@ class Reporter:
         self.send("exit", f"{exit_code} {peak_kib}")
 
     def send(self, name: str, text: str) -> None:
-        # The program may have forked, or closed every descriptor.
-        if getpid() == self._pid:
+        if self.is_the_runs_own():
             line = memoryview(f"{name} {text}\n".encode(errors="replace"))
+            # The program may have closed every descriptor.
             with contextlib.suppress(OSError):
                 while line:
                     line = line[write(self._descriptor, line) :]
@@ -109,7 +136,7 @@ def _handle(failure: BaseException, reporter: Reporter) -> int:
     """Shows an uncaught exception as the interpreter does, and returns the exit code."""
     causes = list(_causes(failure))
     with contextlib.suppress(Exception):
-        reporter.send("causes", json.dumps([_describe(cause) for cause in causes], ensure_ascii=False))
+        reporter.send("causes", dumps([_describe(cause) for cause in causes], ensure_ascii=False))
     if isinstance(failure, SystemExit):
         if failure.code is None or isinstance(failure.code, int):
             return (failure.code or 0) & 0xFF

@@ -59,7 +59,7 @@ def rehearse() -> Iterator[None]:
             with contextlib.suppress(Exception), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 namespace = {"__file__": _PATH}
-                for code in filter(None, program.compile_script(_PATH)):
+                for code in program.compile_script(_PATH):
                     value.describe(eval(code, namespace))
                 namespace.clear()
             gc.collect()

@@ -14,7 +14,7 @@ import os
 import sys
 import types
 
-from . import scratch
+from . import awaiting, scratch
 
 # Empty until the script returns, and then holds the value. No code can spell this name.
 _RESULT = "<returned>"
@@ -36,7 +36,7 @@ def compile_function(tree: ast.Module, path: str) -> types.CodeType | None:
     head = futures[-1] + 1 if futures else int(ast.get_docstring(tree) is not None)
     loop = ast.While(ast.Constant(True), [*tree.body[head:], ast.Break()], [])
     tree.body[head:] = [_set_result(), loop]
-    code = compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
+    code = awaiting.compile_tree(ast.fix_missing_locations(tree), path)
     _leave_for_child_processes(code, path)
     return code
 
@@ -71,7 +71,7 @@ class _Rewriter(ast.NodeTransformer):
             return self.visit_Return(node)
         before = self.count
         self.generic_visit(node)
-        if isinstance(node, (ast.For, ast.While)) and self.count > before:
+        if isinstance(node, (ast.For, ast.AsyncFor, ast.While)) and self.count > before:
             return [node, ast.copy_location(ast.If(ast.Name(_RESULT, ast.Load()), [ast.Break()], []), node)]
         return node
 

@@ -55,6 +55,11 @@ def release_program(preloaded: Collection[str]) -> None:
                     holder[name] = None
         gc.collect()
     _flush(files)
+    flush_streams()
+
+
+def flush_streams() -> None:
+    _flush([])
     _fflush(None)
 
 

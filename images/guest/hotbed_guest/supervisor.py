@@ -1,8 +1,7 @@
-"""Process 1 of a sandbox. It serves one job at a time and wipes everything between two."""
+"""Process 1 of a sandbox. It serves one job at a time and wipes everything between two, unless they share a session."""
 
 from __future__ import annotations
 
-import errno
 import os
 import select
 import signal
@@ -12,11 +11,15 @@ from typing import NoReturn
 from . import files, forkserver, memory, scratch, user
 from .forks import Fork, ForkServer
 from .link import Link, Message
+from .session import Session
+from .tunnels import Tunnels
 from .watch import Watch
 
 # Preloaded libraries count towards the memory cap, so they may take only this share of it.
 _PRELOAD_SHARE = 1 / 4
 _MIN_MEMORY_TO_PRELOAD = 512 << 20
+_CHECK_EVERY_SECONDS = 1.0
+_FOR_THE_FORK = ("path", "output_dir", "variables", "command", "may_return", "modules", "keep_state")
 
 
 def start(settings: Message) -> forkserver.Run:
@@ -38,11 +41,11 @@ def start(settings: Message) -> forkserver.Run:
             ours.close()
             for descriptor in stream:
                 os.close(descriptor)
-            return forkserver.serve(theirs, preload)
+            return forkserver.serve(theirs, preload, tuple(settings["listeners"][0]) if settings["listeners"] else None)
         theirs.close()
         ready = ours.recv(forkserver.EVENT.size)
         if not preload or (ready and forkserver.EVENT.unpack(ready)[3] << 10 <= _preload_room(settings)):
-            _serve(Link(*stream), ForkServer(pid, ours))
+            _Supervisor(Link(*stream), ForkServer(pid, ours), settings).serve()
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
         ours.close()
@@ -53,70 +56,68 @@ def _preload_room(settings: Message) -> float:
     return float(settings["memory_bytes"] * _PRELOAD_SHARE)
 
 
-def _serve(link: Link, server: ForkServer) -> NoReturn:
-    # Process 1 gets only the signals that it has a handler for.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    meter = memory.Meter()
-    while True:
-        # Only now: forking during a run, or during its reply, slows that run down.
-        fork = server.request_fork()
-        scratch.wipe()
-        while not fork.pid:
-            server.take_event()
-        meter.reset()
-        link.send("ready")
-        link.flush()
+class _Supervisor:
+    def __init__(self, link: Link, server: ForkServer, settings: Message) -> None:
+        self._link, self._server = link, server
+        self._tunnels = Tunnels(link, settings["listeners"])
+        self._meter = memory.Meter()
 
-        job = _next_job(link, server, fork)
+    def serve(self) -> NoReturn:
+        # Process 1 gets only the signals that it has a handler for.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        own_processes = (1, self._server.pid)
+        while True:
+            # Only now: forking during a run, or during its reply, slows that run down.
+            fork = self._server.request_fork()
+            scratch.wipe()
+            self._tunnels.close_all()
+            while not fork.pid:
+                self._server.take_event()
+            self._meter.reset()
+            self._link.send("ready")
+            self._link.flush()
+
+            job = self._next_job(fork, None)
+            session = Session(own_processes) if job["keep_state"] else None
+            while self._run(job, fork, session):
+                job = self._next_job(fork, session)
+
+            fork.close()
+            # Until then its memory, and any deleted files that it holds open, would count against the next run.
+            while fork.exit_code is None:
+                self._server.take_event()
+            user.wait_until_gone(ignored=own_processes)
+
+    def _next_job(self, fork: Fork, session: Session | None) -> Message:
+        events = self._server.events.fileno()
+        while fork.exit_code is None:
+            ready = select.select([self._link.reading, events], [], [], _CHECK_EVERY_SECONDS if session else None)[0]
+            if events in ready:
+                self._server.take_event()
+            elif session and not ready:
+                session.check_paused()
+            elif isinstance(frame := self._link.receive(), dict) and frame["type"] == "job":
+                return frame
+        raise EOFError("the waiting fork has died")
+
+    def _run(self, job: Message, fork: Fork, session: Session | None) -> bool:
+        """Says whether the fork lives on for the session's next job."""
+        link = self._link
         link.renew_credit()
-        if not _lay_out(link, job):
+        if not files.lay_out(link, job):
             link.send("ended", breach="storage")
             link.send("done")
             link.flush()
             while True:
                 link.receive()
 
-        fork.start(
-            {key: job.get(key) for key in ("path", "output_dir", "variables", "command", "may_return", "modules")}
-        )
+        if session:
+            session.resume()
+        fork.start({key: job.get(key) for key in _FOR_THE_FORK})
         link.send("started")
-        ended = Watch(link, server, fork, meter, job["storage_bytes"]).until_ended()
+        ended = Watch(link, self._server, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
         link.send("ended", **ended)
-        strays = scratch.stray_files(os.path.dirname(job["path"]))
-        link.send("done", breach=files.send_outputs(link, job, ended["breach"]), stray_files=strays)
+        strays = [] if session else scratch.stray_files(os.path.dirname(job["path"]))
+        link.send("done", breach=files.send_outputs(link, job, ended["breach"], session), stray_files=strays)
         link.flush()
-
-        fork.close()
-        # Until then its memory, and any deleted files that it holds open, would count against the next run.
-        while fork.exit_code is None:
-            server.take_event()
-        user.wait_until_gone(ignored=(1, server.pid))
-
-
-def _next_job(link: Link, server: ForkServer, fork: Fork) -> Message:
-    while fork.exit_code is None:
-        if server.events.fileno() in select.select([link.reading, server.events.fileno()], [], [])[0]:
-            server.take_event()
-        elif isinstance(frame := link.receive(), dict) and frame["type"] == "job":
-            return frame
-    raise EOFError("the waiting fork has died")
-
-
-def _lay_out(link: Link, job: Message) -> bool:
-    """Makes the run's folders and files, and says whether they fit. Root owns all but the output folder."""
-    try:
-        os.makedirs(job["input_dir"])
-        scratch.make_user_folder(job["output_dir"])
-        contents = {path: text.encode() for path, text in job["texts"].items()}
-        for path, digits in job["secret_files"].items():
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            contents[path] = bytes.fromhex(digits)
-        for path, content in contents.items():
-            with open(path, "xb") as file:
-                file.write(content)
-        files.receive_inputs(link, job["input_dir"], job["input_count"])
-    except OSError as error:
-        if error.errno != errno.ENOSPC:
-            raise
-        return False
-    return True
+        return bool(ended["is_kept"])

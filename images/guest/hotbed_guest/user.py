@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
-import signal
 import time
 from collections.abc import Collection
 
@@ -28,12 +27,12 @@ def become() -> None:
     _prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0)
 
 
-def kill_all() -> None:
+def signal_all(number: int) -> None:
     """Signals as the user: kill(-1) then reaches all of its processes at once, and no fork slips past."""
     os.setresuid(UID, UID, 0)
     try:
         with contextlib.suppress(ProcessLookupError):
-            os.kill(-1, signal.SIGKILL)
+            os.kill(-1, number)
     finally:
         os.setresuid(0, 0, 0)
 
@@ -45,9 +44,23 @@ def reap_orphans() -> None:
 
 
 def wait_until_gone(ignored: Collection[int] = ()) -> None:
-    while any(_is_ours(name) for name in os.listdir("/proc") if name.isdigit() and int(name) not in ignored):
+    while any(map(_is_ours, _processes(ignored))):
         time.sleep(0.001)
         reap_orphans()
+
+
+def is_any_awake(ignored: Collection[int]) -> bool:
+    for pid in _processes(ignored):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as stat:
+                    if stat.read(4096).rpartition(b") ")[2][:1] in (b"R", b"S") and _is_ours(pid):
+                        return True
+    return False
+
+
+def _processes(ignored: Collection[int]) -> list[str]:
+    return [name for name in os.listdir("/proc") if name.isdigit() and int(name) not in ignored]
 
 
 def _is_ours(pid: str) -> bool:

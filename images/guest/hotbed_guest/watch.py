@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import select
 import time
 
 from . import memory, scratch, user, value
 from .forks import Fork, ForkServer
 from .link import CHUNK_BYTES, STDERR, STDOUT, Link, Message
+from .session import Session
+from .tunnels import Tunnels
 
 _CHECK_EVERY_SECONDS = 0.05
 _MAX_REPORT_BYTES = 2 * value.MAX_JSON_BYTES
@@ -18,9 +19,11 @@ _MAX_PIPE_BYTES = 1 << 20
 
 
 class Watch:
-    def __init__(self, link: Link, server: ForkServer, fork: Fork, meter: memory.Meter, storage_bytes: int) -> None:
+    def __init__(
+        self, link: Link, server: ForkServer, fork: Fork, meter: memory.Meter, tunnels: Tunnels, storage_bytes: int
+    ) -> None:
         self._link, self._server, self._fork, self._meter = link, server, fork, meter
-        self._storage_bytes = storage_bytes
+        self._tunnels, self._storage_bytes = tunnels, storage_bytes
         self._pipes = {fork.stdout: STDOUT, fork.stderr: STDERR}
         self._reporting = True
         self._report = bytearray()
@@ -28,7 +31,7 @@ class Watch:
         self._peak_bytes = 0
         self._breach: str | None = None
 
-    def until_ended(self) -> Message:
+    def until_ended(self, session: Session | None) -> Message:
         """Leaves no process of the run that can still act, and returns the fields of the `ended` message."""
         try:
             self._follow()
@@ -37,8 +40,14 @@ class Watch:
             if not self._meter.killer():
                 raise
         self._breach = self._breach or self._find_breach()
-        self._fork.kill_everything()
-        user.wait_until_gone(ignored=(1, self._server.pid, self._fork.pid))
+        is_unharmed = self._fork.exit_code is None and not self._breach
+        is_kept = session is not None and self._exit_code is not None and is_unharmed and session.pause()
+        if not is_kept:
+            has_ended_itself = self._exit_code is not None or self._fork.exit_code is not None
+            self._fork.kill_everything()
+            user.wait_until_gone(ignored=(1, self._server.pid, self._fork.pid))
+            if has_ended_itself:
+                self._tunnels.pass_on_last_words()
 
         # What is still in the pipes goes out regardless of credit, or a stalled reader would hold up the verdict.
         for pipe in list(self._pipes):
@@ -49,6 +58,7 @@ class Watch:
         return {
             "exit_code": self._fork.exit_code if self._exit_code is None else self._exit_code,
             "breach": self._breach,
+            "is_kept": is_kept,
             "peak_memory_bytes": max(self._peak_bytes, self._fork.peak_kib << 10),
             "value": lines.get("value"),
             "repr": lines.get("repr"),
@@ -62,7 +72,7 @@ class Watch:
             self._link.flush()
             watched = [pipe for pipe, channel in self._pipes.items() if self._link.credit[channel] > 0]
             watched += [self._link.reading, events, *([control] if self._reporting else [])]
-            for descriptor in select.select(watched, [], [], max(0, next_check - time.monotonic()))[0]:
+            for descriptor in self._tunnels.wait(watched, max(0, next_check - time.monotonic())):
                 if descriptor == control:
                     self._read_report()
                 elif descriptor == events:

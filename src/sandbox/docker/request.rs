@@ -1,6 +1,6 @@
 //! What the engine is asked for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bollard::models::{
     ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, Mount, MountType, MountVolumeOptions,
@@ -8,6 +8,7 @@ use bollard::models::{
 };
 
 use super::inodes;
+use crate::egress::Listener;
 use crate::engine::{Engine, locked_down};
 use crate::model::{Runtime, Size};
 use crate::sandbox::{Spec, guest};
@@ -19,7 +20,7 @@ const MAX_OPEN_FILES: i64 = 8192;
 const CAPABILITIES: [&str; 5] = ["SETUID", "SETGID", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
 
 pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes: &[String]) -> ContainerCreateBody {
-    let limits = spec.limits;
+    let (limits, listeners) = (spec.limits, spec.network.listeners());
     let memory = Some(limits.memory.0 as i64);
     let mut tmpfs: HashMap<_, _> = image_volumes
         .iter()
@@ -40,10 +41,10 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         nano_cpus: Some(i64::from(limits.cpus) * 1_000_000_000),
         pids_limit: Some(limits.processes.into()),
         ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", MAX_OPEN_FILES)]),
-        cap_add: Some(strings(&CAPABILITIES)),
+        cap_add: Some(capabilities(&listeners)),
         runtime: spec.runtime.map(|Runtime::Runsc| "runsc".to_owned()),
         ipc_mode: Some("private".to_owned()),
-        extra_hosts: Some(vec![format!("{HOSTNAME}:127.0.0.1")]),
+        extra_hosts: Some(hosts(&listeners)),
         tmpfs: Some(tmpfs),
         mounts: device.map(|device| vec![volume(engine, "/tmp", Some(disk(device)))]),
         ..locked_down()
@@ -53,6 +54,22 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         env: Some(guest::variables(spec)),
         ..python(&spec.image, &[guest::BOOT], host)
     }
+}
+
+/// With what it takes to listen for the listed hosts, in the sandbox's own network namespace.
+fn capabilities(listeners: &[Listener]) -> Vec<String> {
+    let binds_low = listeners.iter().any(|listener| listener.address.port() < 1024);
+    let adds_address = listeners.iter().any(|listener| !listener.address.ip().is_loopback());
+    let more = [binds_low.then_some("NET_BIND_SERVICE"), adds_address.then_some("NET_ADMIN")];
+    CAPABILITIES.into_iter().chain(more.into_iter().flatten()).map(str::to_owned).collect()
+}
+
+fn hosts(listeners: &[Listener]) -> Vec<String> {
+    let aliases = listeners.iter().filter_map(|listener| match &listener.host {
+        Some(url::Host::Domain(name)) => Some(format!("{name}:{}", listener.address.ip())),
+        _ => None,
+    });
+    Vec::from_iter(aliases.chain([format!("{HOSTNAME}:127.0.0.1")]).collect::<BTreeSet<_>>())
 }
 
 pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCreateBody {

@@ -6,11 +6,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
-use super::client::Client;
-use super::console::printable;
+use super::Client;
 use crate::model::{Output, Problem, Run};
+use crate::text::printable;
 
 /// Refuses before any code runs, and makes nothing.
 pub fn check_folder(folder: &Path) -> Result<(), Problem> {
@@ -25,7 +26,7 @@ pub fn check_folder(folder: &Path) -> Result<(), Problem> {
     })
 }
 
-pub async fn fetch(client: &Client<'_>, run: &Run, folder: &Path) -> Result<(), Problem> {
+pub async fn fetch(client: &Client, run: &Run, folder: &Path) -> Result<(), Problem> {
     let id = &run.summary.id;
     let failed = |path: &Path, error: io::Error| {
         Problem::invalid(
@@ -37,7 +38,7 @@ pub async fn fetch(client: &Client<'_>, run: &Run, folder: &Path) -> Result<(), 
     if run.outputs.is_empty() {
         return Ok(());
     }
-    let mut bytes = client.download(&format!("runs/{id}/outputs")).await?;
+    let mut bytes = client.download(&format!("runs/{id}/pack")).await?;
     for output in &run.outputs {
         let saved = save(output, &mut bytes, folder).await;
         saved.map_err(|error| failed(&folder.join(&*output.path), error))?;
@@ -55,7 +56,17 @@ async fn save(output: &Output, bytes: &mut (impl AsyncBufRead + Unpin), folder: 
             fs::create_dir(&parent)?;
         }
     }
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(&parent)?;
+    receive(output, bytes, &parent).await?.persist(parent.join(output.path.file_name()))?;
+    Ok(())
+}
+
+/// Into a temporary file in the folder, checked against the output's checksum.
+pub async fn receive(
+    output: &Output,
+    bytes: &mut (impl AsyncBufRead + Unpin),
+    folder: &Path,
+) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     let (mut missing, mut digest) = (output.size, Sha256::new());
     while missing > 0 {
         let available = bytes.fill_buf().await?;
@@ -72,6 +83,5 @@ async fn save(output: &Output, bytes: &mut (impl AsyncBufRead + Unpin), folder: 
     if hex::encode(digest.finalize()) != output.sha256 {
         return Err(io::Error::other("the stored copy does not match its checksum"));
     }
-    file.persist(parent.join(output.path.file_name()))?;
-    Ok(())
+    Ok(file)
 }

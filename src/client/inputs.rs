@@ -1,25 +1,25 @@
-//! Finds the files behind `--input`, and reads them end to end.
+//! Finds the files of this machine that a run is to get, and reads them end to end.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
-use crate::model::{Input, MAX_FILES, Problem};
+use crate::model::{HeldInput, InputRequest, MAX_FILES, Problem};
 use crate::text;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
-    pub listed: Vec<Input>,
-    /// Each file that has bytes, with their number.
-    files: Vec<(PathBuf, u64)>,
+    files: Vec<(InputRequest, PathBuf)>,
     /// Why the upload broke off, which the HTTP client would not pass on.
-    pub failure: OnceLock<Problem>,
+    pub(super) failure: OnceLock<Problem>,
 }
 
 impl Inputs {
@@ -30,27 +30,48 @@ impl Inputs {
             let real = path.canonicalize().map_err(|error| unreadable(path, &error))?;
             let name = path.file_name().or(real.file_name()).unwrap_or_default();
             // One past the limit is enough for the service to refuse, however many there are.
-            let room = (MAX_FILES + 1).saturating_sub(inputs.listed.len());
+            let room = (MAX_FILES + 1).saturating_sub(inputs.files.len());
             let entries = WalkDir::new(path).sort_by_file_name().into_iter();
             let found = entries.filter_map(|entry| match entry {
                 Ok(entry) => describe(entry.path(), path, &real, Path::new(name)).transpose(),
                 Err(error) => Some(Err(unreadable(path, &error.into()))),
             });
             for found in found.take(room) {
-                let (input, source) = found?;
-                inputs.files.extend(input.size.filter(|&size| size > 0).map(|size| (source, size)));
-                inputs.listed.push(input);
+                inputs.files.push(found?);
             }
         }
         Ok(inputs)
     }
 
-    pub fn chunks(self: Arc<Self>) -> impl Iterator<Item = io::Result<Bytes>> {
+    pub(super) fn listed(&self) -> impl Iterator<Item = InputRequest> {
+        self.files.iter().map(|(input, _)| input.clone())
+    }
+
+    pub(super) fn has_bytes(&self) -> bool {
+        self.files.iter().any(|(input, _)| input.size > Some(0))
+    }
+
+    /// Names by its checksum, in place of sending it, each file that a session has.
+    pub(super) fn without(&self, held: &[HeldInput]) -> Result<Self, Problem> {
+        let (sizes, checksums): (HashSet<_>, HashSet<_>) = held.iter().map(|held| (held.size, &held.sha256)).unzip();
+        let mut inputs = self.clone();
+        for (input, path) in
+            inputs.files.iter_mut().filter(|(input, _)| input.size.is_some_and(|size| sizes.contains(&size)))
+        {
+            let sha256 = checksum(path).map_err(|error| unreadable(path, &error))?;
+            if checksums.contains(&sha256) {
+                (input.size, input.sha256) = (None, Some(sha256));
+            }
+        }
+        Ok(inputs)
+    }
+
+    pub(super) fn chunks(self: Arc<Self>) -> impl Iterator<Item = io::Result<Bytes>> {
         let mut reader = Reader { inputs: self, next: 0, open: None };
         std::iter::from_fn(move || match reader.next_chunk() {
             Ok(chunk) => (!chunk.is_empty()).then(|| Ok(chunk.into())),
             Err(error) => {
-                reader.inputs.failure.get_or_init(|| unreadable(&reader.inputs.files[reader.next].0, &error));
+                reader.inputs.failure.get_or_init(|| unreadable(&reader.inputs.files[reader.next].1, &error));
                 Some(Err(error))
             }
         })
@@ -58,7 +79,12 @@ impl Inputs {
 }
 
 /// Gives nothing for a folder that its contents imply.
-fn describe(path: &Path, root: &Path, real_root: &Path, name: &Path) -> Result<Option<(Input, PathBuf)>, Problem> {
+fn describe(
+    path: &Path,
+    root: &Path,
+    real_root: &Path,
+    name: &Path,
+) -> Result<Option<(InputRequest, PathBuf)>, Problem> {
     let refuse = |fault: &str, hint: &str| Err(Problem::invalid(format!("the input {} {fault}", path.display()), hint));
     let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
     // A link in a downloaded folder must not hand the code some other file of this machine.
@@ -81,7 +107,16 @@ fn describe(path: &Path, root: &Path, real_root: &Path, name: &Path) -> Result<O
     let inside = path.strip_prefix(root).expect("the walk stays under its root");
     let name: PathBuf = name.iter().chain(inside).collect();
     let Some(name) = name.to_str() else { return refuse("has a name that is not UTF-8", "Rename it.") };
-    Ok(Some((Input { name: name.parse()?, size }, path.to_owned())))
+    Ok(Some((InputRequest { size, folder: size.is_none(), ..InputRequest::named(name.parse()?) }, path.to_owned())))
+}
+
+fn checksum(path: &Path) -> io::Result<String> {
+    let (mut file, mut digest) = (io::BufReader::with_capacity(CHUNK_BYTES, File::open(path)?), Sha256::new());
+    while !file.fill_buf()?.is_empty() {
+        digest.update(file.buffer());
+        file.consume(file.buffer().len());
+    }
+    Ok(hex::encode(digest.finalize()))
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Problem {
@@ -97,10 +132,14 @@ struct Reader {
 impl Reader {
     fn next_chunk(&mut self) -> io::Result<Vec<u8>> {
         let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-        while let Some((path, size)) = self.inputs.files.get(self.next).filter(|_| chunk.len() < CHUNK_BYTES) {
+        while let Some((input, path)) = self.inputs.files.get(self.next).filter(|_| chunk.len() < CHUNK_BYTES) {
+            let Some(size @ 1..) = input.size else {
+                self.next += 1;
+                continue;
+            };
             let file = match &mut self.open {
                 Some(file) => file,
-                closed => closed.insert(File::open(path)?.take(*size)),
+                closed => closed.insert(File::open(path)?.take(size)),
             };
             if file.take((CHUNK_BYTES - chunk.len()) as u64).read_to_end(&mut chunk)? == 0 {
                 return Err(io::Error::other("it became shorter while it was being sent"));

@@ -7,15 +7,17 @@ use std::process::{Command, Stdio};
 
 use sha2::{Digest, Sha256};
 
-use super::console::Console;
-use crate::api::Refusal;
+use super::Audience;
 use crate::config::Home;
 use crate::image::HOST_VARIABLES;
-use crate::model::{Code, Problem};
+use crate::model::{Code, Problem, Refusal};
 use crate::select::MODEL_VARIABLES;
 
 /// The line that a background service prints once it listens. Anything else is its refusal, in JSON.
 pub const READY: &str = "ready\n";
+
+/// Carries the client's fingerprint. A background service with another makes way, once nothing needs it.
+pub const FINGERPRINT_HEADER: &str = "hotbed-fingerprint";
 
 /// Changes with the binary, and with anything that the service reads only when it starts.
 pub fn fingerprint(home: &Home) -> String {
@@ -37,7 +39,7 @@ pub fn fingerprint(home: &Home) -> String {
 }
 
 /// Returns once a service listens. Of many commands that ask at once, one starts it.
-pub fn ensure_service(home: &Home, console: &Console) -> Result<(), Problem> {
+pub(super) fn ensure_service(home: &Home, audience: &dyn Audience) -> Result<(), Problem> {
     let starting = home.start_lock()?;
     starting.lock().map_err(|error| home.unusable(&error))?;
     if UnixStream::connect(home.socket()).is_ok() {
@@ -61,7 +63,7 @@ pub fn ensure_service(home: &Home, console: &Console) -> Result<(), Problem> {
     let mut answer = String::new();
     while stdout.read_line(&mut answer).map_err(|error| failed(&error))? > 0 {
         if answer == READY {
-            console.note(format_args!("started the service (pid {}); `hotbed stop` ends it", service.id()));
+            audience.note(&format!("started the service (pid {}); `hotbed stop` ends it", service.id()));
             return Ok(());
         }
     }

@@ -1,0 +1,50 @@
+"""What the supervisor keeps of a session. Between two runs its processes are stopped, so the time cap holds."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from collections.abc import Collection
+
+from . import user
+
+_PAUSE_SECONDS = 2.0
+# The clock that file times come from.
+_CLOCK_REALTIME_COARSE = 5
+_LONGEST_TICK_MS = 10
+
+
+class Session:
+    def __init__(self, own_processes: Collection[int]) -> None:
+        self._own_processes = own_processes
+        self._sent: dict[str, tuple[int, int]] = {}
+        self._newest_change_ns = 0
+
+    def pause(self) -> bool:
+        """Says whether every process has stopped."""
+        deadline = time.monotonic() + _PAUSE_SECONDS
+        user.signal_all(signal.SIGSTOP)
+        while user.is_any_awake(self._own_processes):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.00005)
+        return True
+
+    def check_paused(self) -> None:
+        if user.is_any_awake(self._own_processes):
+            raise RuntimeError("the session's code woke itself between two runs")
+
+    def resume(self) -> None:
+        # A file that is written again within one tick of the clock would look unchanged.
+        for _ in range(_LONGEST_TICK_MS + 1):
+            if time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > self._newest_change_ns:
+                break
+            time.sleep(0.001)
+        user.signal_all(signal.SIGCONT)
+
+    def is_news(self, path: str, status: os.stat_result) -> bool:
+        """Whether an output is new or has changed since an earlier run left it."""
+        known, self._sent[path] = self._sent.get(path), (status.st_ino, status.st_ctime_ns)
+        self._newest_change_ns = max(self._newest_change_ns, status.st_ctime_ns)
+        return known != self._sent[path]

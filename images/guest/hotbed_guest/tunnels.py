@@ -1,0 +1,168 @@
+"""Carries a run's connections over the stream. The service decides where, if anywhere, they lead."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import fcntl
+import ipaddress
+import itertools
+import select
+import socket
+import struct
+import time
+
+from .link import CREDIT, DATA, FIRST_TUNNEL, MIN_COST_BYTES, OPEN, RESET, SHUT, Link
+
+# The same as in src/sandbox/tunnels.rs.
+_WINDOW_BYTES = 256 << 10
+_MAX_TUNNELS = 128
+_LAST_WORDS_SECONDS = 2.0
+_SET_ADDRESS, _SET_NETMASK = 0x8916, 0x891C
+
+
+class _Tunnel:
+    def __init__(self, channel: int, connection: socket.socket) -> None:
+        self.channel, self.connection = channel, connection
+        # From the service, each with the credit that it cost.
+        self.unwritten: collections.deque[tuple[memoryview, int]] = collections.deque()
+        self.owed = 0
+        self.is_reading = self.is_receiving = True
+
+
+class Tunnels:
+    def __init__(self, link: Link, addresses: list[tuple[str, int]]) -> None:
+        self._link = link
+        self._listeners = [_listen(number, *address) for number, address in enumerate(addresses)]
+        self._open: dict[int, _Tunnel] = {}
+        self._channels = itertools.count()
+        link.on_tunnel_frame = self._take_frame
+
+    def wait(self, others: list[int], seconds: float) -> list[int]:
+        """Moves whatever is ready within that time, and returns those of the other descriptors that can be read."""
+        listeners = self._listeners if len(self._open) < _MAX_TUNNELS else []
+        accepting = {listener.fileno(): number for number, listener in enumerate(listeners)}
+        tunnels = {tunnel.connection.fileno(): tunnel for tunnel in self._open.values()}
+        reading = [
+            key for key, tunnel in tunnels.items() if tunnel.is_reading and self._link.credit[tunnel.channel] > 0
+        ]
+        writing = [key for key, tunnel in tunnels.items() if tunnel.unwritten]
+        readable, writable, _ = select.select([*others, *accepting, *reading], writing, [], seconds)
+        for descriptor in writable:
+            self._write(tunnels[descriptor])
+        for descriptor in readable:
+            if descriptor in accepting:
+                self._accept(accepting[descriptor])
+            elif descriptor in tunnels and tunnels[descriptor].channel in self._open:
+                self._read(tunnels[descriptor])
+        return [descriptor for descriptor in readable if descriptor in others]
+
+    def pass_on_last_words(self) -> None:
+        """For when the run's processes are gone: what they sent before they ended still goes out."""
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        while self._listeners and time.monotonic() < deadline:
+            is_quiet = not any(tunnel.is_reading for tunnel in self._open.values())
+            if is_quiet and not select.select(self._listeners, [], [], 0)[0]:
+                return
+            self._link.flush()
+            if self.wait([self._link.reading], 0.05):
+                self._link.receive()
+
+    def close_all(self) -> None:
+        for tunnel in list(self._open.values()):
+            self._close(tunnel)
+        for listener in self._listeners:
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    listener.accept()[0].close()
+
+    def _accept(self, number: int) -> None:
+        if len(self._open) == _MAX_TUNNELS:
+            return
+        try:
+            connection = self._listeners[number].accept()[0]
+        except (BlockingIOError, ConnectionError):
+            return
+        connection.setblocking(False)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        numbers = (FIRST_TUNNEL + count % (0x10000 - FIRST_TUNNEL) for count in self._channels)
+        channel = next(channel for channel in numbers if channel not in self._open)
+        self._open[channel] = _Tunnel(channel, connection)
+        self._link.credit[channel] = _WINDOW_BYTES
+        self._link.queue(OPEN, channel, number.to_bytes(2, "big"))
+
+    def _read(self, tunnel: _Tunnel) -> None:
+        try:
+            data = tunnel.connection.recv(self._link.credit[tunnel.channel])
+        except BlockingIOError:
+            return
+        except OSError:
+            self._reset(tunnel)
+            return
+        if data:
+            self._link.send_data(tunnel.channel, data)
+        else:
+            tunnel.is_reading = False
+            self._link.queue(SHUT, tunnel.channel)
+            self._settle(tunnel)
+
+    def _write(self, tunnel: _Tunnel) -> None:
+        try:
+            while tunnel.unwritten:
+                data, cost = tunnel.unwritten[0]
+                if rest := data[tunnel.connection.send(data) :]:
+                    tunnel.unwritten[0] = rest, cost
+                    break
+                tunnel.unwritten.popleft()
+                tunnel.owed += cost
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._reset(tunnel)
+            return
+        if tunnel.owed >= _WINDOW_BYTES // 4:
+            self._link.grant(tunnel.channel, tunnel.owed)
+            tunnel.owed = 0
+        self._settle(tunnel)
+
+    def _take_frame(self, kind: int, channel: int, payload: bytes) -> None:
+        """Sends nothing, since the service may be waiting for a message."""
+        tunnel = self._open.get(channel)
+        if tunnel is None:
+            return
+        if kind == DATA:
+            tunnel.unwritten.append((memoryview(payload), max(len(payload), MIN_COST_BYTES)))
+        elif kind == CREDIT:
+            self._link.credit[channel] += int.from_bytes(payload, "big")
+        else:
+            tunnel.is_receiving = False
+            tunnel.is_reading &= kind == SHUT
+            self._settle(tunnel)
+
+    def _settle(self, tunnel: _Tunnel) -> None:
+        if tunnel.is_receiving or tunnel.unwritten:
+            return
+        with contextlib.suppress(OSError):
+            tunnel.connection.shutdown(socket.SHUT_WR)
+        if not tunnel.is_reading:
+            self._close(tunnel)
+
+    def _reset(self, tunnel: _Tunnel) -> None:
+        self._link.queue(RESET, tunnel.channel)
+        self._close(tunnel)
+
+    def _close(self, tunnel: _Tunnel) -> None:
+        tunnel.connection.close()
+        del self._open[tunnel.channel], self._link.credit[tunnel.channel]
+
+
+def _listen(number: int, address: str, port: int) -> socket.socket:
+    if not ipaddress.ip_address(address).is_loopback:
+        # No name can stand in for a listed address, so the sandbox's own loopback device takes it.
+        with socket.socket() as control:
+            for request, value in ((_SET_ADDRESS, address), (_SET_NETMASK, "255.255.255.255")):
+                fields = f"lo:{number}".encode(), socket.AF_INET, socket.inet_aton(value)
+                fcntl.ioctl(control, request, struct.pack("16sH2x4s16x", *fields))
+    listener = socket.create_server((address, port), backlog=1024)
+    listener.setblocking(False)
+    return listener

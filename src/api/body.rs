@@ -1,0 +1,163 @@
+//! A request's body: as a stream, as JSON, or as a run's JSON with its inputs behind it.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::body::{BodyDataStream, Bytes};
+use axum::extract::{FromRequest, Request};
+use axum::http::header;
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio_util::io::StreamReader;
+
+use super::answer::{BYTES, JSON};
+use super::extract::malformed;
+use super::openapi::{self, Describe, Operation};
+use crate::client::RUN_WITH_INPUTS;
+use crate::model::{Code, Problem, Role, RunRequest, Size};
+use crate::runner::ByteStream;
+use crate::service::Actor;
+use crate::template;
+
+pub const MAX_AGENT_JSON: Size = Size::megabytes(16);
+/// Definitions come with their locks.
+const MAX_ADMIN_JSON: Size = Size::megabytes(64);
+const JSON_TIMEOUT: Duration = Duration::from_secs(120);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub struct Upload {
+    pub bytes: ByteStream,
+    pub announced: Option<u64>,
+    most_json: Size,
+}
+
+/// Reads on for a while once it is dropped: a client that is still sending would see a broken pipe, not the answer.
+pub struct Draining(Option<BodyDataStream>);
+
+impl Draining {
+    pub fn new(request: Request) -> Self {
+        Self(Some(request.into_body().into_data_stream()))
+    }
+}
+
+impl Stream for Draining {
+    type Item = Result<Bytes, axum::Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let next = self.0.as_mut().map_or(Poll::Ready(None), |body| body.poll_next_unpin(context));
+        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
+            self.0 = None;
+        }
+        next
+    }
+}
+
+impl Drop for Draining {
+    fn drop(&mut self) {
+        if let Some(rest) = self.0.take() {
+            tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, rest.try_for_each(async |_| Ok(()))));
+        }
+    }
+}
+
+fn header(request: &Request, name: header::HeaderName) -> &str {
+    request.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
+impl<S: Sync> FromRequest<S> for Upload {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let is_form = header(&request, header::CONTENT_TYPE).starts_with("multipart/");
+        let announced = header(&request, header::CONTENT_LENGTH).parse().ok();
+        let is_admin = request.extensions().get::<Actor>().is_some_and(|actor| actor.role >= Role::Admin);
+        let bytes = Box::new(StreamReader::new(Draining::new(request).map_err(io::Error::other)));
+        if is_form {
+            return Err(Problem::invalid(
+                "the body is a multipart form",
+                "Send the bytes themselves, as curl's --data-binary does.",
+            ));
+        }
+        Ok(Self { bytes, announced, most_json: if is_admin { MAX_ADMIN_JSON } else { MAX_AGENT_JSON } })
+    }
+}
+
+impl Describe for Upload {
+    fn describe(operation: &mut Operation) {
+        operation.body(BYTES, openapi::bytes());
+    }
+}
+
+impl Upload {
+    async fn read_json<T: DeserializeOwned>(&mut self, is_one_line: bool) -> Result<T, Problem> {
+        let (most, mut text) = (self.most_json, Vec::new());
+        let too_large = || {
+            Problem::new(Code::TooLarge, format!("the request's JSON is larger than {most}"), "Upload data as a file.")
+        };
+        if !is_one_line && self.announced > Some(most.0) {
+            return Err(too_large());
+        }
+        let mut bytes = (&mut self.bytes).take(most.0 + 1);
+        let read = async {
+            if is_one_line { bytes.read_until(b'\n', &mut text).await } else { bytes.read_to_end(&mut text).await }
+        };
+        if tokio::time::timeout(JSON_TIMEOUT, read).await.map_err(malformed)?.map_err(malformed)? as u64 > most.0 {
+            return Err(too_large());
+        }
+        let text = str::from_utf8(&text).map_err(malformed)?.trim_start_matches('\u{feff}');
+        if !text.trim_start().starts_with('{') {
+            return Err(malformed("its body is not a JSON object"));
+        }
+        let mut json = serde_json::Deserializer::from_str(text);
+        let parsed = serde_path_to_error::deserialize(&mut json).map_err(malformed)?;
+        json.end().map_err(malformed)?;
+        template::check_integers(text, "the request").map(|()| parsed)
+    }
+}
+
+/// The body, as JSON.
+pub struct Sent<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Sent<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        Upload::from_request(request, state).await?.read_json(false).await.map(Self)
+    }
+}
+
+impl<T: JsonSchema> Describe for Sent<T> {
+    fn describe(operation: &mut Operation) {
+        let schema = operation.schema::<T>();
+        operation.body(JSON, schema);
+    }
+}
+
+pub struct SentRun(pub RunRequest, pub ByteStream);
+
+impl<S: Sync> FromRequest<S> for SentRun {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
+        let has_inputs = header(&request, header::CONTENT_TYPE) == RUN_WITH_INPUTS;
+        let mut body = Upload::from_request(request, state).await?;
+        let request: RunRequest = body.read_json(has_inputs).await?;
+        if !has_inputs && request.inputs.iter().any(|input| input.size.is_some()) {
+            let hint = format!("Upload it and name it by `file`, or send a body of the type {RUN_WITH_INPUTS}.");
+            return Err(Problem::invalid("an input has a `size`, and no bytes follow the request", hint));
+        }
+        Ok(Self(request, body.bytes))
+    }
+}
+
+impl Describe for SentRun {
+    fn describe(operation: &mut Operation) {
+        Sent::<RunRequest>::describe(operation);
+        let other = format!("As {RUN_WITH_INPUTS}: this on one line, then the bytes of each input that has a `size`.");
+        operation.fields["requestBody"]["description"] = other.into();
+    }
+}

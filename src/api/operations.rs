@@ -1,0 +1,76 @@
+use axum::Json;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::answer::Answer;
+use super::extract::Shared;
+use super::openapi::{Describe, Operation, Routes};
+use super::work::{Outcome, Work};
+use crate::model::{Report, ServiceStatus};
+use crate::service::{Actor, Operator};
+
+const OPEN_METRICS: &str = "application/openmetrics-text";
+
+pub fn add_to(routes: &mut Routes) {
+    routes.add("GET /healthz", "health", "Answer while the service lives", health);
+    routes.add("GET /readyz", "readiness", "Answer 503 unless a run could be served", readiness);
+    routes.add("GET /metrics", "metrics", "Show the metrics, for Prometheus", metrics);
+    routes.add("GET /openapi.json", "openapi", "Show this document", document);
+    routes.add("GET /v1/status", "status", "Show the service", status);
+    routes.add("POST /v1/doctor", "doctor", "Check the engine, and say how each cap is held on it", doctor);
+    routes.add("POST /v1/stop", "stop", "Begin to stop the service", stop);
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Health {
+    ok: bool,
+}
+
+async fn health(_: Actor) -> Json<Health> {
+    Json(Health { ok: true })
+}
+
+async fn readiness(State(service): Shared, actor: Actor) -> Answer<Health> {
+    service.check_ready(&actor).await.map(|()| Json(Health { ok: true }))
+}
+
+struct Metrics(String);
+
+impl IntoResponse for Metrics {
+    fn into_response(self) -> Response {
+        ([(header::CONTENT_TYPE, format!("{OPEN_METRICS}; version=1.0.0; charset=utf-8"))], self.0).into_response()
+    }
+}
+
+impl Describe for Metrics {
+    fn describe(operation: &mut Operation) {
+        operation.answer("200", "The metrics.", OPEN_METRICS, json!({"type": "string"}));
+    }
+}
+
+async fn metrics(State(service): Shared, operator: Operator) -> Metrics {
+    Metrics(service.metrics(&operator))
+}
+
+async fn document(_: Actor) -> Json<Value> {
+    Json(super::document())
+}
+
+async fn status(State(service): Shared, operator: Operator) -> Json<ServiceStatus> {
+    Json(service.status(&operator))
+}
+
+async fn doctor(operator: Operator, work: Work) -> Outcome<Report> {
+    work.answer(operator.lifetime().clone(), async move |service, updates, _| {
+        Ok(service.doctor(&operator, &updates).await)
+    })
+    .await
+}
+
+async fn stop(State(service): Shared, operator: Operator) -> Json<ServiceStatus> {
+    Json(service.stop(&operator).await)
+}

@@ -1,0 +1,252 @@
+//! Calls the service's HTTP API, over its socket or at an address, and moves this machine's files to and from it.
+
+mod inputs;
+pub mod launch;
+pub mod outputs;
+mod run;
+
+use std::sync::Arc;
+
+use futures_util::TryStreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::header::{ACCEPT, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+use tokio_util::io::StreamReader;
+
+pub use inputs::Inputs;
+pub use run::RUN_WITH_INPUTS;
+
+use crate::config::Home;
+use crate::model::{Code, MAX_PAGE_ITEMS, Name, Page, Paging, Problem, Refusal, RelativePath};
+use crate::updates::{Event, Update};
+
+pub const EVENT_STREAM: &str = "text/event-stream";
+
+/// Enough to meet a service that is leaving, then none, then the new one, more than once.
+const ATTEMPTS: u32 = 8;
+const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
+
+/// Whoever is told what happens while a call goes on.
+pub trait Audience: Send + Sync {
+    fn update(&self, _update: Update) {}
+    fn note(&self, _text: &str) {}
+}
+
+impl Audience for () {}
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    /// Without a last slash.
+    address: String,
+    /// Set where it may start the service, or replace one that is out of date.
+    home: Option<Home>,
+    token: Option<String>,
+    workspace: Option<Name>,
+    audience: Arc<dyn Audience>,
+}
+
+impl Client {
+    /// For the service of this state folder, which it starts when none answers.
+    pub fn local(home: Home) -> Result<Self, Problem> {
+        Self::on_socket(&home).map(|client| Self { home: Some(home), ..client })
+    }
+
+    pub fn on_socket(home: &Home) -> Result<Self, Problem> {
+        Self::new(reqwest::Client::builder().unix_socket(home.socket()).no_proxy(), "http://hotbed")
+    }
+
+    pub fn remote(address: &str) -> Result<Self, Problem> {
+        match address.parse::<url::Url>() {
+            Ok(url)
+                if matches!(url.scheme(), "http" | "https")
+                    && url.username().is_empty()
+                    && url.password().is_none() =>
+            {
+                let builder = reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT);
+                Self::new(builder.redirect(reqwest::redirect::Policy::none()), url.as_str().trim_end_matches('/'))
+            }
+            _ => Err(Problem::invalid(
+                "HOTBED_URL is not a plain http or https address",
+                "Write one such as http://127.0.0.1:8420, and put the token in HOTBED_TOKEN.",
+            )),
+        }
+    }
+
+    fn new(builder: reqwest::ClientBuilder, address: &str) -> Result<Self, Problem> {
+        // With no roots given, each command would spend milliseconds loading the system's.
+        let builder = if address.starts_with("https:") { builder } else { builder.tls_certs_only([]) };
+        let http = builder.build().map_err(|error| cut_off(&error))?;
+        Ok(Self { http, address: address.to_owned(), home: None, token: None, workspace: None, audience: Arc::new(()) })
+    }
+
+    /// Without a workspace, it acts in the token's, or in `default`.
+    pub fn acting_as(self, token: Option<&str>, workspace: Option<Name>) -> Result<Self, Problem> {
+        let token = token.map(|token| token.trim().to_owned());
+        if token.as_deref().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
+            return Err(Problem::invalid(
+                "the token has more than one line",
+                "Give only what `hotbed token create` printed.",
+            ));
+        }
+        Ok(Self { token, workspace, ..self })
+    }
+
+    pub fn starting_nothing(self) -> Self {
+        Self { home: None, ..self }
+    }
+
+    pub fn telling(self, audience: Arc<dyn Audience>) -> Self {
+        Self { audience, ..self }
+    }
+
+    pub fn home(&self) -> Option<&Home> {
+        self.home.as_ref()
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request =
+            self.http.request(method, format!("{}/v1/{path}", self.address)).query(&[("workspace", &self.workspace)]);
+        self.token.iter().fold(request, RequestBuilder::bearer_auth)
+    }
+
+    /// Starts the local service, or replaces one that is out of date.
+    pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
+        let fingerprint = self.home.as_ref().map(launch::fingerprint);
+        let marked =
+            || fingerprint.iter().fold(request(), |request, mark| request.header(launch::FINGERPRINT_HEADER, mark));
+        self.send_until_served(marked).await
+    }
+
+    /// Asks again only where the request cannot have been acted on.
+    async fn send_until_served(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
+        for attempt in 0..ATTEMPTS {
+            match (request().send().await, &self.home) {
+                (Err(error), Some(home)) if error.is_connect() => launch::ensure_service(home, &*self.audience)?,
+                (Err(error), None) if error.is_connect() => {
+                    let hint = "Check HOTBED_URL, and that `hotbed serve --listen` is running there.";
+                    return Err(Problem::caused_by(Code::ServiceUnavailable, &error, hint));
+                }
+                (Err(error), _) => return Err(cut_off(&error)),
+                (Ok(response), _) if response.status().is_success() => return Ok(response),
+                (Ok(response), home) => match self.refusal(response).await {
+                    Problem { code: Code::ServiceStopping, .. } if home.is_some() => {
+                        tokio::time::sleep(std::time::Duration::from_millis(5 << attempt)).await;
+                    }
+                    problem => return Err(problem),
+                },
+            }
+        }
+        Err(Problem::new(
+            Code::ServiceUnavailable,
+            "no service answers on the socket",
+            "See service.log in the state folder.",
+        ))
+    }
+
+    async fn refusal(&self, response: Response) -> Problem {
+        let message = format!("{} answered {}, and not as hotbed does", self.address, response.status());
+        let foreign =
+            |_| Problem::new(Code::ServiceUnavailable, message, "Check HOTBED_URL, and any proxy before the service.");
+        response.json().await.map_or_else(foreign, |Refusal { error }| error)
+    }
+
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        query: &impl Serialize,
+    ) -> Result<T, Problem> {
+        json(self.send(|| self.request(method.clone(), path).query(query)).await?).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Problem> {
+        self.call(Method::GET, path, &()).await
+    }
+
+    pub async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Problem> {
+        self.call(Method::DELETE, path, &()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Problem> {
+        json(self.send(|| self.request(Method::POST, path).json(body)).await?).await
+    }
+
+    /// Every page of a list.
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, Problem> {
+        self.list_part(path, &(), None, usize::MAX).await
+    }
+
+    pub async fn list_part<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        filter: &impl Serialize,
+        mut cursor: Option<String>,
+        most: usize,
+    ) -> Result<Vec<T>, Problem> {
+        let mut items = Vec::new();
+        while items.len() < most {
+            let paging = Paging { limit: Some((most - items.len()).min(MAX_PAGE_ITEMS)), cursor };
+            let page: Page<T> =
+                json(self.send(|| self.request(Method::GET, path).query(filter).query(&paging)).await?).await?;
+            items.extend(page.items);
+            let Some(next) = page.next else { break };
+            cursor = Some(next);
+        }
+        Ok(items)
+    }
+
+    /// Posts work that takes a while.
+    pub async fn follow<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Problem> {
+        self.follow_request(|| self.request(Method::POST, path).json(body)).await
+    }
+
+    /// Passes on the updates as they come, and returns the result.
+    async fn follow_request<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T, Problem> {
+        let mut lines = reader(self.send(|| request().header(ACCEPT, EVENT_STREAM)).await?).lines();
+        while let Some(line) = lines.next_line().await.map_err(|error| cut_off(&error))? {
+            let Some(data) = line.strip_prefix("data:") else { continue };
+            match serde_json::from_str(data).map_err(|error| cut_off(&error))? {
+                Event::Update(update) => self.audience.update(update),
+                Event::Result(result) => return Ok(result),
+                Event::Error(problem) => return Err(problem),
+            }
+        }
+        Err(cut_off(&std::io::Error::from(std::io::ErrorKind::UnexpectedEof)))
+    }
+
+    pub async fn download(&self, path: &str) -> Result<impl AsyncBufRead + Unpin + use<>, Problem> {
+        self.send_until_served(|| self.request(Method::GET, path)).await.map(reader)
+    }
+
+    pub async fn download_output(
+        &self,
+        run: &Name,
+        path: &RelativePath,
+        offset: u64,
+    ) -> Result<impl AsyncBufRead + Unpin + use<>, Problem> {
+        self.download(&format!("runs/{run}/outputs/{}?offset={offset}", utf8_percent_encode(path, NON_ALPHANUMERIC)))
+            .await
+    }
+
+    pub async fn stop(&self) -> Result<(), Problem> {
+        self.send_until_served(|| self.request(Method::POST, "stop")).await.map(drop)
+    }
+}
+
+pub async fn json<T: DeserializeOwned>(response: Response) -> Result<T, Problem> {
+    response.json().await.map_err(|error| cut_off(&error))
+}
+
+fn reader(response: Response) -> impl AsyncBufRead + Unpin {
+    StreamReader::new(response.bytes_stream().map_err(std::io::Error::other))
+}
+
+pub fn cut_off(error: &dyn std::error::Error) -> Problem {
+    let hint = "`hotbed runs list` shows what became of a run; the service's log may say why.";
+    let problem = Problem::caused_by(Code::ServiceUnavailable, error, hint);
+    Problem { message: format!("the service's answer was cut off: {}", problem.message), ..problem }
+}

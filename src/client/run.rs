@@ -1,0 +1,40 @@
+//! Sends a run with this machine's files in its own body, so that they go straight to the sandbox.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Body, Method};
+
+use super::{Client, Inputs};
+use crate::model::{Code, HeldInput, Problem, Run, RunRequest};
+
+/// The request as one line of JSON, then the bytes of the inputs that have a `size`.
+pub const RUN_WITH_INPUTS: &str = "application/vnd.hotbed.run";
+
+impl Client {
+    pub async fn run(&self, request: &RunRequest, inputs: &Inputs) -> Result<Run, Problem> {
+        if let Some(chat) = request.chat.as_ref().filter(|_| request.keep_state && inputs.has_bytes()) {
+            let held: Vec<HeldInput> = self.list(&format!("sessions/{chat}/inputs")).await?;
+            match self.submit(request, inputs.without(&held)?).await {
+                // The session has been lost since, and nothing ran.
+                Err(Problem { code: Code::Conflict | Code::InvalidInput, .. }) if !held.is_empty() => {}
+                outcome => return outcome,
+            }
+        }
+        self.submit(request, inputs.clone()).await
+    }
+
+    async fn submit(&self, request: &RunRequest, inputs: Inputs) -> Result<Run, Problem> {
+        let mut request = request.clone();
+        request.inputs.extend(inputs.listed());
+        let (line, inputs) =
+            (Bytes::from(serde_json::to_string(&request).expect("a request is plain data") + "\n"), Arc::new(inputs));
+        let post = || {
+            let chunks = futures_util::stream::iter(std::iter::once(Ok(line.clone())).chain(inputs.clone().chunks()));
+            self.request(Method::POST, "runs").header(CONTENT_TYPE, RUN_WITH_INPUTS).body(Body::wrap_stream(chunks))
+        };
+        let outcome = self.follow_request(post).await;
+        inputs.failure.get().cloned().map_or(outcome, Err)
+    }
+}

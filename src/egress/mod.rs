@@ -1,0 +1,98 @@
+//! Where a sandbox's connections really go. Names are resolved here, and only the addresses that passed are dialled.
+
+mod address;
+mod proxy;
+mod rule;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hyper::StatusCode;
+use tokio::io::DuplexStream;
+use tokio::net::TcpStream;
+use url::Host;
+
+pub use rule::{Listener, Rule, is_plainly_private};
+
+use crate::model::Name;
+use address::depth;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Egress {
+    environment: Name,
+    rule: Rule,
+    setback: Mutex<Option<Setback>>,
+}
+
+/// A connection that was not made.
+#[derive(Debug, Clone)]
+pub struct Setback {
+    /// 403 where the rule refused it.
+    status: StatusCode,
+    pub message: String,
+}
+
+impl Setback {
+    pub fn is_refusal(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN
+    }
+}
+
+impl Egress {
+    pub fn new(environment: Name, rule: Rule) -> Arc<Self> {
+        Arc::new(Self { environment, rule, setback: Mutex::default() })
+    }
+
+    /// The latest since the last call.
+    pub fn take_setback(&self) -> Option<Setback> {
+        self.setback.lock().unwrap().take()
+    }
+
+    pub async fn serve(self: Arc<Self>, listener: Listener, mut inside: DuplexStream) {
+        match listener.host {
+            None => proxy::serve(self, inside).await,
+            Some(host) => {
+                if let Ok(outside) = self.connect(&host, listener.address.port()).await {
+                    splice(&mut inside, outside).await;
+                }
+            }
+        }
+    }
+
+    async fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, Setback> {
+        self.dial(host, port).await.inspect_err(|setback| *self.setback.lock().unwrap() = Some(setback.clone()))
+    }
+
+    async fn dial(&self, host: &Host, port: u16) -> Result<TcpStream, Setback> {
+        let (target, environment) = (format!("{host}:{port}"), &self.environment);
+        let refused =
+            |why: String| Setback { status: StatusCode::FORBIDDEN, message: format!("hotbed refused {target}: {why}") };
+        let failed = |error: std::io::Error| Setback {
+            status: StatusCode::BAD_GATEWAY,
+            message: format!("hotbed could not reach {target}: {error}"),
+        };
+        let Some(reach) = self.rule.reach(host, port) else {
+            return Err(refused(format!("the `network` of the environment `{environment}` does not list it")));
+        };
+        let mut setback = refused(format!(
+            "its address is not public, so the operator must list it under the `network` of the environment `{environment}`"
+        ));
+        for address in
+            tokio::net::lookup_host(&target).await.map_err(failed)?.filter(|found| depth(found.ip()) <= reach)
+        {
+            match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
+                Ok(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream).map_err(failed),
+                Ok(Err(error)) => setback = failed(error),
+                Err(elapsed) => setback = failed(elapsed.into()),
+            }
+        }
+        Err(setback)
+    }
+}
+
+async fn splice(inside: &mut (impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin), mut outside: TcpStream) {
+    // Either end sees a failure as its connection closing.
+    let _ = tokio::io::copy_bidirectional_with_sizes(inside, &mut outside, BUFFER_BYTES, BUFFER_BYTES).await;
+}

@@ -1,0 +1,87 @@
+//! The HTTP proxy that a run's clients find through their variables. It follows no redirect: they ask again.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use http_body_util::{Either, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::ext::ReasonPhrase;
+use hyper::upgrade::OnUpgrade;
+use hyper::{Method, Request, Response, StatusCode, Uri, header};
+use hyper_util::rt::TokioIo;
+use tokio::io::DuplexStream;
+use tokio::net::TcpStream;
+
+use super::{Egress, Setback, splice};
+use crate::model::parse_host;
+
+type Answer = Response<Either<Incoming, Full<Bytes>>>;
+
+pub async fn serve(egress: Arc<Egress>, inside: DuplexStream) {
+    let tunnel = Mutex::new(None);
+    let answer = hyper::service::service_fn(|request| async {
+        Ok::<_, Infallible>(answer(&egress, request, &tunnel).await.unwrap_or_else(explain))
+    });
+    let mut server = hyper::server::conn::http1::Builder::new();
+    server.preserve_header_case(true).half_close(true).auto_date_header(false);
+    let _ = server.serve_connection(TokioIo::new(inside), answer).with_upgrades().await;
+    if let Some((upgrade, outside)) = tunnel.into_inner().unwrap()
+        && let Ok(inside) = upgrade.await
+    {
+        splice(&mut TokioIo::new(inside), outside).await;
+    }
+}
+
+async fn answer(
+    egress: &Egress,
+    request: Request<Incoming>,
+    tunnel: &Mutex<Option<(OnUpgrade, TcpStream)>>,
+) -> Result<Answer, Setback> {
+    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
+    let port = if is_tunnel {
+        uri.port_u16()
+    } else {
+        (uri.scheme_str() == Some("http")).then(|| uri.port_u16().unwrap_or(80))
+    };
+    let Some((host, port)) = uri.host().and_then(parse_host).zip(port) else {
+        let message =
+            "hotbed's proxy takes CONNECT to a host and port, or a request with a whole http address".to_owned();
+        return Err(Setback { status: StatusCode::BAD_REQUEST, message });
+    };
+    let outside = egress.connect(&host, port).await?;
+    if is_tunnel {
+        *tunnel.lock().unwrap() = Some((hyper::upgrade::on(request), outside));
+        return Ok(Response::new(Either::Right(Full::default())));
+    }
+    forward(request, outside).await.map_err(|error| Setback {
+        status: StatusCode::BAD_GATEWAY,
+        message: format!("hotbed got no answer from {host}:{port}: {error}"),
+    })
+}
+
+async fn forward(mut request: Request<Incoming>, outside: TcpStream) -> hyper::Result<Answer> {
+    let uri = request.uri().clone();
+    *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
+    let headers = request.headers_mut();
+    headers.remove("proxy-connection");
+    headers.remove(header::PROXY_AUTHORIZATION);
+    // Another name here could reach another site on the allowed one's server.
+    let authority = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()?.parse().ok());
+    headers.extend(authority.map(|authority| (header::HOST, authority)));
+
+    let mut client = hyper::client::conn::http1::Builder::new();
+    let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(outside)).await?;
+    // It ends when the answer has been read or dropped.
+    tokio::spawn(connection);
+    Ok(sender.send_request(request).await?.map(Either::Left))
+}
+
+/// In the status line too, which is all that most clients show of a proxy's refusal.
+fn explain(Setback { status, message }: Setback) -> Answer {
+    let mut answer = Response::new(Either::Right(format!("{message}\n").into()));
+    *answer.status_mut() = status;
+    if let Ok(reason) = ReasonPhrase::try_from(message) {
+        answer.extensions_mut().insert(reason);
+    }
+    answer
+}

@@ -1,0 +1,105 @@
+//! Decides, without I/O, where an environment's runs may connect.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
+
+use url::Host;
+
+use super::address::{Depth, depth};
+use crate::model::{Destination, Network};
+
+/// Above the ports that Linux hands out by itself.
+const PROXY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 1), 61080);
+const FIRST_ALIAS: Ipv4Addr = Ipv4Addr::new(127, 61, 1, 1);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Rule {
+    pub network: Network,
+    /// The entries that the operator has applied.
+    pub granted: Vec<Destination>,
+}
+
+/// A port in the sandbox.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Listener {
+    pub address: SocketAddrV4,
+    /// What it stands for, on the same port. The proxy stands for whatever it is asked for.
+    pub host: Option<Host>,
+}
+
+impl Rule {
+    /// The deepest address that a host may have. None for a host that is not even to be looked up.
+    pub fn reach(&self, host: &Host, port: u16) -> Option<Depth> {
+        let covering = self.network.0.iter().filter(|entry| entry.covers(host, port));
+        let reach = |entry: &Destination| match entry {
+            // Whoever can make a name below a wildcard could point it anywhere.
+            _ if !self.granted.contains(entry) || !matches!(entry, Destination::Host(..)) => Depth::Public,
+            Destination::Host(Host::Domain(_), _) => Depth::Private,
+            _ => Depth::Metadata,
+        };
+        covering.map(reach).max()
+    }
+
+    /// The proxy first, then one for each listed host and port. None at all without a network.
+    pub fn listeners(&self) -> Vec<Listener> {
+        let mut listeners =
+            Vec::from_iter((!self.network.is_none()).then_some(Listener { address: PROXY, host: None }));
+        for entry in &self.network.0 {
+            let Destination::Host(host, _) = entry else { continue };
+            let earlier = listeners.iter().find(|listener| listener.host.as_ref() == Some(host));
+            let alias = match (host, earlier) {
+                (_, Some(earlier)) => *earlier.address.ip(),
+                (Host::Domain(name), _) if name == "localhost" => Ipv4Addr::LOCALHOST,
+                (Host::Domain(_), _) => Ipv4Addr::from_bits(FIRST_ALIAS.to_bits() + listeners.len() as u32),
+                (Host::Ipv4(address), _) if !address.is_unspecified() => *address,
+                _ => continue,
+            };
+            for address in entry.ports().iter().map(|&port| SocketAddrV4::new(alias, port)) {
+                if listeners.iter().all(|listener| listener.address != address) {
+                    listeners.push(Listener { address, host: Some(host.clone()) });
+                }
+            }
+        }
+        listeners
+    }
+}
+
+/// Whether it shows, with no lookup, that an entry leads to no public address.
+pub fn is_plainly_private(entry: &Destination) -> bool {
+    match entry {
+        Destination::Host(Host::Domain(name), _) => name == "localhost",
+        Destination::Host(Host::Ipv4(address), _) => depth(IpAddr::V4(*address)) > Depth::Public,
+        Destination::Host(Host::Ipv6(address), _) => depth(IpAddr::V6(*address)) > Depth::Public,
+        Destination::Public | Destination::Below(..) => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::parse_host;
+
+    #[test]
+    fn only_a_host_that_the_operator_named_may_be_private() {
+        let entries = |list: &str| list.split(' ').map(|entry| entry.parse().unwrap()).collect::<Vec<_>>();
+        let granted = "db.internal:5432 *.example.org 169.254.0.9";
+        let rule = Rule { network: Network(entries(&format!("api.example.com {granted}"))), granted: entries(granted) };
+        let public = Rule { network: Network(entries("public")), granted: entries("public") };
+        for (host, port, expected) in [
+            ("API.example.com.", 443, Some(Depth::Public)),
+            ("api.example.com", 22, None),
+            ("x.api.example.com", 443, None),
+            ("db.internal", 5432, Some(Depth::Private)),
+            ("db.internal", 80, None),
+            ("a.b.example.org", 80, Some(Depth::Public)),
+            ("example.org", 80, None),
+            ("notexample.org", 80, None),
+            ("169.254.0.9", 80, Some(Depth::Metadata)),
+            ("localhost", 80, None),
+        ] {
+            let host = parse_host(host).unwrap();
+            assert_eq!(rule.reach(&host, port), expected, "{host}:{port}");
+            assert_eq!(public.reach(&host, port), Some(Depth::Public));
+            assert_eq!(Rule::default().reach(&host, port), None);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A run's result, short enough for a model's context, with its charts as images.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+
+use super::{GET_OUTPUT, Server};
+use crate::model::{Name, Output, Run, Size, Status};
+
+const SHOWN_BYTES: usize = 4000;
+const LISTED_OUTPUTS: usize = 20;
+const SHOWN_IMAGES: usize = 4;
+/// In base64 this stays under the 5 MB that model providers take.
+const MAX_IMAGE_BYTES: u64 = 3 << 20;
+
+pub fn shorten(text: &str) -> String {
+    if text.len() <= SHOWN_BYTES {
+        return text.to_owned();
+    }
+    let (start, end) =
+        (text.floor_char_boundary(SHOWN_BYTES / 2), text.ceil_char_boundary(text.len() - SHOWN_BYTES / 2));
+    format!("{}\n[... {} bytes left out ...]\n{}", &text[..start], end - start, &text[end..])
+}
+
+impl Server {
+    pub async fn report(&self, run: &Run) -> CallToolResult {
+        let summary = summarise(run);
+        let lines = summary.iter().map(|(name, value)| {
+            match value.as_str().filter(|_| *name != "value" || run.value_is_repr) {
+                Some(text) => {
+                    format!("{name}:{}{}", if text.trim_end().contains('\n') { "\n" } else { " " }, text.trim_end())
+                }
+                None => format!("{name}: {value}"),
+            }
+        });
+        let mut content = vec![ContentBlock::text(lines.collect::<Vec<_>>().join("\n"))];
+        for output in run.outputs.iter().filter(|output| may_be_shown(output)).take(SHOWN_IMAGES) {
+            content.extend(self.image(&run.summary.id, output).await);
+        }
+        let mut result = match run.summary.status {
+            Status::Succeeded => CallToolResult::success(content),
+            _ => CallToolResult::error(content),
+        };
+        result.structured_content = Some(summary.into_iter().collect());
+        result
+    }
+
+    /// By its first bytes, since a provider refuses the whole conversation over a file that only has an image's name.
+    pub async fn image(&self, run: &Name, output: &Output) -> Option<ContentBlock> {
+        let mut bytes = Vec::new();
+        let output = Some(output).filter(|output| may_be_shown(output))?;
+        self.client.download_output(run, &output.path, 0).await.ok()?.read_to_end(&mut bytes).await.ok()?;
+        let media_type = match bytes[..] {
+            [0x89, b'P', b'N', b'G', ..] => "image/png",
+            [0xff, 0xd8, 0xff, ..] => "image/jpeg",
+            _ => return None,
+        };
+        Some(ContentBlock::image(BASE64_STANDARD.encode(bytes), media_type))
+    }
+}
+
+fn may_be_shown(output: &Output) -> bool {
+    matches!(&*output.media_type, "image/png" | "image/jpeg") && output.size <= MAX_IMAGE_BYTES
+}
+
+/// Without what is empty.
+fn summarise(run: &Run) -> Vec<(&'static str, Value)> {
+    let value_text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
+    let value = if value_text.len() > SHOWN_BYTES { shorten(&value_text).into() } else { run.value.clone() };
+    let outputs = run.outputs.iter().take(LISTED_OUTPUTS);
+    let outputs: Vec<_> =
+        outputs.map(|output| json!({"path": output.path, "size": Size(output.size).to_string()})).collect();
+    let is_cut = [&run.stdout, &run.stderr, &value_text].iter().any(|text| text.len() > SHOWN_BYTES)
+        || run.outputs.len() > LISTED_OUTPUTS;
+    let fields = [
+        ("status", json!(run.summary.status)),
+        ("run", json!(run.summary.id)),
+        ("environment", json!(run.summary.environment)),
+        ("chat", json!(run.state_kept.then_some(&run.summary.chat))),
+        (
+            "state_lost",
+            json!(run.state_lost.as_ref().map(|why| format!("{why} Earlier variables and files are gone."))),
+        ),
+        ("stdout", json!(Some(shorten(&run.stdout)).filter(|text| !text.is_empty()))),
+        ("stderr", json!(Some(shorten(&run.stderr)).filter(|text| !text.is_empty()))),
+        ("value", value),
+        ("outputs", json!(Some(outputs).filter(|outputs| !outputs.is_empty()))),
+        ("more", json!(is_cut.then(|| format!("Some is left out. {GET_OUTPUT} with only `run` reads it all.")))),
+        ("reason", json!(run.reason)),
+        ("hint", json!(run.hint.as_deref().map(shorten))),
+    ];
+    fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
+}

@@ -1,0 +1,144 @@
+//! The tools that choose an environment and run code.
+
+use std::path::PathBuf;
+
+use rmcp::model::{CallToolResult, ContentBlock, Tool, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::report::shorten;
+use super::{CHOOSE_ENVIRONMENT, RUN_CODE, Server};
+use crate::client::Inputs;
+use crate::model::{
+    Duration, EnvironmentInfo, InputRequest, Name, Problem, RelativePath, RunRequest, Selection, SessionInfo, Task,
+};
+
+const NAMED_ENVIRONMENTS: usize = 30;
+const SHOWN_GUIDES: usize = 3;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RunCode {
+    /// Python 3. The last expression is returned as the value.
+    code: String,
+    environment: Option<Name>,
+    /// What the code is for, in a sentence. In place of `environment`, which is then chosen by this and the imports.
+    task: Option<String>,
+    /// Files to put in os.environ["INPUT_DIR"].
+    #[serde(default)]
+    inputs: Vec<Input>,
+    /// Files or folders of the user's machine to put there too, under their last names.
+    #[serde(default)]
+    host_paths: Vec<PathBuf>,
+    /// Keep variables and files for the next call that has this and the same `chat`, as a notebook does.
+    #[serde(default)]
+    keep_state: bool,
+    /// The `chat` of an earlier result, to go on with its state.
+    chat: Option<Name>,
+    /// Seconds, if less than the environment's cap.
+    #[schemars(with = "Option<f64>")]
+    timeout: Option<Duration>,
+}
+
+/// A name, and one of: text; base64; file; run with path.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// The file's name in the input folder.
+    name: RelativePath,
+    text: Option<String>,
+    base64: Option<String>,
+    /// An id from upload_file.
+    file: Option<Name>,
+    /// An earlier run's id.
+    run: Option<Name>,
+    /// One of that run's outputs.
+    path: Option<RelativePath>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Choose {
+    /// What is to be done, in a sentence.
+    task: String,
+    /// The names of the input files.
+    #[serde(default)]
+    files: Vec<String>,
+    /// The code, if it is written.
+    code: Option<String>,
+}
+
+impl Server {
+    pub fn code_tools(&self, environments: &[EnvironmentInfo]) -> [Tool; 2] {
+        let default = &environments[0];
+        let description = format!(
+            "Run Python in a sandbox, and get what it prints, its last expression and the files that it writes to its \
+             working folder. plt.show() and saved PNG or JPEG files come back as images. Nothing can be installed. \
+             The default environment, whose network is {}: {}",
+            default.network,
+            default.description.trim()
+        );
+        let mut schema = self.schema::<RunCode>();
+        let names: Vec<_> =
+            environments.iter().take(NAMED_ENVIRONMENTS).map(|environment| &*environment.name).collect();
+        schema["properties"]["environment"]["description"] =
+            format!("One that {CHOOSE_ENVIRONMENT} names. Among them: {}.", names.join(", ")).into();
+        let choose = "Find the environment whose libraries fit a task, with its instructions and examples. Call it before \
+                      writing code that needs unusual libraries or file types.";
+        [
+            Tool::new(RUN_CODE, description, schema),
+            Tool::new(CHOOSE_ENVIRONMENT, choose, self.schema::<Choose>())
+                .annotate(ToolAnnotations::new().read_only(true)),
+        ]
+    }
+
+    pub async fn run_code(&self, call: RunCode) -> Result<CallToolResult, Problem> {
+        let RunCode { code, environment, task, inputs, host_paths, keep_state, chat, timeout } = call;
+        // Models often give both.
+        let task = task.filter(|_| environment.is_none());
+        let request =
+            RunRequest { code: Some(code), environment, task, keep_state, chat, timeout, ..RunRequest::default() };
+        self.run(request, inputs, host_paths).await
+    }
+
+    pub async fn run(
+        &self,
+        mut request: RunRequest,
+        inputs: Vec<Input>,
+        host_paths: Vec<PathBuf>,
+    ) -> Result<CallToolResult, Problem> {
+        request.chat.get_or_insert_with(|| self.chat.clone());
+        request.inputs.extend(inputs.into_iter().map(|Input { name, text, base64, file, run, path }| InputRequest {
+            text,
+            base64,
+            file,
+            run,
+            path,
+            ..InputRequest::named(name)
+        }));
+        let host_paths: Vec<_> = host_paths.iter().map(|path| self.folders.admit(path)).collect::<Result<_, _>>()?;
+        let run = self.client.run(&request, &Inputs::find(&host_paths)?).await?;
+        Ok(self.report(&run).await)
+    }
+
+    /// Nobody can name its chat any more.
+    pub async fn close_own_session(&self) {
+        let _ = self.client.clone().starting_nothing().delete::<SessionInfo>(&format!("sessions/{}", self.chat)).await;
+    }
+
+    pub async fn choose_environment(&self, Choose { task, files, code }: Choose) -> Result<CallToolResult, Problem> {
+        let chosen: Selection = self.client.post("select", &Task { task, code, files }).await?;
+        let info: EnvironmentInfo = self.client.get(&format!("environments/{}", chosen.environment)).await?;
+        let packages: Vec<_> = info.packages.iter().map(|package| package.without_hashes()).collect();
+        let mut lines = vec![
+            format!("environment: {}", chosen.environment),
+            format!("reason: {}", chosen.reason),
+            format!("packages: {}", shorten(&packages.join(", "))),
+            format!("network: {}", info.network),
+        ];
+        lines.extend(chosen.instructions.iter().map(|text| format!("instructions: {}", shorten(text))));
+        let guides = chosen.snippets.iter().take(SHOWN_GUIDES);
+        lines.extend(guides.map(|guide| format!("example: {}\n{}", guide.description, shorten(&guide.code))));
+        Ok(CallToolResult::success(vec![ContentBlock::text(lines.join("\n"))]))
+    }
+}

@@ -1,0 +1,87 @@
+//! A job's inputs, and those that a session has from its earlier runs.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+
+use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
+use crate::store::Slice;
+
+/// Of a session's outputs, only for hints.
+const MAX_REMEMBERED_OUTPUTS: usize = 1000;
+
+pub struct Input {
+    pub name: RelativePath,
+    pub size: u64,
+    /// Where it is not known beforehand, a session learns it from the bytes.
+    pub sha256: OnceLock<String>,
+    pub source: Source,
+}
+
+pub enum Source {
+    /// An empty one.
+    Folder,
+    Given(Bytes),
+    Stored(Slice),
+    /// The next bytes of the caller's stream.
+    Caller,
+    /// The session has it, at this full path once that has been looked up.
+    Held(String),
+}
+
+/// What earlier runs have left in a session's sandbox.
+#[derive(Default)]
+pub struct Earlier {
+    pub runs: usize,
+    /// By full path. No run can change them.
+    inputs: BTreeMap<String, HeldInput>,
+    outputs: BTreeSet<String>,
+}
+
+impl Earlier {
+    /// Points each input whose bytes are there already at them.
+    pub fn spare(&self, inputs: &mut [Input]) -> Result<(), Problem> {
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        let by_checksum: HashMap<_, _> =
+            self.inputs.iter().map(|(path, held)| (&held.sha256, (path, held.size))).collect();
+        for input in inputs {
+            match (input.sha256.get().and_then(|sha256| by_checksum.get(sha256)), &input.source) {
+                (Some(&(path, size)), _) => (input.source, input.size) = (Source::Held(path.clone()), size),
+                (None, Source::Held(_)) => {
+                    let message = format!("the session has no input with the checksum of {:?}", &*input.name);
+                    return Err(Problem::new(Code::Conflict, message, "Send its content instead."));
+                }
+                (None, _) => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add(&mut self, run: &Run, inputs: &[Input]) {
+        self.runs += 1;
+        for input in inputs {
+            // As in the guest, an input replaces any file or folder that is in its way.
+            let path = format!("{}/{}", run.input_dir, input.name);
+            self.inputs.extract_if(format!("{path}/")..format!("{path}0"), |_, _| true).count();
+            for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
+                self.inputs.remove(&path[..end]);
+            }
+            self.inputs.extend(
+                input.sha256.get().map(|sha256| (path, HeldInput { sha256: sha256.clone(), size: input.size })),
+            );
+        }
+        let outputs = run.outputs.iter().map(|output| format!("{}/{}", run.output_dir, output.path));
+        self.outputs.extend(outputs.take(MAX_REMEMBERED_OUTPUTS - self.outputs.len()));
+    }
+
+    pub fn held(&self) -> BTreeSet<HeldInput> {
+        self.inputs.values().cloned().collect()
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().rev().chain(self.inputs.keys()).map(String::as_str)
+    }
+}

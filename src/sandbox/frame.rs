@@ -1,0 +1,59 @@
+//! What travels on the stream to a guest: after a big-endian `u32` length, a `u8` kind, a `u16` channel and a payload.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+pub const HEADER_BYTES: usize = 3;
+/// So that a window bounds the number of frames too.
+const MIN_COST_BYTES: usize = 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// JSON, on channel 0.
+    Message,
+    Data,
+    /// A `u32` of bytes that the receiver has passed on.
+    Credit,
+    /// A new tunnel, with the `u16` number of the listener that took it.
+    Open,
+    /// The end of the sender's data on a tunnel.
+    Shut,
+    /// The end of a tunnel in both directions.
+    Reset,
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    pub kind: Kind,
+    pub channel: u16,
+    pub payload: Bytes,
+}
+
+/// The credit that data takes.
+pub fn cost(data: &[u8]) -> usize {
+    data.len().max(MIN_COST_BYTES)
+}
+
+impl Frame {
+    pub fn decode(mut bytes: Bytes) -> Option<Self> {
+        let kinds = [Kind::Message, Kind::Data, Kind::Credit, Kind::Open, Kind::Shut, Kind::Reset];
+        let (kind, channel) = (*kinds.get(usize::from(bytes.try_get_u8().ok()?))?, bytes.try_get_u16().ok()?);
+        Some(Self { kind, channel, payload: bytes })
+    }
+
+    pub fn encode(kind: Kind, channel: u16, payload: &[u8]) -> Bytes {
+        let mut bytes = BytesMut::with_capacity(HEADER_BYTES + payload.len());
+        bytes.put_u8(kind as u8);
+        bytes.put_u16(channel);
+        bytes.put_slice(payload);
+        bytes.freeze()
+    }
+
+    pub fn credit(bytes: usize) -> Bytes {
+        Bytes::copy_from_slice(&(bytes as u32).to_be_bytes())
+    }
+
+    /// Reads a credit's payload.
+    pub fn number(payload: &[u8]) -> Option<usize> {
+        Some(u32::from_be_bytes(payload.try_into().ok()?) as usize).filter(|&bytes| bytes > 0)
+    }
+}

@@ -1,0 +1,89 @@
+//! Uploads, which any number of runs can then take as inputs.
+
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncBufReadExt;
+
+use super::{Actor, Service};
+use crate::model::{Code, FileInfo, Name, Page, Paging, Problem, Size, Time};
+use crate::runner::Caller;
+use crate::sandbox::link::STALL_TIMEOUT;
+use crate::store::Slice;
+
+/// Other uploads fill the disk too, so its room is looked at again this often.
+const ROOM_CHECK_BYTES: u64 = 16 << 20;
+
+impl Service {
+    /// Must be awaited to its end, so that it leaves nothing of an upload that breaks off.
+    pub async fn upload(&self, actor: &Actor, announced: Option<u64>, caller: Caller) -> Result<FileInfo, Problem> {
+        self.check_upload(0, announced.unwrap_or(0))?;
+        let id = Name::generate();
+        self.store.begin_file(&actor.workspace, &actor.agent, &id).await?;
+        let received = self.receive(actor, &id, caller).await;
+        if received.is_err() {
+            self.store.delete_file(&id).await?;
+        }
+        received
+    }
+
+    async fn receive(&self, actor: &Actor, id: &Name, mut caller: Caller) -> Result<FileInfo, Problem> {
+        let (mut pack, mut digest, mut size, mut checked) = (self.store.write_pack(id), Sha256::new(), 0, 0);
+        loop {
+            let next =
+                caller.cancel.run_until_cancelled(tokio::time::timeout(STALL_TIMEOUT, caller.input_bytes.fill_buf()));
+            let Some(Ok(Ok(chunk))) = next.await else {
+                return Err(Problem::invalid("the upload broke off", "Send it again."));
+            };
+            let length = chunk.len();
+            if length == 0 || size - checked >= ROOM_CHECK_BYTES {
+                self.check_upload(size, length as u64)?;
+                checked = size;
+            }
+            if length == 0 {
+                break;
+            }
+            digest.update(chunk);
+            pack.append(chunk).await?;
+            caller.input_bytes.consume(length);
+            size += length as u64;
+        }
+        pack.finish(size).await?;
+        let sha256 = hex::encode(digest.finalize());
+        let info = FileInfo { id: id.clone(), agent: actor.agent.clone(), size, sha256, created_at: Time::now() };
+        self.store.finish_file(&info).await?;
+        Ok(info)
+    }
+
+    fn check_upload(&self, written: u64, coming: u64) -> Result<(), Problem> {
+        let most = self.config.ceiling().storage;
+        if Size(written.saturating_add(coming)) > most {
+            let message = format!("an upload has at most {most}, since no run could hold more");
+            return Err(Problem::new(Code::TooLarge, message, "Split or compress the file."));
+        }
+        if coming > self.headroom.room_for_files() {
+            let hint = "Delete uploads or runs, or ask the operator for more disk.";
+            return Err(Problem::new(Code::TooLarge, "the service's disk has no room for the upload", hint));
+        }
+        Ok(())
+    }
+
+    pub async fn files(&self, actor: &Actor, paging: &Paging) -> Result<Page<FileInfo>, Problem> {
+        let size = paging.size()?;
+        let files =
+            self.store.files(&actor.workspace, actor.agent.as_ref(), paging.cursor.as_deref(), size + 1).await?;
+        Ok(Page::first_of(files, size, |file| file.id.to_string()))
+    }
+
+    pub async fn file(&self, actor: &Actor, id: &Name) -> Result<(FileInfo, Slice), Problem> {
+        let found = self.store.file(&actor.workspace, id).await?.filter(|file| actor.sees_work_of(&file.agent));
+        let hint = "Upload the file, and use the id that comes back.";
+        let info = found.ok_or_else(|| Problem::new(Code::NotFound, format!("there is no upload `{id}`"), hint))?;
+        let bytes = self.store.slice(id, 0, info.size);
+        Ok((info, bytes))
+    }
+
+    pub async fn delete_file(&self, actor: &Actor, id: &Name) -> Result<FileInfo, Problem> {
+        let (info, _) = self.file(actor, id).await?;
+        self.store.delete_file(id).await?;
+        Ok(info)
+    }
+}

@@ -1,0 +1,66 @@
+//! What Prometheus is told.
+
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use super::{Operator, Service};
+use crate::model::RunSummary;
+
+type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
+
+pub struct Metrics {
+    runs: Counters<2>,
+    requests: Counters<2>,
+    run_seconds: Histogram,
+    wait_seconds: Histogram,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let from_1_ms_to_17_minutes = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
+        let (runs, requests) = Default::default();
+        Self { runs, requests, run_seconds: from_1_ms_to_17_minutes(), wait_seconds: from_1_ms_to_17_minutes() }
+    }
+
+    pub fn count_run(&self, run: &RunSummary, waited: Duration) {
+        self.runs.get_or_create(&[("workspace", run.workspace.to_string()), ("status", run.status.to_string())]).inc();
+        self.run_seconds.observe(run.duration_ms as f64 / 1000.0);
+        self.wait_seconds.observe(waited.as_secs_f64());
+    }
+}
+
+impl Service {
+    /// The route is a pattern of ours, never a caller's own text.
+    pub fn count_request(&self, route: &str, status: u16) {
+        self.metrics.requests.get_or_create(&[("route", route.to_owned()), ("status", status.to_string())]).inc();
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn metrics(&self, operator: &Operator) -> String {
+        let (metrics, status, mut registry) = (&self.metrics, self.status(operator), Registry::with_prefix("hotbed"));
+        registry.register("runs", "Runs that have ended", metrics.runs.clone());
+        registry.register("requests", "HTTP requests that have been answered", metrics.requests.clone());
+        registry.register("run_seconds", "The code's own time", metrics.run_seconds.clone());
+        registry.register(
+            "wait_seconds",
+            "From a run's acceptance until it has a sandbox",
+            metrics.wait_seconds.clone(),
+        );
+        for (name, help, count) in [
+            ("live_runs", "Runs that are queued or running", status.live_runs),
+            ("queued_runs", "Runs that have no slot yet", status.queued_runs),
+            ("idle_sandboxes", "Warm sandboxes", status.idle_sandboxes),
+            ("sessions", "Open sessions", status.sessions),
+        ] {
+            registry.register(name, help, ConstGauge::new(count as i64));
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
+        text
+    }
+}

@@ -1,0 +1,167 @@
+//! Decides which run goes next. A free slot is given to the workspace that holds the fewest.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use crate::model::{Code, Name, Problem};
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub struct Queue {
+    slots: usize,
+    places_per_workspace: usize,
+    /// Whether the host can take another run.
+    has_room: Box<dyn Fn() -> bool + Send + Sync>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    lines: HashMap<Name, Line>,
+    running: usize,
+    turns: u64,
+}
+
+#[derive(Default)]
+struct Line {
+    tickets: usize,
+    running: usize,
+    last_turn: u64,
+    /// Those of the tickets that need only a slot.
+    ready: VecDeque<oneshot::Sender<Slot>>,
+}
+
+/// A place in the queue, which a run also holds while it waits for its image or its session.
+pub struct Ticket(Arc<Queue>, Name);
+
+pub struct Slot(Arc<Queue>, Name);
+
+impl Queue {
+    pub fn new(
+        slots: usize,
+        places_per_workspace: usize,
+        has_room: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self { slots, places_per_workspace, has_room: Box::new(has_room), state: Mutex::default() })
+    }
+
+    pub fn join(self: &Arc<Self>, workspace: &Name) -> Result<Ticket, Problem> {
+        let mut state = self.state.lock().unwrap();
+        let free_slots = self.slots - state.running;
+        let line = state.lines.entry(workspace.clone()).or_default();
+        if line.tickets >= self.places_per_workspace + free_slots {
+            let message = format!("the queue of the workspace `{workspace}` is full");
+            return Err(Problem::new(Code::QueueFull, message, "Try again in a moment.").retry_after(RETRY_AFTER));
+        }
+        line.tickets += 1;
+        Ok(Ticket(self.clone(), workspace.clone()))
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.state.lock().unwrap().lines.values().map(|line| line.tickets).sum()
+    }
+
+    /// Also to be called now and then, since the host may find room by itself.
+    pub fn give_out_slots(self: &Arc<Self>) {
+        // Sent without the lock, which a slot that nobody takes needs for its drop.
+        while let Some((waiter, workspace)) = self.take_turn() {
+            let _ = waiter.send(Slot(self.clone(), workspace));
+        }
+    }
+
+    fn take_turn(&self) -> Option<(oneshot::Sender<Slot>, Name)> {
+        let mut state = self.state.lock().unwrap();
+        let State { lines, running, turns } = &mut *state;
+        let waiting = lines.iter_mut().filter(|(_, line)| !line.ready.is_empty());
+        let (workspace, line) = waiting.min_by_key(|(_, line)| (line.running, line.last_turn))?;
+        if *running == self.slots || (*running > 0 && !(self.has_room)()) {
+            return None;
+        }
+        (*running, *turns) = (*running + 1, *turns + 1);
+        (line.running, line.last_turn) = (line.running + 1, *turns);
+        Some((line.ready.pop_front()?, workspace.clone()))
+    }
+
+    fn change(&self, workspace: &Name, change: impl FnOnce(&mut Line, &mut usize)) {
+        let mut state = self.state.lock().unwrap();
+        let State { lines, running, .. } = &mut *state;
+        change(lines.get_mut(workspace).expect("a line is never removed"), running);
+    }
+}
+
+impl Ticket {
+    pub async fn into_slot(self) -> Slot {
+        let (waiter, slot) = oneshot::channel();
+        self.0.change(&self.1, |line, _| line.ready.push_back(waiter));
+        self.0.give_out_slots();
+        slot.await.expect("a waiter is dropped only once it has left")
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.0.change(&self.1, |line, _| {
+            line.tickets -= 1;
+            line.ready.retain(|waiter| !waiter.is_closed());
+        });
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.change(&self.1, |line, running| (line.running, *running) = (line.running - 1, *running - 1));
+        self.0.give_out_slots();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use futures_util::FutureExt;
+    use futures_util::future::BoxFuture;
+
+    use super::*;
+
+    /// Takes the slot at once if there is one, and otherwise stands in line.
+    fn ask(queue: &Arc<Queue>, workspace: &str) -> Result<Slot, BoxFuture<'static, Slot>> {
+        let mut waiting = queue.join(&workspace.parse().unwrap()).unwrap().into_slot().boxed();
+        (&mut waiting).now_or_never().ok_or(waiting)
+    }
+
+    #[test]
+    fn a_flood_fills_only_its_own_queue_and_takes_turns() {
+        let queue = Queue::new(1, 3, || true);
+        let mut slot = ask(&queue, "flood").ok().unwrap();
+        let mut waiting =
+            Vec::from(["flood", "flood", "flood", "b", "b", "c"].map(|name| ask(&queue, name).err().unwrap()));
+        assert_eq!(queue.join(&"flood".parse().unwrap()).err().unwrap().code, Code::QueueFull);
+        let mut order = Vec::new();
+        while !waiting.is_empty() {
+            drop(slot);
+            let served = waiting.iter_mut().enumerate().find_map(|(place, next)| Some((place, next.now_or_never()?)));
+            let (place, next) = served.unwrap();
+            drop(waiting.remove(place));
+            order.push(next.1.to_string());
+            slot = next;
+        }
+        order[..2].sort();
+        assert_eq!(order, ["b", "c", "flood", "b", "flood", "flood"]);
+    }
+
+    #[test]
+    fn a_host_without_room_still_takes_one_run_and_a_waiter_that_leaves_frees_its_place() {
+        static HAS_ROOM: AtomicBool = AtomicBool::new(false);
+        let queue = Queue::new(4, 0, || HAS_ROOM.load(Ordering::Relaxed));
+        let _first = ask(&queue, "a").ok().unwrap();
+        drop(ask(&queue, "a").err().unwrap());
+        let waiting = ask(&queue, "a").err().unwrap();
+        assert_eq!(queue.waiting(), 1);
+        HAS_ROOM.store(true, Ordering::Relaxed);
+        queue.give_out_slots();
+        assert!(waiting.now_or_never().is_some());
+    }
+}

@@ -1,0 +1,195 @@
+//! The open sessions: joining, listing and closing them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::kept::Kept;
+use super::{Actor, Service};
+use crate::model::{
+    Code, HeldInput, Name, Page, Paging, Problem, Run, RunRequest, SessionInfo, SessionKey, Size, Time,
+};
+
+const RETRY_AFTER: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Default)]
+pub struct Sessions(Arc<Mutex<HashMap<SessionKey, Session>>>);
+
+struct Session {
+    info: SessionInfo,
+    memory: Size,
+    storage: Size,
+    /// Held by each run in turn. Empty before the first, and after a loss.
+    state: Arc<tokio::sync::Mutex<Option<Kept>>>,
+    inputs: BTreeSet<HeldInput>,
+    seats: usize,
+    idle_since: Instant,
+}
+
+/// Keeps a session open. One with no state goes with its last seat.
+pub struct Seat {
+    all: Sessions,
+    key: SessionKey,
+    pub state: Arc<tokio::sync::Mutex<Option<Kept>>>,
+}
+
+impl Actor {
+    pub(super) fn session_in(&self, chat: Name) -> SessionKey {
+        SessionKey { workspace: self.workspace.clone(), agent: self.agent.clone(), chat }
+    }
+}
+
+impl Sessions {
+    pub fn count(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
+    /// For a service that stops, which is what the store already says of each.
+    pub fn drop_all(&self) {
+        self.0.lock().unwrap().retain(|_, session| session.seats > 0);
+    }
+
+    /// A later run need not repeat what the first has fixed.
+    pub fn fill_in_terms(&self, key: &SessionKey, request: &mut RunRequest) {
+        if let Some(session) = self.0.lock().unwrap().get(key) {
+            request.task = None;
+            request.environment.get_or_insert_with(|| session.info.environment.clone());
+            request.message.get_or_insert_with(|| session.info.message.clone());
+            request.memory.get_or_insert(session.memory);
+            request.storage.get_or_insert(session.storage);
+        }
+    }
+
+    fn seats_at(&self, is_wanted: impl Fn(&Session) -> bool) -> Vec<Seat> {
+        let mut all = self.0.lock().unwrap();
+        all.values_mut().filter(|session| is_wanted(session)).map(|session| self.seat_at(session)).collect()
+    }
+
+    fn seat_at(&self, session: &mut Session) -> Seat {
+        session.seats += 1;
+        Seat { all: self.clone(), key: session.info.key.clone(), state: session.state.clone() }
+    }
+}
+
+impl Seat {
+    pub fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    pub fn announce(&self, inputs: BTreeSet<HeldInput>) {
+        self.all.0.lock().unwrap().get_mut(&self.key).expect("a seat keeps it open").inputs = inputs;
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut all = self.all.0.lock().unwrap();
+        let session = all.get_mut(&self.key).expect("a seat keeps it open");
+        (session.seats, session.idle_since, session.info.last_used_at) =
+            (session.seats - 1, Instant::now(), Time::now());
+        if session.seats == 0 && session.state.try_lock().is_ok_and(|state| state.is_none()) {
+            all.remove(&self.key);
+        }
+    }
+}
+
+impl Service {
+    /// Opens the session if this run is its first.
+    pub(super) fn seat(&self, key: SessionKey, run: &Run) -> Result<Seat, Problem> {
+        let (environment, message, limits) = (&run.summary.environment, &run.summary.message, run.limits);
+        let mut all = self.sessions.0.lock().unwrap();
+        if !all.contains_key(&key) {
+            self.check_room_for_session(all.keys().filter(|other| other.workspace == key.workspace).count())?;
+        }
+        let session = all.entry(key.clone()).or_insert_with(|| {
+            let (environment, message, now) = (environment.clone(), message.clone(), Time::now());
+            let info = SessionInfo { key, environment, message, created_at: now, last_used_at: now };
+            let (state, inputs, seats) = Default::default();
+            Session {
+                info,
+                memory: limits.memory,
+                storage: limits.storage,
+                state,
+                inputs,
+                seats,
+                idle_since: Instant::now(),
+            }
+        });
+        let Session { info, memory, storage, .. } = &*session;
+        if (&info.environment, *memory, *storage) != (environment, limits.memory, limits.storage) {
+            return Err(Problem::new(
+                Code::Conflict,
+                format!(
+                    "this chat's session is in `{}`, with {memory} of memory and {storage} of storage",
+                    info.environment
+                ),
+                "Leave those out, or close the session first, or use another chat.",
+            ));
+        }
+        session.info.message = message.clone();
+        Ok(self.sessions.seat_at(session))
+    }
+
+    fn check_room_for_session(&self, open: usize) -> Result<(), Problem> {
+        let message = match open {
+            _ if open >= self.config.sessions.into() => format!("the workspace has {open} sessions, which is the most"),
+            1.. if !self.headroom.has_room() => "the host has no room for another session".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(Problem::new(Code::TooManySessions, message, "Close a session, or run without keeping state.")
+            .retry_after(RETRY_AFTER))
+    }
+
+    pub fn sessions(&self, actor: &Actor, paging: &Paging) -> Result<Page<SessionInfo>, Problem> {
+        let all = self.sessions.0.lock().unwrap();
+        let own = all.iter().filter(|(key, _)| key.workspace == actor.workspace && actor.sees_work_of(&key.agent));
+        let key = |info: &SessionInfo| format!("{}/{}", info.key.chat, info.key.agent.as_deref().unwrap_or_default());
+        paging.cut(own.map(|(_, session)| session.info.clone()), key)
+    }
+
+    /// What the caller's session in this chat has, if there is one.
+    pub fn held_inputs(&self, actor: &Actor, chat: Name, paging: &Paging) -> Result<Page<HeldInput>, Problem> {
+        let all = self.sessions.0.lock().unwrap();
+        let held = all.get(&actor.session_in(chat)).into_iter().flat_map(|session| &session.inputs);
+        let Page { items, next } = paging.cut(held, |held| held.sha256.clone())?;
+        Ok(Page { items: items.into_iter().cloned().collect(), next })
+    }
+
+    /// The caller's own, unless an admin names an agent.
+    pub async fn close_session(&self, actor: &Actor, chat: Name, agent: Option<Name>) -> Result<SessionInfo, Problem> {
+        let key = SessionKey { agent: agent.or_else(|| actor.agent.clone()), ..actor.session_in(chat) };
+        let found = self.sessions.0.lock().unwrap().get(&key).map(|session| session.info.clone());
+        let info = found.filter(|_| actor.sees_work_of(&key.agent)).ok_or_else(|| {
+            let hint = "`hotbed session list` shows the open ones. An admin names an agent's with --agent.";
+            Problem::new(Code::NotFound, format!("there is no such session in the chat `{}`", key.chat), hint)
+        })?;
+        if let Some(agent) = key.agent.as_ref().filter(|_| actor.agent.is_none()) {
+            self.store.add_to_audit(actor.audit("close session", format!("{} (agent {agent})", key.chat))).await?;
+        }
+        self.close_sessions(|other| *other == key).await.map(|()| info)
+    }
+
+    /// Cancels their live runs first.
+    pub(super) async fn close_sessions(&self, is_closed: impl Fn(&SessionKey) -> bool) -> Result<(), Problem> {
+        self.live_runs
+            .all()
+            .iter()
+            .filter(|live| live.session.as_ref().is_some_and(&is_closed))
+            .for_each(|live| live.cancel.cancel());
+        for seat in self.sessions.seats_at(|session| is_closed(&session.info.key)) {
+            self.drop_state(&seat, &mut *seat.state.lock().await, "The session was closed.").await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn close_idle_sessions(&self) -> Result<(), Problem> {
+        let limit = self.config.session_idle;
+        for seat in self.sessions.seats_at(|session| session.seats == 0 && session.idle_since.elapsed() >= limit.0) {
+            // A run may have come meanwhile.
+            if let Ok(mut state) = seat.state.try_lock() {
+                self.drop_state(&seat, &mut state, &format!("The session was idle for {limit}.")).await?;
+            }
+        }
+        Ok(())
+    }
+}

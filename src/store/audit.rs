@@ -1,0 +1,35 @@
+use sqlx::types::Json;
+
+use super::{Store, StoreError, Transaction, or_empty, push_page};
+use crate::model::{AuditEntry, Name};
+
+impl Store {
+    /// A change and its entries are stored together or not at all.
+    pub(super) async fn begin_audited(&self, entries: &[AuditEntry]) -> Result<Transaction, StoreError> {
+        let mut transaction = self.database.begin().await?;
+        for entry in entries {
+            let query = sqlx::query("INSERT INTO audit VALUES ($1, $2, $3)").bind(&*entry.id);
+            query.bind(or_empty(&entry.workspace)).bind(Json(entry)).execute(&mut *transaction).await?;
+        }
+        Ok(transaction)
+    }
+
+    /// For a change that is not to the database.
+    pub async fn add_to_audit(&self, entry: AuditEntry) -> Result<(), StoreError> {
+        Ok(self.begin_audited(&[entry]).await?.commit().await?)
+    }
+
+    /// Newest first.
+    pub async fn audit(
+        &self,
+        workspace: &Name,
+        with_the_services: bool,
+        before: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<AuditEntry>, StoreError> {
+        let mut query = sqlx::QueryBuilder::new("SELECT entry FROM audit WHERE workspace IN (");
+        query.push_bind(&**workspace).push(if with_the_services { ", '')" } else { ")" });
+        push_page(&mut query, before, count);
+        self.fetch_json(query).await
+    }
+}

@@ -1,0 +1,61 @@
+//! Uploads. The bytes of each are a pack of their own.
+
+use sqlx::types::Json;
+
+use super::{Store, StoreError, or_empty, push_page};
+use crate::model::{FileInfo, Name};
+
+impl Store {
+    /// Before any bytes are written, so that a crash leaves none that nothing names.
+    pub async fn begin_file(&self, workspace: &Name, agent: &Option<Name>, id: &Name) -> Result<(), StoreError> {
+        let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3, NULL)").bind(&**id).bind(&**workspace);
+        query.bind(or_empty(agent)).execute(&self.database).await?;
+        Ok(())
+    }
+
+    /// Fails if its workspace has been deleted meanwhile.
+    pub async fn finish_file(&self, info: &FileInfo) -> Result<(), StoreError> {
+        let query = sqlx::query("UPDATE files SET info = $2 WHERE id = $1 RETURNING id");
+        query.bind(&*info.id).bind(Json(info)).fetch_one(&self.database).await?;
+        Ok(())
+    }
+
+    pub async fn file(&self, workspace: &Name, id: &Name) -> Result<Option<FileInfo>, StoreError> {
+        let query = sqlx::query_scalar("SELECT info FROM files WHERE workspace = $1 AND id = $2 AND info IS NOT NULL");
+        let found: Option<Json<FileInfo>> = query.bind(&**workspace).bind(&**id).fetch_optional(&self.database).await?;
+        Ok(found.map(|Json(info)| info))
+    }
+
+    /// Newest first.
+    pub async fn files(
+        &self,
+        workspace: &Name,
+        agent: Option<&Name>,
+        before: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<FileInfo>, StoreError> {
+        let mut query = sqlx::QueryBuilder::new("SELECT info FROM files WHERE info IS NOT NULL AND workspace = ");
+        query.push_bind(&**workspace);
+        if let Some(agent) = agent {
+            query.push(" AND agent = ").push_bind(&**agent);
+        }
+        push_page(&mut query, before, count);
+        self.fetch_json(query).await
+    }
+
+    pub async fn delete_file(&self, id: &Name) -> Result<(), StoreError> {
+        self.remove_pack(id).await?;
+        sqlx::query("DELETE FROM files WHERE id = $1").bind(&**id).execute(&self.database).await?;
+        Ok(())
+    }
+
+    /// For a service that has just started.
+    pub async fn delete_unfinished_files(&self) -> Result<(), StoreError> {
+        let ids: Vec<String> =
+            sqlx::query_scalar("SELECT id FROM files WHERE info IS NULL").fetch_all(&self.database).await?;
+        for id in ids.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>() {
+            self.delete_file(&id).await?;
+        }
+        Ok(())
+    }
+}
