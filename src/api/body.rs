@@ -89,6 +89,8 @@ impl<S: Sync> FromRequest<S> for Upload {
 impl Describe for Upload {
     fn describe(operation: &mut Operation) {
         operation.body(BYTES, openapi::bytes());
+        // A file may be empty.
+        operation.fields["requestBody"]["required"] = false.into();
     }
 }
 

@@ -67,7 +67,7 @@ async fn forward(mut request: Request<Incoming>, outside: TcpStream) -> hyper::R
     headers.remove(header::PROXY_AUTHORIZATION);
     // Another name here could reach another site on the allowed one's server.
     let authority = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()?.parse().ok());
-    headers.extend(authority.map(|authority| (header::HOST, authority)));
+    authority.map(|authority| headers.insert(header::HOST, authority));
 
     let mut client = hyper::client::conn::http1::Builder::new();
     let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(outside)).await?;

@@ -2,6 +2,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{
     Code, Duration, InputRequest, LimitRequest, Limits, Name, Output, Problem, RelativePath, Size, Skipped, Time,
@@ -12,6 +13,8 @@ pub const MAX_CODE_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(example = json!({"code": "print(open('hello.txt', 'w').write('hello'))", "timeout": "2s"}))]
+#[schemars(example = json!({"snippet": "double", "parameters": {"n": 21}, "wait": false}))]
 pub struct RunRequest {
     /// Python. Its last expression is the run's value.
     pub code: Option<String>,

@@ -75,7 +75,7 @@ fn a_mistake_names_its_file_its_line_and_what_was_meant() {
         ),
         (snippet("code: |\n  pass\n  def f(:\n"), ":10: syntax error", "code"),
         (snippet("code: |\n  return 1"), ":9: syntax error: `return` outside", "code"),
-        (snippet("code: await f()"), "`await` outside", "code"),
+        (snippet("code: 'def f(): await g()'"), "`await` outside", "code"),
         (snippet("code: yield 1"), "`yield` outside", "code"),
         (snippet("code: 'def f(a, a): pass'"), "two parameters", "code"),
         (snippet("code: f(<<limit>>)"), "<<limit>> is not a declared parameter", "`parameters`"),

@@ -10,6 +10,8 @@ use tempfile::TempDir;
 /// Too little memory for the default environment to preload, so its sandboxes start quickly.
 pub const LIGHT: [&str; 2] = ["--memory", "256MB"];
 
+pub const SLEEP: &str = "import time; print('began'); time.sleep(900)";
+
 pub struct Hotbed {
     folder: TempDir,
     variables: Vec<(String, String)>,
@@ -61,7 +63,11 @@ impl Hotbed {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hotbed"));
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null());
-        command.env("HOTBED_HOME", self.path("home")).env_remove("HOTBED_WORKSPACE").envs(self.variables.clone());
+        command.env("HOTBED_HOME", self.path("home"));
+        for inherited in ["HOTBED_WORKSPACE", "HOTBED_URL", "HOTBED_TOKEN"] {
+            command.env_remove(inherited);
+        }
+        command.envs(self.variables.clone());
         command
     }
 

@@ -2,8 +2,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
 use crate::harness::*;
-
-const SLEEP: &str = "import time; print('began'); time.sleep(900)";
+use crate::http::Served;
 
 /// The loop device under a service's one sandbox, as the file that exists while it is attached, and its disk's number.
 fn loop_device(owned: &str) -> (String, String) {
@@ -97,7 +96,18 @@ fn many_first_commands_start_one_private_service_and_say_so_once() {
     for path in ["home", "home/service.sock", "home/hotbed.db", "home/outputs"] {
         assert_eq!(hotbed.path(path).metadata().unwrap().permissions().mode() & 0o077, 0, "{path}");
     }
+}
+
+#[test]
+fn serve_takes_over_from_a_background_service_unless_that_is_in_use() {
+    let hotbed = Hotbed::new();
+    hotbed.succeed("pass", &["--keep-state", "--chat", "c"]);
     assert_refused(&hotbed.json(&["serve"]), "conflict", "already running");
+    hotbed.json(&["session", "close", "c"]);
+    let background = hotbed.pid();
+    let served = Served::new(hotbed);
+    assert_ne!(served.pid(), background);
+    assert_refused(&served.json(&["serve"]), "conflict", "already running");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Drives the built binary against the real engine. Each test has a state folder, and so a service, of its own.
 
+mod access;
+mod api;
 mod apply;
 mod bad_input;
 mod builds;
@@ -7,15 +9,21 @@ mod caps;
 mod engine;
 mod engine_proxy;
 mod files;
+mod habits;
 mod harness;
 mod hints;
+mod http;
 mod isolation;
 mod libraries;
 mod lifecycle;
+mod load;
+mod network;
 mod output;
 mod parity;
 mod secrets;
 mod selection;
 mod servers;
+mod sessions;
 mod shipped;
 mod snippets;
+mod upgrade;

@@ -6,7 +6,6 @@ import ast
 import atexit
 import functools
 import types
-from collections.abc import Coroutine
 from typing import Any, cast
 
 _IS_COROUTINE = 0x80
@@ -26,13 +25,17 @@ def awaits(code: types.CodeType) -> bool:
     return bool(code.co_flags & _IS_COROUTINE)
 
 
-def finish(coroutine: Coroutine[Any, Any, object]) -> object:
+def run(pieces: list[types.CodeType], namespace: dict[str, object]) -> object:
+    """All of them inside the loop, since one may make a task that the next awaits. Returns the last one's value."""
+
     # Caught inside and raised outside, so that the traceback has none of the event loop's frames.
     async def outcome() -> tuple[object, BaseException | None]:
         try:
-            return await coroutine, None
+            for code in pieces:
+                result = await eval(code, namespace) if awaits(code) else eval(code, namespace)
         except BaseException as error:
             return None, error
+        return result, None
 
     result, failure = _loop().run_until_complete(outcome())
     if failure is not None:

@@ -1,4 +1,4 @@
-"""The guest's end of the stream to the service. src/sandbox/link.rs defines the format."""
+"""The guest's end of the stream to the service. src/sandbox/frame.rs defines the format."""
 
 from __future__ import annotations
 

@@ -39,10 +39,13 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
     while True:
         exit_code, failure = 0, None
         try:
-            # Not in a function of its own, which would be one more frame on the program's stack.
-            for code in compile_script(job["path"], job["may_return"]):
-                result = eval(code, namespace)
-                result = awaiting.finish(result) if awaiting.awaits(code) else result
+            pieces = compile_script(job["path"], job["may_return"])
+            if any(map(awaiting.awaits, pieces)):
+                result = awaiting.run(pieces, namespace)
+            else:
+                # Not in a function of its own, which would be one more frame on the program's stack.
+                for code in pieces:
+                    result = eval(code, namespace)
             reporter.send_value(returns.take_value(namespace) if result is None else result)
         except BaseException as error:
             failure = error

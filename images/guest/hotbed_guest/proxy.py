@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import functools
+import os
 import socket
 from collections.abc import Callable
 from typing import Any
@@ -24,12 +25,14 @@ def install(proxy: tuple[str, int]) -> Patches:
 
 
 def _falling_back_to(proxy: tuple[str, int], connect: Connect) -> Connect:
+    own_names = {"::1", *os.environ["no_proxy"].split(",")}
+
     @functools.wraps(connect)
     def create_connection(address: tuple[str, int], *arguments: Any, **options: Any) -> socket.socket:
         try:
             return connect(address, *arguments, **options)
-        except OSError as error:
-            if not isinstance(error, socket.gaierror) and error.errno != errno.ENETUNREACH:
+        except OSError:
+            if not address[0] or address[0] in own_names or address[0].startswith("127."):
                 raise
         return _ask_for(connect(proxy, *arguments, **options), *address)
 

@@ -1,0 +1,56 @@
+use serde_json::json;
+
+use crate::harness::*;
+use crate::http::*;
+
+#[test]
+fn a_full_queue_refuses_its_own_workspace_and_holds_up_no_other() {
+    let served = Served::new(Hotbed::with_config("{slots: 1, queue: 3}"));
+    let [flood, other] = ["flood", "other"].map(|workspace| served.caller(&["--admin", "--workspace", workspace]));
+    let first = flood.start(json!({"code": SLEEP}));
+    let queue = |caller: &Caller, code: &str| text(&caller.run(json!({"code": code, "wait": false}))["id"]).to_owned();
+    let waiting = [(); 3].map(|()| queue(&flood, SLEEP));
+    let refused = flood
+        .request("POST /v1/runs")
+        .header("accept", "text/event-stream")
+        .json(&json!({"code": "1"}))
+        .send()
+        .unwrap();
+    assert_eq!((refused.status().as_u16(), refused.headers()["retry-after"].to_str().unwrap()), (429, "1"));
+    assert_eq!(field(&flood.all("/v1/runs"), "status"), ["queued", "queued", "queued", "running"]);
+
+    let last = queue(&other, "1");
+    eventually("it stands in line", || served.json(&["status"])["queued_runs"] == 4);
+    assert_mentions(&flood.ask(&format!("POST /v1/runs/{}/cancel", waiting[2]))["reason"], "before it began");
+    flood.ask(&format!("POST /v1/runs/{first}/cancel"));
+    // Were it served in the order of arrival, it would wait for a sleeper.
+    assert_status(&other.ask(&format!("GET /v1/runs/{last}/follow")), "succeeded");
+}
+
+#[test]
+fn the_cli_waits_for_a_place_in_the_queue() {
+    let hotbed = Hotbed::with_config("{slots: 1, queue: 0}");
+    let mut first = hotbed.start("import time; print('began'); time.sleep(3)", &[]);
+    let second = hotbed.output(&["run", "-c", "print(2)", LIGHT[0], LIGHT[1]]);
+    assert!(
+        second.stdout == b"2\n" && String::from_utf8_lossy(&second.stderr).contains("waiting for a place"),
+        "{second:?}"
+    );
+    assert!(first.wait().unwrap().success());
+}
+
+#[test]
+fn a_host_that_is_short_of_memory_or_disk_takes_one_run_at_a_time() {
+    for resource in ["memory", "disk"] {
+        let served = Served::new(Hotbed::with_config(&format!("reserve: {{{resource}: 1000TB}}")));
+        let admin = served.caller(&["--admin"]);
+        let first = admin.start(json!({"code": SLEEP}));
+        let second = text(&admin.run(json!({"code": "1", "wait": false}))["id"]).to_owned();
+        // Long enough for a free slot to have been taken.
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        assert_eq!(served.json(&["status"])["queued_runs"], 1, "{resource}");
+        admin.ask(&format!("POST /v1/runs/{first}/cancel"));
+        assert_status(&admin.ask(&format!("GET /v1/runs/{second}/follow")), "succeeded");
+        assert_eq!(admin.upload("x")["error"].is_object(), resource == "disk");
+    }
+}
