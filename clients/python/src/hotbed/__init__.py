@@ -1,0 +1,45 @@
+"""The client of hotbed, which runs AI agents' Python in sandboxes."""
+
+from ._blocking import Hotbed, Session
+from ._client import AsyncHotbed, AsyncSession
+from ._errors import HotbedError
+from ._inputs import Inputs
+from ._report import report
+from ._request import RunOptions
+from ._results import (
+    Candidate,
+    Environment,
+    Guide,
+    Limits,
+    Output,
+    Run,
+    RunSummary,
+    Selection,
+    Skipped,
+    Snippet,
+    Update,
+    Upload,
+)
+
+__all__ = [
+    "AsyncHotbed",
+    "AsyncSession",
+    "Candidate",
+    "Environment",
+    "Guide",
+    "Hotbed",
+    "HotbedError",
+    "Inputs",
+    "Limits",
+    "Output",
+    "Run",
+    "RunOptions",
+    "RunSummary",
+    "Selection",
+    "Session",
+    "Skipped",
+    "Snippet",
+    "Update",
+    "Upload",
+    "report",
+]

@@ -1,0 +1,186 @@
+"""What the service answers. Fields that a newer service adds are ignored."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ._errors import HotbedError
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+_NAMED_OUTPUTS = 10
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    storage_bytes: int
+    timeout_seconds: float
+    cpus: int
+    processes: int
+
+
+@dataclass(frozen=True)
+class Output:
+    """A file that a run wrote. It can be read, downloaded, or given to a later run."""
+
+    run: str
+    chat: str
+    message: str
+    path: str
+    size: int
+    sha256: str
+    media_type: str
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """Something in the output folder that was not stored."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    id: str
+    workspace: str
+    agent: str | None
+    chat: str
+    message: str
+    environment: str
+    snippet: str | None
+    status: str
+    exit_code: int | None
+    created_at: str
+    duration_ms: int
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "succeeded"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Run(RunSummary):
+    stdout: str
+    stderr: str
+    truncated: bool
+    value: Any
+    value_is_repr: bool
+    reason: str | None
+    hint: str | None
+    input_dir: str
+    output_dir: str
+    peak_memory_bytes: int
+    limits: Limits
+    outputs: tuple[Output, ...]
+    skipped: tuple[Skipped, ...]
+    state_kept: bool
+    state_lost: str | None
+
+    def output(self, path: str) -> Output:
+        for output in self.outputs:
+            if output.path == path:
+                return output
+        paths = ", ".join(repr(output.path) for output in self.outputs[:_NAMED_OUTPUTS])
+        hint = f"Its outputs start with {paths}." if paths else f"It has none, and its status is {self.status}."
+        raise HotbedError("not_found", f"the run `{self.id}` has no output {path!r}", hint)
+
+
+@dataclass(frozen=True)
+class Update:
+    """News of a live run. Its kind is `accepted` (with the run's id), `step`, `log`, `stdout` or `stderr`."""
+
+    kind: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Upload:
+    id: str
+    size: int
+    sha256: str
+    name: str | None = None
+    """That of the file it was read from."""
+
+
+@dataclass(frozen=True)
+class Guide:
+    name: str
+    description: str
+    code: str
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Selection:
+    environment: str
+    reason: str
+    instructions: str | None
+    snippets: tuple[Guide, ...]
+    candidates: tuple[Candidate, ...]
+    used_model: bool
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    description: str
+    instructions: str | None
+    packages: tuple[str, ...]
+    limits: Limits
+    network: tuple[str, ...]
+    """What its runs may reach: hosts, `public`, or nothing."""
+
+
+@dataclass(frozen=True)
+class Snippet:
+    name: str
+    description: str
+    environment: str
+    mode: str
+    parameters: dict[str, Json] = field(default_factory=dict)
+    """A JSON schema for each. One with no `default` is required."""
+    code: str | None = None
+
+
+def parse(kind: type[T], fields: Json, /, **parsed: Any) -> T:
+    known = vars(kind)["__dataclass_fields__"]
+    return kind(**{name: value for name, value in fields.items() if name in known} | parsed)
+
+
+def parse_run(fields: Json) -> Run:
+    origin = {"run": fields["id"], "chat": fields["chat"], "message": fields["message"]}
+    return parse(
+        Run,
+        fields,
+        limits=parse(Limits, fields["limits"]),
+        outputs=tuple(parse(Output, output, **origin) for output in fields["outputs"]),
+        skipped=tuple(parse(Skipped, skipped) for skipped in fields["skipped"]),
+    )
+
+
+def parse_selection(fields: Json) -> Selection:
+    return parse(
+        Selection,
+        fields,
+        snippets=tuple(parse(Guide, guide) for guide in fields["snippets"]),
+        candidates=tuple(parse(Candidate, candidate) for candidate in fields["candidates"]),
+    )
+
+
+def parse_environment(fields: Json) -> Environment:
+    network = fields["network"]
+    if isinstance(network, str):
+        network = [] if network == "none" else [network]
+    limits = parse(Limits, fields["limits"])
+    return parse(Environment, fields, packages=tuple(fields["packages"]), limits=limits, network=tuple(network))

@@ -1,0 +1,185 @@
+"""An executor for smolagents' CodeAgent, and stored scripts and functions as tools."""
+
+import keyword
+import pickle
+import re
+from typing import TYPE_CHECKING, Any
+
+from smolagents import Tool
+from smolagents.local_python_executor import CodeOutput, PythonExecutor
+from smolagents.tools import get_tools_definition_code
+
+from . import _snippet_tools
+from ._blocking import Hotbed
+from ._errors import invalid
+from ._inputs import by_name
+from ._report import lines, list_outputs, report
+from ._request import RunOptions
+from ._results import Json, Run, Snippet
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["HotbedExecutor", "RunFailed", "snippet_tools"]
+
+_FINAL_ANSWER = "final_answer"
+_ANSWERED = "[the final answer was given]\n"
+_VARIABLES_FILE = ".variables.pickle"
+_STATE_GONE = "Variables and files that earlier steps made are gone."
+
+# Pickles only ever travel into the sandbox. What comes back is JSON.
+_LOAD_VARIABLES = f"""
+import os, pathlib, pickle
+globals().update(pickle.loads(pathlib.Path(os.environ["INPUT_DIR"], {_VARIABLES_FILE!r}).read_bytes()))
+"""
+
+# SystemExit passes `except Exception`, and ends the step as a success with the session alive.
+_DEFINE_FINAL_ANSWER = """
+def final_answer({parameters}):
+    globals()["_hotbed_answer"] = dict(locals())
+    __import__("os").write(2, {mark!r})
+    raise SystemExit
+"""
+
+
+class RunFailed(Exception):
+    """A run did not succeed. The agent shows this to its model."""
+
+    def __init__(self, run: Run, note: str = "") -> None:
+        super().__init__(f"{report(run)}\n{note}".rstrip())
+        self.run = run
+
+
+class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
+    """Runs a CodeAgent's steps in a session. The options apply to each.
+
+    Each `agent.run()` gets a new session, since the next task may be another user's. Name a `chat` to keep one
+    session for a whole conversation.
+    """
+
+    def __init__(self, hotbed: Hotbed, **options: "Unpack[RunOptions]") -> None:
+        self._hotbed, self._inputs = hotbed, dict(by_name(options.pop("inputs", None) or ()))
+        self._options = options
+        self._session = hotbed.session(**options)
+        self._variables = pickle.dumps({})
+        self._definitions = ""
+        self._final_answer: Tool = None
+        self._is_prepared = False
+
+    @property
+    def chat(self) -> str:
+        """That of the latest task, by which its runs and outputs are listed."""
+        return self._session.chat
+
+    def send_variables(self, variables: dict[str, Any]) -> None:
+        """The agent calls this first for each task."""
+        if self._options.get("chat") is None:
+            self._session.close()
+            self._session = self._hotbed.session(**self._options)
+        try:
+            self._variables = pickle.dumps(variables, protocol=4)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            hint = "Pass plain data in `additional_args`, and files in the executor's `inputs`."
+            raise invalid(f"a variable cannot be sent to the sandbox: {error}", hint) from error
+        self._is_prepared = False
+
+    def send_tools(self, tools: dict[str, Tool]) -> None:
+        self._final_answer = tools[_FINAL_ANSWER]
+        inputs = self._final_answer.inputs
+        required = [name for name in inputs if not inputs[name].get("nullable")]
+        parameters = ", ".join([*required, *(f"{name}=None" for name in inputs if name not in required)])
+        self._definitions = _sources({name: tool for name, tool in tools.items() if name != _FINAL_ANSWER})
+        self._definitions += _DEFINE_FINAL_ANSWER.format(parameters=parameters, mark=_ANSWERED.encode())
+        self._prepare()
+
+    def __call__(self, code_action: str) -> CodeOutput:
+        if not self._is_prepared:
+            self._prepare()
+        run = self._session.run(code_action)
+        self._is_prepared = run.state_kept and run.state_lost is None
+        if not run.ok:
+            raise RunFailed(run, "" if run.state_kept else _STATE_GONE)
+        logs = lines(
+            ("stdout", run.stdout),
+            ("stderr", run.stderr.replace(_ANSWERED, "")),
+            ("outputs", list_outputs(run)),
+            ("note", None if self._is_prepared else _STATE_GONE),
+        )
+        is_final = _ANSWERED in run.stderr
+        return CodeOutput(self._fetch_answer() if is_final else run.value, logs and f"{logs}\n", is_final)
+
+    def cleanup(self) -> None:
+        """The agent calls this at the end of its `with` block."""
+        self._session.close()
+        self._is_prepared = False
+
+    def _prepare(self) -> None:
+        inputs = {**self._inputs, _VARIABLES_FILE: self._variables}
+        run = self._session.run(_LOAD_VARIABLES + self._definitions, inputs=inputs)
+        if not run.ok:
+            raise RunFailed(run, "The agent's variables and tools need the same libraries in the environment.")
+        self._is_prepared = True
+
+    def _fetch_answer(self) -> Any:
+        """Each argument apart, so that one with no JSON form does not turn the others into text."""
+        arguments = {}
+        for name in self._final_answer.inputs:
+            run = self._session.run(f"_hotbed_answer[{name!r}]")
+            if not run.ok:
+                raise RunFailed(run)
+            arguments[name] = run.value
+        return self._final_answer(**arguments)
+
+
+def snippet_tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[Tool]:
+    """A tool for each script and function, for a ToolCallingAgent. The options apply to every run."""
+    options["inputs"] = dict(by_name(options.get("inputs") or ()))
+    snippets = _snippet_tools.runnable(hotbed)
+    names = [_identifier(snippet) for snippet in snippets]
+
+    def is_free(name: str) -> bool:
+        return names.count(name) == 1 and name != _FINAL_ANSWER and not keyword.iskeyword(name)
+
+    return [
+        _SnippetTool(hotbed, snippet, _snippet_tools.tool_name(snippet, name, is_free), options)
+        for snippet, name in zip(snippets, names, strict=True)
+    ]
+
+
+class _SnippetTool(Tool):  # type: ignore[misc]
+    output_type = "string"
+    skip_forward_signature_validation = True
+
+    def __init__(self, hotbed: Hotbed, snippet: Snippet, name: str, options: RunOptions) -> None:
+        super().__init__()
+        self.name, self.description = name, _snippet_tools.description(snippet)
+        self.inputs = {name: _tool_input(schema) for name, schema in snippet.parameters.items()}
+        self._hotbed, self._snippet, self._options = hotbed, snippet.name, options
+
+    def forward(self, /, **parameters: Any) -> str:
+        options: RunOptions = {**self._options, "snippet": self._snippet, "parameters": parameters}
+        run = self._hotbed.run(**options)
+        if not run.ok:
+            raise RunFailed(run)
+        return report(run)
+
+
+def _identifier(snippet: Snippet) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", snippet.name)
+
+
+def _tool_input(schema: Json) -> Json:
+    optional = {"nullable": True} if "default" in schema else {}
+    return {"type": "any", "description": "", **schema, **optional}
+
+
+def _sources(tools: dict[str, Tool]) -> str:
+    """Code cannot call out of its sandbox, so each tool goes in as source."""
+    hint = "Give such tools and managed agents to a ToolCallingAgent. Here a tool must be self-contained."
+    for name, tool in tools.items():
+        if isinstance(tool, _SnippetTool) or not isinstance(tool, Tool):
+            raise invalid(f"`{name}` cannot be called from inside a sandbox", hint)
+    try:
+        return str(get_tools_definition_code(tools))
+    except (ValueError, OSError, TypeError) as error:
+        raise invalid(f"a tool cannot be sent to the sandbox: {error}", hint) from error
