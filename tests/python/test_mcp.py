@@ -6,8 +6,9 @@ import contextlib
 
 import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+
+from mcp import Client, StdioServerParameters
 
 DEFINITIONS = """
 {kind: Environment, name: maps, description: Maps., extends: default, file_types: [shp], instructions: Save as HTML.}

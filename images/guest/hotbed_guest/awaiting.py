@@ -15,7 +15,7 @@ def compile_tree(tree: ast.Module | ast.Expression, path: str) -> types.CodeType
     """Code that is valid as it stands is compiled as it stands."""
     mode = "exec" if isinstance(tree, ast.Module) else "eval"
     try:
-        return cast(types.CodeType, compile(tree, path, mode, dont_inherit=True))
+        return compile(tree, path, mode, dont_inherit=True)
     except SyntaxError:
         pass
     return cast(types.CodeType, compile(tree, path, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
