@@ -72,7 +72,8 @@ impl<'a> Exchange<'a> {
             FromGuest::Started => {
                 let started = Instant::now();
                 let followed = self.follow(started + self.run.limits.timeout.0).await;
-                self.run.summary.duration_ms = started.elapsed().as_millis() as u64;
+                let quiet = Duration::from_micros(self.facts.ended.quiet_microseconds.into());
+                self.run.summary.duration_ms = (started.elapsed() + quiet).as_millis() as u64;
                 followed?;
             }
             // The inputs did not fit.

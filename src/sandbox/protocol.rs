@@ -74,6 +74,8 @@ pub struct Ended {
     pub breach: Option<Breach>,
     /// Its processes are only stopped, for the session's next run.
     pub is_kept: bool,
+    /// How long `started` was held back.
+    pub quiet_microseconds: u16,
     pub peak_memory_bytes: u64,
     /// JSON written by the run's own process, and so perhaps not JSON at all.
     pub value: Option<String>,

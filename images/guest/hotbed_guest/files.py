@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import os
 import shutil
@@ -20,8 +19,8 @@ _MAX_SKIPPED = 1000
 def lay_out(link: Link, job: Message) -> bool:
     """Makes the run's folders and files, and says whether they fit. Root owns all but the output folder."""
     try:
-        os.makedirs(job["input_dir"], exist_ok=True)
-        with contextlib.suppress(FileExistsError):
+        if not os.path.isdir(job["input_dir"]):
+            os.makedirs(job["input_dir"])
             scratch.make_user_folder(job["output_dir"])
         contents = {path: text.encode() for path, text in job["texts"].items()}
         for path, digits in job["secret_files"].items():

@@ -8,7 +8,6 @@ import importlib
 import os
 import resource
 import select
-import signal
 import socket
 import struct
 import sys
@@ -33,30 +32,21 @@ def serve(supervisor: socket.socket, preload: list[str], proxy_address: tuple[st
     imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})})
     plan = _warm_up(preload)
     preloaded = frozenset(sys.modules)
-    exits, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.set_wakeup_fd(wake)
     supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
 
     while True:
-        readable = select.select([supervisor.fileno(), exits], [], [])[0]
-        if exits in readable:
-            os.read(exits, 4096)
-            _report_exits(supervisor)
-        if supervisor.fileno() in readable:
-            descriptors = socket.recv_fds(supervisor, 1, 3)[1]
-            pid = os.fork()
-            if not pid:
-                break
-            for descriptor in descriptors:
-                os.close(descriptor)
-            supervisor.send(EVENT.pack(FORKED, pid, 0, 0))
+        descriptors = socket.recv_fds(supervisor, 1, 3)[1]
+        pid = os.fork()
+        if not pid:
+            break
+        for descriptor in descriptors:
+            os.close(descriptor)
+        supervisor.send(EVENT.pack(FORKED, pid, 0, 0))
+        _, status, usage = os.wait4(pid, 0)
+        code = os.waitstatus_to_exitcode(status)
+        supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
 
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     supervisor.close()
-    os.close(exits)
-    os.close(wake)
     return (*_await_job(plan, *descriptors), preloaded)
 
 
@@ -72,18 +62,6 @@ def _warm_up(preload: list[str]) -> pages.Plan:
     # Otherwise each collection in a fork would write to, and so copy, every page of these objects.
     gc.freeze()
     return pages.learn(rehearsal.rehearse())
-
-
-def _report_exits(supervisor: socket.socket) -> None:
-    while True:
-        try:
-            pid, status, usage = os.wait4(-1, os.WNOHANG)
-        except ChildProcessError:
-            return
-        if not pid:
-            return
-        code = os.waitstatus_to_exitcode(status)
-        supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
 
 
 def _await_job(plan: pages.Plan, stdout: int, stderr: int, control: int) -> tuple[Message, Reporter]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import os
+
 _V1 = "/sys/fs/cgroup/memory"
 _V2 = "/sys/fs/cgroup"
 
@@ -43,7 +46,11 @@ def _counters(path: str) -> dict[str, int]:
 def _read(path: str) -> str:
     """gVisor shows no cgroup. There the whole sandbox dies at the cap, and the engine says why."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(16384).decode()
+        return os.pread(_descriptor(path), 16384, 0).decode()
     except OSError:
         return ""
+
+
+@functools.cache
+def _descriptor(path: str) -> int:
+    return os.open(path, os.O_RDONLY)

@@ -13,6 +13,8 @@ from .session import Session
 from .tunnels import Tunnels
 
 _CHECK_EVERY_SECONDS = 0.05
+# A job that ends within this time is told of in one write, and each write wakes three processes on its way.
+_QUIET_SECONDS = 0.003
 _MAX_REPORT_BYTES = 2 * value.MAX_JSON_BYTES
 # The most that a pipe can be made to hold.
 _MAX_PIPE_BYTES = 1 << 20
@@ -30,6 +32,8 @@ class Watch:
         self._exit_code: int | None = None
         self._peak_bytes = 0
         self._breach: str | None = None
+        self._began = time.monotonic()
+        self._quiet_seconds = 0.0
 
     def until_ended(self, session: Session | None) -> Message:
         """Leaves no process of the run that can still act, and returns the fields of the `ended` message."""
@@ -59,6 +63,7 @@ class Watch:
             "exit_code": self._fork.exit_code if self._exit_code is None else self._exit_code,
             "breach": self._breach,
             "is_kept": is_kept,
+            "quiet_microseconds": min(int(self._quiet_seconds * 1e6), 0xFFFF),
             "peak_memory_bytes": max(self._peak_bytes, self._fork.peak_kib << 10),
             "value": lines.get("value"),
             "repr": lines.get("repr"),
@@ -67,12 +72,18 @@ class Watch:
 
     def _follow(self) -> None:
         control, events = self._fork.control.fileno(), self._server.events.fileno()
-        next_check = time.monotonic() + _CHECK_EVERY_SECONDS
+        next_check = self._began + _CHECK_EVERY_SECONDS
         while self._exit_code is None and self._fork.exit_code is None and not self._breach:
-            self._link.flush()
+            is_quiet = self._quiet_seconds < _QUIET_SECONDS
+            if not is_quiet:
+                self._link.flush()
             watched = [pipe for pipe, channel in self._pipes.items() if self._link.credit[channel] > 0]
             watched += [self._link.reading, events, *([control] if self._reporting else [])]
-            for descriptor in self._tunnels.wait(watched, max(0, next_check - time.monotonic())):
+            until = self._began + _QUIET_SECONDS if is_quiet else next_check
+            readable = self._tunnels.wait(watched, max(0, until - time.monotonic()))
+            if is_quiet:
+                self._quiet_seconds = time.monotonic() - self._began
+            for descriptor in readable:
                 if descriptor == control:
                     self._read_report()
                 elif descriptor == events:
