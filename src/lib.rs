@@ -11,6 +11,7 @@ pub mod config;
 pub mod definitions;
 pub mod egress;
 pub mod engine;
+pub mod hooks;
 pub mod image;
 pub mod mcp;
 pub mod model;

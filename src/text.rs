@@ -44,3 +44,11 @@ pub fn unreadable(label: &str, error: &std::io::Error) -> Problem {
 pub fn printable(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }
+
+pub fn without_middle(text: &str, kept_bytes: usize) -> String {
+    if text.len() <= kept_bytes {
+        return text.to_owned();
+    }
+    let (start, end) = (text.floor_char_boundary(kept_bytes / 2), text.ceil_char_boundary(text.len() - kept_bytes / 2));
+    format!("{}\n[... {} bytes left out ...]\n{}", &text[..start], end - start, &text[end..])
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::model::{Name, Problem};
+use crate::model::{Name, Problem, Run};
 
 /// How much of a run's latest output is there for those who come to watch it.
 const FEED_BYTES: usize = 1 << 20;
@@ -57,16 +57,28 @@ pub type Delivery = (Update, Box<dyn Send>);
 pub struct Updates {
     listener: Option<mpsc::UnboundedSender<Delivery>>,
     feed: Option<Feed>,
+    holds_back_output: bool,
 }
 
 impl Updates {
     pub fn channel() -> (Self, mpsc::UnboundedReceiver<Delivery>) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        (Self { listener: Some(sender), feed: None }, receiver)
+        (Self { listener: Some(sender), ..Self::default() }, receiver)
     }
 
     pub fn copy_to(&mut self, feed: &Feed) {
         self.feed = Some(feed.clone());
+    }
+
+    /// Passes on no more of what is printed. The copy that it returns still does.
+    pub fn hold_back_output(&mut self) -> Self {
+        std::mem::replace(self, Self { holds_back_output: true, ..self.clone() })
+    }
+
+    /// Of a run that has ended.
+    pub fn send_output(&self, run: &Run) {
+        let printed = [Update::Stdout(run.stdout.clone()), Update::Stderr(run.stderr.clone())];
+        printed.into_iter().filter(|update| !update.parts().1.is_empty()).for_each(|update| self.send(update));
     }
 
     pub fn send(&self, update: Update) {
@@ -75,6 +87,9 @@ impl Updates {
 
     /// The receipt's drop tells the sender that the listener is ready for more.
     pub fn send_with_receipt(&self, update: Update, receipt: impl Send + 'static) {
+        if self.holds_back_output && matches!(update, Update::Stdout(_) | Update::Stderr(_)) {
+            return;
+        }
         if let Some(feed) = &self.feed {
             feed.push(update.clone());
         }

@@ -1,6 +1,7 @@
 """The ways in that agents use, and kept state beside a Jupyter kernel."""
 
 import asyncio
+import contextlib
 import filecmp
 import functools
 import http.client
@@ -12,7 +13,7 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +130,8 @@ def move_a_gigabyte(ways: Ways) -> None:
     print(f"The service's peak memory: {bench.peak_memory_mb():.0f} MB.")
 
 
-async def time_all(bench: Bench, rounds: int) -> None:
+@contextlib.asynccontextmanager
+async def serve(bench: Bench) -> AsyncIterator[Ways]:
     bench.outputs.mkdir(exist_ok=True)
     token, log = bench.ask("token", "create", "--admin")["token"], bench.folder / "serve.log"
     with log.open("w") as file:
@@ -140,7 +142,4 @@ async def time_all(bench: Bench, rounds: int) -> None:
         command=bench.binary, args=["mcp", "--folder", str(bench.inputs)], env=dict(os.environ)
     )
     async with Client(stdio) as mcp:
-        ways = Ways(bench, json.loads(log.read_text())["url"], token, mcp)
-        await time_fresh_runs(ways, rounds)
-        await time_kept_state(ways, rounds)
-        move_a_gigabyte(ways)
+        yield Ways(bench, json.loads(log.read_text())["url"], token, mcp)

@@ -26,7 +26,7 @@ use crate::template;
 pub const MAX_AGENT_JSON: Size = Size::megabytes(16);
 /// Definitions come with their locks.
 const MAX_ADMIN_JSON: Size = Size::megabytes(64);
-const JSON_TIMEOUT: Duration = Duration::from_secs(120);
+pub const JSON_TIMEOUT: Duration = Duration::from_secs(120);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Upload {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
@@ -34,6 +34,9 @@ pub async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
+    if request.extensions().get::<MatchedPath>().is_some_and(|route| route.as_str() == super::events::WEBHOOK) {
+        return Ok(next.run(request).await);
+    }
     let actor = match bearer(request.headers()) {
         Some(token) => service.authenticate(token)?,
         None if door == Door::Socket && !request.headers().contains_key(header::AUTHORIZATION) => {

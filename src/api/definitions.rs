@@ -13,7 +13,7 @@ pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/snippets", "list_snippets", "List snippets", snippets);
     routes.add("GET /v1/snippets/{name}", "get_snippet", "Show a snippet", snippet);
     routes.add("POST /v1/snippets/{name}/render", "render", "Show the code that would run", render);
-    for kind in [Kind::Module, Kind::Agent] {
+    for kind in [Kind::Module, Kind::Agent, Kind::Hook, Kind::Action] {
         let list = async move |State(service): Shared, admin: Admin, Options(paging): Options<Paging>| {
             service.definitions(&admin, kind, &paging).await.map(Json)
         };
@@ -23,7 +23,7 @@ pub fn add_to(routes: &mut Routes) {
         routes.add(&format!("GET /v1/{kind}s"), &format!("list_{kind}s"), &format!("List {kind}s"), list);
         routes.add(&format!("GET /v1/{kind}s/{{name}}"), &format!("get_{kind}"), &format!("Show one {kind}"), show);
     }
-    for kind in [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent] {
+    for kind in [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent, Kind::Hook, Kind::Action] {
         let delete = async move |State(service): Shared, admin: Admin, Named(name): Named| {
             service.delete_definition(&admin, kind, &name).await.map(Json)
         };

@@ -94,7 +94,7 @@ async fn keep_house(keeper: &Keeper) {
         tokio::time::sleep(HOUSEKEEPING_EVERY).await;
         keeper.service.keep_house().await;
         let mut last_used = keeper.last_used.lock().unwrap();
-        if keeper.is_in_use() {
+        if keeper.is_in_use() || keeper.service.has_schedules() {
             *last_used = Instant::now();
         } else if matches!(keeper.lifetime, Lifetime::WhileUseful { idle_limit, .. } if last_used.elapsed() > idle_limit)
         {

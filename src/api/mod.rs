@@ -6,8 +6,10 @@ mod body;
 mod caller;
 mod definitions;
 mod environments;
+mod events;
 mod extract;
 mod files;
+mod handlers;
 mod lifetime;
 mod openapi;
 mod operations;
@@ -42,6 +44,8 @@ fn routes() -> Routes {
         sessions::add_to,
         environments::add_to,
         definitions::add_to,
+        handlers::add_to,
+        events::add_to,
         secrets::add_to,
         access::add_to,
         operations::add_to,

@@ -3,7 +3,9 @@ use std::str::FromStr;
 
 use clap::{Parser, Subcommand};
 
-use crate::model::{Duration, ModuleName, Name, Problem, SecretName, Size};
+use super::events::{EventCommand, GoalCommand};
+use super::handlers::{ActionCommand, HandlerCommand};
+use crate::model::{Duration, ModuleName, Name, Problem, SecretName, Size, UserId};
 
 /// Runs the Python that AI agents write, in warm, capped Docker sandboxes.
 #[derive(Parser)]
@@ -24,7 +26,7 @@ pub struct Args {
 pub enum Command {
     /// Run Python in a sandbox
     #[command(after_help = "Exits with the code's own status, 124 on timeout, 137 on a breached cap, \
-                            130 if cancelled, and 125 when hotbed itself refuses or fails.")]
+                            130 if cancelled, and 125 when a hook denies it or hotbed itself refuses or fails.")]
     Run(Box<RunArgs>),
     /// Look at, fetch, cancel and delete runs
     #[command(subcommand)]
@@ -54,6 +56,18 @@ pub enum Command {
     /// Look at agents, or delete one with its tokens and sessions
     #[command(subcommand)]
     Agent(StoredCommand<Name>),
+    /// Look at, test and delete hooks, which may deny or rewrite
+    #[command(subcommand)]
+    Hook(HandlerCommand),
+    /// Look at, test and delete actions, which react to events
+    #[command(subcommand)]
+    Action(ActionCommand),
+    /// List events, or report one to its hooks and actions
+    #[command(subcommand)]
+    Event(EventCommand),
+    /// See which goals are met
+    #[command(subcommand)]
+    Goal(GoalCommand),
     /// Look at workspaces, or delete one with all that it holds
     #[command(subcommand)]
     Workspace(StoredCommand<Name>),
@@ -131,6 +145,9 @@ pub struct RunArgs {
     /// The message that the run belongs to [default: made up]
     #[arg(long, value_name = "ID")]
     pub message: Option<Name>,
+    /// The person for whom it is run, for hooks and actions
+    #[arg(long, alias = "user", value_name = "ID")]
+    pub user_id: Option<UserId>,
     /// A time cap below the environment's, such as 30s
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<Duration>,

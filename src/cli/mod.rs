@@ -5,6 +5,8 @@ mod apply;
 mod args;
 mod console;
 mod environments;
+mod events;
+mod handlers;
 mod run;
 mod runs;
 mod secrets;
@@ -63,6 +65,10 @@ async fn dispatch(args: Args, console: &Arc<Console>) -> Result<u8, Problem> {
         Command::Module(command) => stored::run(&client()?, Kind::Module, command, console).await?,
         Command::Agent(command) => stored::run(&client()?, Kind::Agent, command, console).await?,
         Command::Workspace(command) => stored::run(&client()?, Kind::Workspace, command, console).await?,
+        Command::Hook(command) => return handlers::run(&client()?, Kind::Hook, command, console).await,
+        Command::Action(command) => return handlers::action(&client()?, command, console).await,
+        Command::Event(command) => events::event(&client()?, command, console).await?,
+        Command::Goal(command) => events::goal(&client()?, command, console).await?,
         Command::Secret(command) => secrets::run(&client()?, command, console).await?,
         Command::Token(command) => access::token(&client()?, command, console).await?,
         Command::Session(command) => sessions::run(&client()?, command, console).await?,

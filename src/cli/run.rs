@@ -28,6 +28,7 @@ pub async fn run(client: &Client, args: RunArgs, console: &Console) -> Result<u8
         task: args.task,
         chat: args.chat,
         message: args.message,
+        user_id: args.user_id,
         timeout: args.timeout,
         memory: args.memory,
         storage: args.storage,
@@ -48,7 +49,7 @@ pub async fn run(client: &Client, args: RunArgs, console: &Console) -> Result<u8
         Status::TimedOut => 124,
         Status::Cancelled => 130,
         Status::MemoryExceeded | Status::StorageExceeded => 137,
-        Status::Queued | Status::Running | Status::Lost => RUN_REFUSED,
+        Status::Queued | Status::Running | Status::Denied | Status::Lost => RUN_REFUSED,
     })
 }
 
@@ -104,6 +105,9 @@ fn summarise(run: &Run, folder: Option<&Path>, console: &Console) {
             Some(folder) => format!("wrote {names} to {}", folder.display()),
             None => format!("stored {names}; get with `hotbed runs fetch {} --output DIR`", run.summary.id),
         });
+    }
+    for line in run.additional_context.iter().flat_map(|context| context.lines()) {
+        console.note(format_args!("context: {}", printable(line)));
     }
     if let Some(reason) = &run.reason {
         console.note(format_args!("{}: {}", run.summary.status, printable(reason)));

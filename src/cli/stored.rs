@@ -1,4 +1,4 @@
-//! `hotbed snippet`, `module`, `agent` and `workspace`.
+//! `hotbed snippet`, `module`, `agent` and `workspace`, and what `hook` and `action` share with them.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -45,6 +45,10 @@ fn row(definition: &Definition) -> [String; 4] {
                 agent.rate_limit.map(|limit| limit.to_string()).unwrap_or_default(),
                 agent.description.clone(),
             ]
+        }
+        Definition::Hook(handler) | Definition::Action(handler) => {
+            let when = handler.matcher.as_ref().or(handler.schedule.as_ref());
+            [handler.event.to_string(), when.cloned().unwrap_or_default(), handler.description.clone()]
         }
         Definition::Workspace(workspace) if !workspace.custom_environments => {
             ["no custom environments".to_owned(), String::new(), String::new()]

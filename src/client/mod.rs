@@ -1,5 +1,6 @@
 //! Calls the service's HTTP API, over its socket or at an address, and moves this machine's files to and from it.
 
+pub mod home;
 mod inputs;
 pub mod launch;
 pub mod outputs;
@@ -126,6 +127,7 @@ impl Client {
         for attempt in 0..ATTEMPTS {
             match (request().send().await, &self.home) {
                 (Err(error), Some(home)) if error.is_connect() => launch::ensure_service(home, &*self.audience)?,
+                (Err(error), Some(_)) if was_left_unread(&error) => {}
                 (Err(error), None) if error.is_connect() => {
                     let hint = "Check HOTBED_URL, and that `hotbed serve --listen` is running there.";
                     return Err(Problem::caused_by(Code::ServiceUnavailable, &error, hint));
@@ -235,6 +237,14 @@ impl Client {
     pub async fn stop(&self) -> Result<(), Problem> {
         self.send_until_served(|| self.request(Method::POST, "stop")).await.map(drop)
     }
+}
+
+/// On a Unix socket, these say that the service closed it before it had read the whole request.
+fn was_left_unread(error: &(dyn std::error::Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |error| error.source());
+    causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()).is_some_and(|cause| {
+        matches!(cause.kind(), std::io::ErrorKind::BrokenPipe | std::io::ErrorKind::ConnectionReset)
+    })
 }
 
 pub async fn json<T: DeserializeOwned>(response: Response) -> Result<T, Problem> {

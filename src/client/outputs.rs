@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
@@ -48,16 +48,25 @@ pub async fn fetch(client: &Client, run: &Run, folder: &Path) -> Result<(), Prob
 
 /// A file appears whole or not at all, and replaces a link instead of writing through it.
 async fn save(output: &Output, bytes: &mut (impl AsyncBufRead + Unpin), folder: &Path) -> io::Result<()> {
-    let mut parent = folder.to_owned();
-    for part in Path::new(&*output.path).parent().into_iter().flatten() {
-        parent.push(part);
-        // The sandbox chose the path, so it must not lead through a link that happens to be there.
-        if !parent.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            fs::create_dir(&parent)?;
-        }
-    }
+    let parent = make_folders(folder, Path::new(&*output.path).parent().unwrap_or(Path::new("")))?;
     receive(output, bytes, &parent).await?.persist(parent.join(output.path.file_name()))?;
     Ok(())
+}
+
+/// A sandbox chose the path, so it must not lead through a link that happens to be there.
+pub fn make_folders(root: &Path, below: &Path) -> io::Result<PathBuf> {
+    let mut folder = root.to_owned();
+    for part in below {
+        folder.push(part);
+        if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            fs::create_dir(&folder)?;
+        }
+    }
+    Ok(folder)
+}
+
+pub fn new_file_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
 /// Into a temporary file in the folder, checked against the output's checksum.
@@ -66,7 +75,7 @@ pub async fn receive(
     bytes: &mut (impl AsyncBufRead + Unpin),
     folder: &Path,
 ) -> io::Result<NamedTempFile> {
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut file = new_file_in(folder)?;
     let (mut missing, mut digest) = (output.size, Sha256::new());
     while missing > 0 {
         let available = bytes.fill_buf().await?;

@@ -1,6 +1,7 @@
 //! Reads the files that admins write, with the files that those name. The service never opens them.
 
 mod requirements;
+mod seeds;
 mod yaml;
 
 use std::collections::BTreeSet;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::model::{Definition, Document, Lock, Mistakes, Name, Origin, Problem};
+use crate::model::{Definition, Document, Language, Lock, Mistakes, Name, Origin, Problem};
 use crate::text;
 
 /// Takes files, and folders in which every `.yaml` and `.yml` file counts unless it is hidden.
@@ -80,6 +81,19 @@ fn read_named_files(Document { definition, lock, origin, .. }: &mut Document) ->
         }
         Definition::Module(module) => read_code(module.file.take(), &mut module.code, origin),
         Definition::Snippet(snippet) => read_code(snippet.file.take(), &mut snippet.code, origin),
+        Definition::Hook(handler) | Definition::Action(handler) => {
+            if let Some(folder) = handler.home.from.take() {
+                let read = seeds::read_into(&mut handler.home, &beside(origin, &folder));
+                read.map_err(|problem| (origin.of_key("home"), problem))?;
+            }
+            handler.language = handler.language.or_else(|| match handler.file.as_ref()?.rsplit_once('.')?.1 {
+                "sh" | "bash" => Some(Language::Bash),
+                "py" => Some(Language::Python),
+                "js" | "cjs" | "mjs" => Some(Language::Javascript),
+                _ => None,
+            });
+            read_code(handler.file.take(), &mut handler.code, origin)
+        }
         Definition::Agent(_) | Definition::Workspace(_) => Ok(()),
     }
 }

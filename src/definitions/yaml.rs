@@ -49,6 +49,8 @@ fn definition(document: &str) -> Result<Option<Definition>, serde_yaml::Error> {
     Ok(Some(match serde_yaml::from_str::<Head>(document)?.kind {
         Kind::Agent => Definition::Agent(serde_yaml::from_str(document)?),
         Kind::Environment => Definition::Environment(serde_yaml::from_str(document)?),
+        Kind::Hook => Definition::Hook(serde_yaml::from_str(document)?),
+        Kind::Action => Definition::Action(serde_yaml::from_str(document)?),
         Kind::Module => Definition::Module(serde_yaml::from_str(document)?),
         Kind::Snippet => Definition::Snippet(serde_yaml::from_str(document)?),
         Kind::Workspace => Definition::Workspace(serde_yaml::from_str(document)?),

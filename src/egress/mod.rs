@@ -4,6 +4,7 @@ mod address;
 mod proxy;
 mod rule;
 
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,14 +15,12 @@ use url::Host;
 
 pub use rule::{Listener, Rule, is_plainly_private};
 
-use crate::model::Name;
 use address::depth;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const BUFFER_BYTES: usize = 64 << 10;
 
 pub struct Egress {
-    environment: Name,
     rule: Rule,
     setback: Mutex<Option<Setback>>,
 }
@@ -41,8 +40,8 @@ impl Setback {
 }
 
 impl Egress {
-    pub fn new(environment: Name, rule: Rule) -> Arc<Self> {
-        Arc::new(Self { environment, rule, setback: Mutex::default() })
+    pub fn new(rule: Rule) -> Arc<Self> {
+        Arc::new(Self { rule, setback: Mutex::default() })
     }
 
     /// The latest since the last call.
@@ -66,30 +65,37 @@ impl Egress {
     }
 
     async fn dial(&self, host: &Host, port: u16) -> Result<TcpStream, Setback> {
-        let (target, environment) = (format!("{host}:{port}"), &self.environment);
-        let refused =
-            |why: String| Setback { status: StatusCode::FORBIDDEN, message: format!("hotbed refused {target}: {why}") };
-        let failed = |error: std::io::Error| Setback {
-            status: StatusCode::BAD_GATEWAY,
-            message: format!("hotbed could not reach {target}: {error}"),
-        };
-        let Some(reach) = self.rule.reach(host, port) else {
-            return Err(refused(format!("the `network` of the environment `{environment}` does not list it")));
-        };
-        let mut setback = refused(format!(
-            "its address is not public, so the operator must list it under the `network` of the environment `{environment}`"
-        ));
-        for address in
-            tokio::net::lookup_host(&target).await.map_err(failed)?.filter(|found| depth(found.ip()) <= reach)
-        {
+        let mut error = std::io::ErrorKind::NotFound.into();
+        for address in self.addresses(host, port).await? {
             match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-                Ok(Ok(stream)) => return stream.set_nodelay(true).map(|()| stream).map_err(failed),
-                Ok(Err(error)) => setback = failed(error),
-                Err(elapsed) => setback = failed(elapsed.into()),
+                Ok(Ok(stream)) if stream.set_nodelay(true).is_ok() => return Ok(stream),
+                Ok(connected) => error = connected.err().unwrap_or(error),
+                Err(elapsed) => error = elapsed.into(),
             }
         }
-        Err(setback)
+        Err(unreachable(host, port, &error))
     }
+
+    /// Those that the rule allows, of which there is at least one.
+    pub async fn addresses(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Setback> {
+        let (target, owner) = (format!("{host}:{port}"), &self.rule.owner);
+        let refused =
+            |why: String| Setback { status: StatusCode::FORBIDDEN, message: format!("hotbed refused {target}: {why}") };
+        let Some(reach) = self.rule.reach(host, port) else {
+            return Err(refused(format!("the `network` of {owner} does not list it")));
+        };
+        let found = tokio::net::lookup_host(&target).await.map_err(|error| unreachable(host, port, &error))?;
+        match Vec::from_iter(found.filter(|found| depth(found.ip()) <= reach)) {
+            none if none.is_empty() => Err(refused(format!(
+                "its address is not public, so the operator must list it under the `network` of {owner}"
+            ))),
+            allowed => Ok(allowed),
+        }
+    }
+}
+
+fn unreachable(host: &Host, port: u16, error: &std::io::Error) -> Setback {
+    Setback { status: StatusCode::BAD_GATEWAY, message: format!("hotbed could not reach {host}:{port}: {error}") }
 }
 
 async fn splice(inside: &mut (impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin), mut outside: TcpStream) {

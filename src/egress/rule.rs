@@ -16,6 +16,8 @@ pub struct Rule {
     pub network: Network,
     /// The entries that the operator has applied.
     pub granted: Vec<Destination>,
+    /// Whose setting it is, for refusals, as in "the environment `geo`".
+    pub owner: String,
 }
 
 /// A port in the sandbox.
@@ -82,8 +84,12 @@ mod tests {
     fn only_a_host_that_the_operator_named_may_be_private() {
         let entries = |list: &str| list.split(' ').map(|entry| entry.parse().unwrap()).collect::<Vec<_>>();
         let granted = "db.internal:5432 *.example.org 169.254.0.9";
-        let rule = Rule { network: Network(entries(&format!("api.example.com {granted}"))), granted: entries(granted) };
-        let public = Rule { network: Network(entries("public")), granted: entries("public") };
+        let rule = Rule {
+            network: Network(entries(&format!("api.example.com {granted}"))),
+            granted: entries(granted),
+            ..Rule::default()
+        };
+        let public = Rule { network: Network(entries("public")), granted: entries("public"), ..Rule::default() };
         for (host, port, expected) in [
             ("API.example.com.", 443, Some(Depth::Public)),
             ("api.example.com", 22, None),

@@ -28,7 +28,8 @@ use crate::client::Client;
 use crate::model::{Code, EnvironmentInfo, HINT_SEPARATOR, Name, Problem, Size};
 use folders::Folders;
 
-const RUN_CODE: &str = "run_code";
+use crate::model::RUN_CODE;
+
 const CHOOSE_ENVIRONMENT: &str = "choose_environment";
 const UPLOAD_FILE: &str = "upload_file";
 const GET_OUTPUT: &str = "get_output";

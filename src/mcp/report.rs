@@ -16,12 +16,7 @@ const SHOWN_IMAGES: usize = 4;
 const MAX_IMAGE_BYTES: u64 = 3 << 20;
 
 pub fn shorten(text: &str) -> String {
-    if text.len() <= SHOWN_BYTES {
-        return text.to_owned();
-    }
-    let (start, end) =
-        (text.floor_char_boundary(SHOWN_BYTES / 2), text.ceil_char_boundary(text.len() - SHOWN_BYTES / 2));
-    format!("{}\n[... {} bytes left out ...]\n{}", &text[..start], end - start, &text[end..])
+    crate::text::without_middle(text, SHOWN_BYTES)
 }
 
 impl Server {
@@ -88,6 +83,7 @@ fn summarise(run: &Run) -> Vec<(&'static str, Value)> {
         ("value", value),
         ("outputs", json!(Some(outputs).filter(|outputs| !outputs.is_empty()))),
         ("more", json!(is_cut.then(|| format!("Some is left out. {GET_OUTPUT} with only `run` reads it all.")))),
+        ("context", json!(run.additional_context.as_deref().map(shorten))),
         ("reason", json!(run.reason)),
         ("hint", json!(run.hint.as_deref().map(shorten))),
     ];

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Destination, Environment, Lock, Module, Name, Problem, Snippet};
+use super::{Agent, Destination, Environment, Handler, Lock, Module, Name, Problem, Snippet};
 
 const REPORTED_MISTAKES: usize = 20;
 
@@ -16,20 +16,24 @@ const REPORTED_MISTAKES: usize = 20;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
 pub enum Definition {
+    Action(Box<Handler>),
     Agent(Agent),
     Environment(Box<Environment>),
+    Hook(Box<Handler>),
     Module(Module),
     Snippet(Snippet),
     Workspace(Workspace),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Kind {
     Workspace,
     Module,
     Environment,
     Snippet,
     Agent,
+    Hook,
+    Action,
 }
 
 impl fmt::Display for Kind {
@@ -65,9 +69,18 @@ impl Definition {
         match self {
             Self::Agent(agent) => (Kind::Agent, agent.name.to_string()),
             Self::Environment(environment) => (Kind::Environment, environment.name.to_string()),
+            Self::Hook(hook) => (Kind::Hook, hook.name.to_string()),
+            Self::Action(action) => (Kind::Action, action.name.to_string()),
             Self::Module(module) => (Kind::Module, module.name.to_string()),
             Self::Snippet(snippet) => (Kind::Snippet, snippet.name.to_string()),
             Self::Workspace(workspace) => (Kind::Workspace, workspace.name.to_string()),
+        }
+    }
+
+    pub fn handler(&self) -> Option<&Handler> {
+        match self {
+            Self::Hook(handler) | Self::Action(handler) => Some(handler),
+            _ => None,
         }
     }
 
@@ -76,6 +89,7 @@ impl Definition {
         match self {
             Self::Agent(agent) => agent.workspace.take(),
             Self::Environment(environment) => environment.workspace.take(),
+            Self::Hook(handler) | Self::Action(handler) => handler.workspace.take(),
             Self::Module(module) => module.workspace.take(),
             Self::Snippet(snippet) => snippet.workspace.take(),
             Self::Workspace(workspace) => Some(workspace.name.clone()),

@@ -2,9 +2,12 @@
 
 mod access;
 mod agent;
+mod call;
 mod definition;
 mod environment;
+mod event;
 mod files;
+mod handler;
 mod limits;
 mod name;
 mod network;
@@ -22,14 +25,17 @@ mod time;
 
 pub use access::{AuditEntry, Identity, NewToken, Role, TokenInfo, TokenRequest};
 pub use agent::{Agent, RateLimit};
+pub use call::{Call, CallDetails, CallStatus, Decision, Goal, Note, Permission, Trial};
 pub use definition::{
     Action, Applied, ApplyRequest, Change, Definition, Document, Key, Kind, LockRequest, Locked, Mistakes, Origin,
     Workspace,
 };
 pub use environment::{Environment, ImageReference, ImportPath, Index, Runtime, SystemPackage};
+pub use event::{Channel, Circumstances, Event, EventInfo, EventName, MAX_EVENT};
 pub use files::{
     FileInfo, InputRequest, ListedOutput, MAX_FILES, Output, PathSet, RelativePath, Skipped, decode_base64,
 };
+pub use handler::{Handler, HandlerId, HandlerKey, HomeFolder, Language, OnError};
 pub use limits::{LimitRequest, Limits};
 use name::is_identifier;
 pub use name::{Name, nearest};
@@ -39,7 +45,7 @@ pub use problem::{Code, Problem, Refusal};
 pub use quantity::{Duration, Size};
 pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
-pub use run::{IdempotencyKey, MAX_CODE_BYTES, Run, RunFilter, RunRequest, RunSummary, Status};
+pub use run::{IdempotencyKey, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status, UserId};
 pub use secret::{SecretInfo, SecretName, SecretUse};
 pub use selection::{Candidate, Guide, Selection, Task};
 pub use session::{HeldInput, SessionInfo, SessionKey};

@@ -30,6 +30,11 @@ impl Name {
         Self(uuid::Uuid::now_v7().simple().to_string())
     }
 
+    /// For something of hotbed's own. With a dot first, it is no user's.
+    pub fn reserved(name: &str) -> Self {
+        Self(format!(".{name}"))
+    }
+
     pub fn is_default(&self) -> bool {
         self.0 == "default"
     }

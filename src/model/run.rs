@@ -10,6 +10,8 @@ use super::{
 };
 
 pub const MAX_CODE_BYTES: usize = 4 << 20;
+/// The name of the tool that a run of code is a call of.
+pub const RUN_CODE: &str = "run_code";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -30,6 +32,8 @@ pub struct RunRequest {
     pub workspace: Option<Name>,
     pub chat: Option<Name>,
     pub message: Option<Name>,
+    /// The person for whom the agent works, for hooks and actions.
+    pub user_id: Option<UserId>,
     pub timeout: Option<Duration>,
     pub memory: Option<Size>,
     pub storage: Option<Size>,
@@ -45,6 +49,16 @@ impl RunRequest {
         LimitRequest { memory: self.memory, storage: self.storage, timeout: self.timeout, ..Default::default() }
     }
 }
+
+checked_string!(
+    /// The caller's own name for a person.
+    #[schemars(extend("minLength" = 1, "maxLength" = 256))]
+    UserId,
+    |text: &str| match (1..=256).contains(&text.chars().count()) && !text.contains(char::is_control) {
+        true => Ok(()),
+        false => Err(Problem::invalid("the user's id is malformed", "Use one line of 1 to 256 characters.")),
+    }
+);
 
 checked_string!(
     /// A request that repeats one with the same key gets that one's run.
@@ -71,6 +85,8 @@ pub enum Status {
     MemoryExceeded,
     StorageExceeded,
     Cancelled,
+    /// A hook kept the code from running, or withheld its result.
+    Denied,
     /// The sandbox, the engine or the service went away, so the code may have done any part of its work.
     Lost,
 }
@@ -96,6 +112,7 @@ pub struct RunSummary {
     pub agent: Option<Name>,
     pub chat: Name,
     pub message: Name,
+    pub user_id: Option<UserId>,
     pub environment: Name,
     pub snippet: Option<Name>,
     pub status: Status,
@@ -131,6 +148,8 @@ pub struct Run {
     pub state_kept: bool,
     /// Why those of the session's earlier runs were gone when it began.
     pub state_lost: Option<String>,
+    /// What hooks have added for the agent to read.
+    pub additional_context: Option<String>,
 }
 
 impl Run {
@@ -143,6 +162,7 @@ impl Run {
             message,
             environment,
             snippet: None,
+            user_id: None,
             status: Status::Running,
             exit_code: None,
             created_at: Time::now(),
@@ -164,6 +184,7 @@ impl Run {
             skipped: Vec::new(),
             state_kept: false,
             state_lost: None,
+            additional_context: None,
             summary,
         }
     }
@@ -194,6 +215,10 @@ impl Run {
 }
 
 impl RunSummary {
+    pub fn tool_name(&self) -> &str {
+        self.snippet.as_deref().unwrap_or(RUN_CODE)
+    }
+
     /// In the sandbox. It holds the script and the input and output folders.
     pub fn folder(&self) -> String {
         format!("/tmp/{}/{}/{}", self.workspace, self.chat, self.message)

@@ -18,7 +18,7 @@ fn check(text: &str) -> Result<(), Problem> {
         return Ok(());
     }
     Err(Problem::invalid(
-        format!("{text:?} cannot name a secret"),
+        format!("{text:?} cannot name a secret or a variable"),
         format!("Use letters, digits and '_', as in MAPS_KEY, and none of {}.", RESERVED.join(", ")),
     ))
 }

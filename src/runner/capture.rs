@@ -2,7 +2,7 @@
 
 use super::Mask;
 
-const KEPT_BYTES_EACH_END: usize = 512 << 10;
+pub const KEPT_BYTES: usize = 1 << 20;
 
 pub struct Capture {
     /// Bytes that may turn out to begin a secret.
@@ -11,12 +11,20 @@ pub struct Capture {
     start: String,
     end: String,
     left_out_bytes: usize,
+    bytes_each_end: usize,
 }
 
 impl Capture {
-    pub fn new() -> Self {
+    pub fn new(kept_bytes: usize) -> Self {
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { waiting: Vec::new(), decoder, start: String::new(), end: String::new(), left_out_bytes: 0 }
+        Self {
+            waiting: Vec::new(),
+            decoder,
+            start: String::new(),
+            end: String::new(),
+            left_out_bytes: 0,
+            bytes_each_end: kept_bytes / 2,
+        }
     }
 
     /// Returns the characters that `data` completes. None ends the stream.
@@ -31,18 +39,18 @@ impl Capture {
     }
 
     fn keep(&mut self, text: &str) {
-        let room = if self.end.is_empty() { KEPT_BYTES_EACH_END - self.start.len() } else { 0 };
+        let room = if self.end.is_empty() { self.bytes_each_end - self.start.len() } else { 0 };
         let (start, end) = text.split_at(text.floor_char_boundary(room));
         self.start += start;
         self.end += end;
         // Trimming at twice the size moves each byte at most once.
-        if self.end.len() > 2 * KEPT_BYTES_EACH_END {
+        if self.end.len() > 2 * self.bytes_each_end {
             self.trim();
         }
     }
 
     fn trim(&mut self) {
-        let excess = self.end.ceil_char_boundary(self.end.len().saturating_sub(KEPT_BYTES_EACH_END));
+        let excess = self.end.ceil_char_boundary(self.end.len().saturating_sub(self.bytes_each_end));
         self.end.drain(..excess);
         self.left_out_bytes += excess;
     }
@@ -65,7 +73,7 @@ mod tests {
     fn how_a_stream_is_split_never_changes_its_text() {
         let stream = "é東😀\n".repeat(200_000);
         let captured = [7, 4096, stream.len()].map(|size| {
-            let mut capture = Capture::new();
+            let mut capture = Capture::new(KEPT_BYTES);
             let live: String =
                 stream.as_bytes().chunks(size).map(|chunk| capture.push(Some(chunk), &Mask::default())).collect();
             assert!(live == stream);
@@ -74,6 +82,6 @@ mod tests {
         assert!(captured.iter().all(|other| *other == captured[0]));
         let (text, truncated) = &captured[0];
         assert!(*truncated && text.starts_with("é東") && text.ends_with("😀\n") && !text.contains('\u{fffd}'));
-        assert!(text.len() < 2 * KEPT_BYTES_EACH_END + 100);
+        assert!(text.len() < KEPT_BYTES + 100);
     }
 }

@@ -7,7 +7,7 @@ use tokio::io::AsyncBufReadExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::capture::Capture;
+use super::capture::{Capture, KEPT_BYTES};
 use super::message::job_message;
 use super::outputs;
 use super::verdict::Facts;
@@ -61,7 +61,8 @@ impl<'a> Exchange<'a> {
         pack: &'a mut PackWriter,
         caller: &'a mut Caller,
     ) -> Self {
-        Self { link, job, run, pack, caller, stdout: Capture::new(), stderr: Capture::new(), facts: Facts::default() }
+        let (stdout, stderr) = (Capture::new(job.extras.answer_bytes.unwrap_or(KEPT_BYTES)), Capture::new(KEPT_BYTES));
+        Self { link, job, run, pack, caller, stdout, stderr, facts: Facts::default() }
     }
 
     pub async fn converse(&mut self) -> Result<(), Interruption> {

@@ -6,16 +6,21 @@ use secrecy::ExposeSecret;
 
 use super::{Job, Program, Source};
 use crate::model::{MAX_FILES, Run};
+use crate::sandbox::HOOK_HOME;
 use crate::sandbox::protocol::JobMessage;
 
 /// In memory, so that no secret reaches the host's disk.
 const SECRETS_FOLDER: &str = "/dev/shm/secrets";
+const STDIN: &str = "stdin";
 
 pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     let folder = run.summary.folder();
     let earlier_runs = job.earlier.as_ref().map_or(0, |earlier| earlier.runs);
     let (name, command) = match &job.program {
-        Program::Command(command) => ("stdin", Some(&command[..])),
+        Program::Command(command) => (STDIN, Some(command.clone())),
+        Program::Foreign { interpreter, file } => {
+            (*file, Some(vec![interpreter.to_string(), format!("{folder}/{file}")]))
+        }
         // Each of a session's scripts stays, so that a traceback can show a function from an earlier one.
         _ if earlier_runs > 0 => (&*format!("main-{}.py", earlier_runs + 1), None),
         Program::Script | Program::Function => ("main.py", None),
@@ -27,10 +32,18 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     let held_inputs: BTreeMap<_, _> = held.collect();
     // Beside the script, where Python looks first.
     let modules = job.modules.iter().map(|(name, code)| (&**name, code));
-    let texts = modules.chain([(name, &job.code)]).map(|(name, text)| (format!("{folder}/{name}"), text.as_str()));
+    let extras = &job.extras;
+    let more =
+        extras.files.iter().map(|(name, text)| (*name, text)).chain(extras.stdin.iter().map(|text| (STDIN, text)));
+    let texts =
+        modules.chain(more).chain([(name, &job.code)]).map(|(name, text)| (format!("{folder}/{name}"), text.as_str()));
 
     let folders = [("INPUT_DIR", &run.input_dir), ("OUTPUT_DIR", &run.output_dir), ("PWD", &run.output_dir)];
     let mut variables = BTreeMap::from(folders.map(|(name, path)| (name, path.clone())));
+    if extras.home.is_some() {
+        variables = BTreeMap::from(["HOME", "PWD"].map(|name| (name, HOOK_HOME.to_owned())));
+    }
+    variables.extend(extras.variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
     let mut secret_files = BTreeMap::new();
     // A session has them from its first run, and could since have put a link in their place.
     for secret in job.secrets.iter().filter(|_| earlier_runs == 0) {
@@ -47,6 +60,9 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     JobMessage {
         path: format!("{folder}/{name}"),
         command,
+        arguments: &extras.arguments,
+        stdin: (name == STDIN || extras.stdin.is_some()).then(|| format!("{folder}/{STDIN}")),
+        home: extras.home.as_ref(),
         may_return: job.program == Program::Function,
         keep_state: job.earlier.is_some(),
         modules: job.modules.iter().map(|(name, _)| name.import_name()).collect(),

@@ -7,22 +7,27 @@ mod input;
 mod mask;
 mod message;
 mod outputs;
+mod tools;
 mod verdict;
 
 use secrecy::SecretSlice;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use tokio::io::AsyncBufRead;
 use tokio_util::sync::CancellationToken;
 
 use crate::model::{ModuleName, Run, SecretName, Status};
 use crate::sandbox::Sandbox;
 use crate::sandbox::link::LinkError;
-use crate::sandbox::protocol::Breach;
+use crate::sandbox::protocol::{Breach, Home};
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Updates;
 use exchange::{Exchange, Interruption};
 pub use input::{Earlier, Input, Source};
 pub use mask::{MIN_SECRET_BYTES, Mask};
+pub use tools::{Request, Tools};
 
+#[derive(Default)]
 pub struct Job {
     pub code: String,
     pub program: Program,
@@ -34,16 +39,34 @@ pub struct Job {
     pub has_network: bool,
     /// Set in a session.
     pub earlier: Option<Earlier>,
+    pub extras: Extras,
+}
+
+/// What hooks and actions have, and runs do not.
+#[derive(Default)]
+pub struct Extras {
+    /// By name, beside the code's own file.
+    pub files: Vec<(&'static str, String)>,
+    pub stdin: Option<String>,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub home: Option<Home>,
+    pub tools: Option<Arc<dyn Tools>>,
+    /// How much of stdout is kept, where that is an answer and so must be whole.
+    pub answer_bytes: Option<usize>,
 }
 
 /// What a job's code is.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum Program {
+    #[default]
     Script,
     /// A script that may have a top-level `return`.
     Function,
     /// The stdin of this command.
     Command(Vec<String>),
+    /// A file of this name, for another language's interpreter.
+    Foreign { interpreter: &'static str, file: &'static str },
 }
 
 pub struct Secret {
@@ -78,6 +101,7 @@ pub async fn execute(
     mut pack: PackWriter,
     caller: &mut Caller,
 ) -> Result<Option<Sandbox>, StoreError> {
+    sandbox.link.tunnels.desk = job.extras.tools.clone().map(tools::desk);
     let mut exchange = Exchange::new(&mut sandbox.link, job, run, &mut pack, caller);
     let interruption = exchange.converse().await.err();
     let mut facts = exchange.finish();

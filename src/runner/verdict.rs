@@ -95,6 +95,11 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
                 "Inputs, outputs and temporary files share the storage cap of {storage}: write less, or fewer files."
             ),
         ),
+        Breach::Home => (
+            Status::StorageExceeded,
+            "Its home folder is full, and stays as it was before the call.".to_owned(),
+            "Fetch and clear the home, rotate its logs, or raise `home.size`.".to_owned(),
+        ),
         Breach::FileCount => (
             Status::StorageExceeded,
             format!("The run left more than {MAX_FILES} outputs, and only that many are stored."),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Spec;
+use super::{DESK, Spec};
 
 pub const BOOT: &str = include_str!("../../images/guest/boot.py");
 
@@ -35,15 +35,20 @@ macro_rules! sources {
 
 /// The first frame, which `boot.py` reads.
 pub fn hello(spec: &Spec) -> Value {
+    let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
+    let listeners =
+        addresses.chain(spec.fittings.has_desk.then_some(DESK)).map(|address| (*address.ip(), address.port()));
     json!({
         "sources": sources!(
-            "awaiting", "figures", "files", "forks", "forkserver", "imports", "link", "memory", "pages", "program", "proxy",
+            "awaiting", "figures", "files", "forks", "forkserver", "home", "imports", "link", "memory", "pages", "program", "proxy",
             "rehearsal", "returns", "scratch", "session", "shutdown", "supervisor", "tunnels", "user", "value", "watch"
         ),
         "preload": spec.preload,
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
-        "listeners": Vec::from_iter(spec.network.listeners().iter().map(|listener| (listener.address.ip(), listener.address.port()))),
+        "home_bytes": spec.fittings.home,
+        "has_proxy": !spec.network.network.is_none(),
+        "listeners": Vec::from_iter(listeners),
     })
 }
 

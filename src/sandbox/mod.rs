@@ -8,6 +8,7 @@ mod pool;
 pub mod protocol;
 mod tunnels;
 
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 pub use docker::{DockerBackend, Scratch};
@@ -15,13 +16,26 @@ pub use pool::Pool;
 
 use crate::egress::Rule;
 use crate::engine::Container;
-use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, Runtime};
+use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, Runtime, Size};
 use link::{Incoming, Link, LinkError};
 use protocol::FromGuest;
+pub use tunnels::Desk;
 use tunnels::Tunnels;
 
 /// Preloading a large library from a cold disk can take minutes.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// A hook's home is mounted here, so that ordinary scripts' logs end up in it. The guest's `home.py` has the same path.
+pub const HOOK_HOME: &str = "/var/log";
+/// Where an action reaches the service.
+pub const DESK: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 2), 61080);
+
+/// What a sandbox has for hooks or actions, and not for runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Fittings {
+    pub home: Option<Size>,
+    pub has_desk: bool,
+}
 
 /// Two runs may use one sandbox, in turn, only if their specs are equal.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,6 +48,7 @@ pub struct Spec {
     network: Rule,
     /// The timeout is not the sandbox's business, and is zero here.
     limits: Limits,
+    pub fittings: Fittings,
 }
 
 impl Spec {
@@ -54,6 +69,7 @@ impl Spec {
             runtime: environment.runtime,
             network,
             limits,
+            fittings: Fittings::default(),
         }
     }
 }
@@ -71,7 +87,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Closes the connections of earlier runs, and keeps all word of them from the next.
     fn renew_tunnels(&mut self) {
-        self.link.tunnels = Tunnels::new(&self.spec.environment, &self.spec.network);
+        self.link.tunnels = Tunnels::new(&self.spec.network);
     }
 
     async fn greet(&mut self) -> Result<(), Problem> {

@@ -29,10 +29,13 @@ pub enum ToGuest<'a> {
 /// Not `Debug`, since it holds secrets.
 #[derive(Serialize)]
 pub struct JobMessage<'a> {
-    /// The Python script, or the command's stdin.
+    /// The code's file, which is run as Python unless there is a command.
     pub path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub command: Option<&'a [String]>,
+    pub command: Option<Vec<String>>,
+    pub arguments: &'a [String],
+    /// The path of one of `texts`.
+    pub stdin: Option<String>,
+    pub home: Option<&'a Home>,
     pub may_return: bool,
     pub keep_state: bool,
     /// The import names of the stored modules among `texts`.
@@ -49,6 +52,15 @@ pub struct JobMessage<'a> {
     pub input_count: usize,
     pub storage_bytes: Size,
     pub max_output_files: usize,
+}
+
+/// A job that works in a home folder. That comes as the input `home.tar`, and goes back as such an output if it changed.
+#[derive(Default, Serialize)]
+pub struct Home {
+    pub is_kept: bool,
+    /// Texts to write into it first.
+    pub files: BTreeMap<RelativePath, String>,
+    pub folders: Vec<RelativePath>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -100,5 +112,6 @@ pub enum Breach {
     /// The kernel killed a process, but not because of the sandbox's own cap.
     HostMemory,
     Storage,
+    Home,
     FileCount,
 }

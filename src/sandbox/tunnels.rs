@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::frame::{Frame, Kind, cost};
 use crate::egress::{Egress, Listener, Rule, Setback};
-use crate::model::Name;
 
 pub const FIRST_CHANNEL: u16 = 16;
 /// Each direction's credit. The guest's `tunnels.py` has the same numbers.
@@ -21,9 +22,14 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// How long a closed tunnel has to deliver what the run sent last.
 const LINGER: Duration = Duration::from_secs(5);
 
+/// Serves a connection that is for the service itself.
+pub type Desk = Box<dyn Fn(DuplexStream) -> BoxFuture<'static, ()> + Send + Sync>;
+
 /// The default has no listener, so any frame for it is a violation.
 pub struct Tunnels {
     listeners: Vec<Listener>,
+    /// Behind the listener that follows those.
+    pub desk: Option<Desk>,
     egress: Arc<Egress>,
     open: HashMap<u16, Tunnel>,
     /// Counts the tunnels that linger too.
@@ -49,15 +55,16 @@ impl Drop for Tunnel {
 
 impl Default for Tunnels {
     fn default() -> Self {
-        Self::new(&Name::default(), &Rule::default())
+        Self::new(&Rule::default())
     }
 }
 
 impl Tunnels {
-    pub fn new(environment: &Name, rule: &Rule) -> Self {
+    pub fn new(rule: &Rule) -> Self {
         Self {
             listeners: rule.listeners(),
-            egress: Egress::new(environment.clone(), rule.clone()),
+            desk: None,
+            egress: Egress::new(rule.clone()),
             open: HashMap::new(),
             room: Arc::new(Semaphore::new(2 * MAX_TUNNELS)),
             outbox: mpsc::unbounded_channel(),
@@ -73,7 +80,7 @@ impl Tunnels {
         let Some(tunnel) = self.open.get_mut(&channel) else {
             return match kind {
                 Kind::Open => self.start(channel, &payload),
-                _ if self.listeners.is_empty() => Err("it has no network"),
+                _ if self.listeners.is_empty() && self.desk.is_none() => Err("it has no network"),
                 // The tunnel was closed from here while this was on its way.
                 _ => Ok(()),
             };
@@ -115,9 +122,13 @@ impl Tunnels {
     }
 
     fn start(&mut self, channel: u16, payload: &[u8]) -> Result<(), &'static str> {
-        let number = payload.try_into().ok().map(u16::from_be_bytes);
-        let listener =
-            number.and_then(|number| self.listeners.get(usize::from(number))).ok_or("it has no such port")?;
+        let number = usize::from(payload.try_into().map_or(u16::MAX, u16::from_be_bytes));
+        let (ours, theirs) = tokio::io::duplex(CHUNK_BYTES);
+        let served = match (self.listeners.get(number), &self.desk) {
+            (Some(listener), _) => self.egress.clone().serve(listener.clone(), theirs).boxed(),
+            (None, Some(desk)) if number == self.listeners.len() => desk(theirs),
+            _ => return Err("it has no such port"),
+        };
         if self.open.len() == MAX_TUNNELS {
             return Err("it opened too many tunnels");
         }
@@ -131,9 +142,7 @@ impl Tunnels {
             pump.send(Kind::Reset, Bytes::new());
             return Ok(());
         };
-        let (ours, theirs) = tokio::io::duplex(CHUNK_BYTES);
-        let ((reading, writing), served) =
-            (tokio::io::split(ours), self.egress.clone().serve(listener.clone(), theirs));
+        let (reading, writing) = tokio::io::split(ours);
         tokio::spawn(async move {
             let _place = place;
             let carried = async {

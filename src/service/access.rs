@@ -12,6 +12,8 @@ use crate::model::{AuditEntry, Code, Identity, Name, Page, Paging, Problem, Role
 pub struct Actor {
     identity: Identity,
     lifetime: CancellationToken,
+    /// How many actions have led to its call.
+    pub(super) depth: u8,
 }
 
 /// An admin of its workspace, or the operator.
@@ -22,7 +24,16 @@ pub struct Operator(Admin);
 impl Actor {
     pub(super) fn holding(token: &TokenInfo, lifetime: CancellationToken) -> Self {
         let TokenInfo { id, role, workspace, agent, .. } = token.clone();
-        Self { identity: Identity { role, workspace: workspace.unwrap_or_default(), agent, token: Some(id) }, lifetime }
+        Self {
+            identity: Identity { role, workspace: workspace.unwrap_or_default(), agent, token: Some(id) },
+            lifetime,
+            depth: 0,
+        }
+    }
+
+    /// An action, with its agent's rights.
+    pub(super) fn on_behalf_of(workspace: Name, agent: Name, depth: u8, lifetime: CancellationToken) -> Self {
+        Self { identity: Identity { role: Role::Agent, workspace, agent: Some(agent), token: None }, lifetime, depth }
     }
 
     /// Cancelled when its token is revoked or the service stops. All of its work descends from this.
@@ -115,7 +126,7 @@ impl Service {
     /// Whoever could open the local socket.
     pub fn socket_owner(&self) -> Actor {
         let identity = Identity { role: Role::Operator, workspace: Name::default(), agent: None, token: None };
-        Actor { identity, lifetime: self.stopping.clone() }
+        Actor { identity, lifetime: self.stopping.clone(), depth: 0 }
     }
 
     /// Newest first. The operator also gets what concerns the whole service, and deleted workspaces.

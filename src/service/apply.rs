@@ -24,7 +24,7 @@ struct Plan {
 }
 
 impl Service {
-    pub async fn apply(&self, admin: &Admin, request: ApplyRequest) -> Result<Applied, Problem> {
+    pub async fn apply(self: &Arc<Self>, admin: &Admin, request: ApplyRequest) -> Result<Applied, Problem> {
         let _alone = self.changing.lock().await;
         let incoming = sort_by_workspace(admin, request.documents)?;
         let (mut plans, mut mistakes, mut notes) = (Vec::new(), Mistakes::default(), Vec::new());
@@ -51,7 +51,12 @@ impl Service {
     }
 
     /// Refused while anything needs it.
-    pub async fn delete_definition(&self, admin: &Admin, kind: Kind, name: &str) -> Result<Definition, Problem> {
+    pub async fn delete_definition(
+        self: &Arc<Self>,
+        admin: &Admin,
+        kind: Kind,
+        name: &str,
+    ) -> Result<Definition, Problem> {
         let _alone = self.changing.lock().await;
         let old = self.catalog(&admin.workspace).await?;
         let deleted = old.definition(kind, name).cloned().map_err(|missing| match (kind, name) {
@@ -108,13 +113,18 @@ impl Service {
         let set = self.store.secrets(&plan.new.workspace).await?;
         let mut notes = Vec::new();
         for Document { definition, origin, .. } in plan.written() {
-            let (used, indexes) = match definition {
-                Definition::Environment(environment) => (&environment.secrets, &environment.indexes[..]),
-                Definition::Snippet(snippet) => (&snippet.secrets, &[][..]),
+            let (used, others) = match definition {
+                Definition::Environment(environment) => (
+                    &environment.secrets,
+                    environment.indexes.iter().flat_map(|index| &index.password_secret).collect(),
+                ),
+                Definition::Snippet(snippet) => (&snippet.secrets, Vec::new()),
+                Definition::Hook(handler) | Definition::Action(handler) => {
+                    (&handler.secrets, Vec::from_iter(&handler.signing_secret))
+                }
                 _ => continue,
             };
-            let names =
-                used.iter().map(|used| used.name()).chain(indexes.iter().flat_map(|index| &index.password_secret));
+            let names = used.iter().map(|used| used.name()).chain(others);
             notes.extend(names.filter(|&name| set.iter().all(|secret| secret.name != *name)).map(|name| {
                 format!(
                     "{}: the secret `{name}` is not set yet; `hotbed secret set {name}` does that",
@@ -125,7 +135,7 @@ impl Service {
         Ok(notes)
     }
 
-    async fn commit(&self, admin: &Admin, plans: Vec<Plan>) -> Result<(), Problem> {
+    async fn commit(self: &Arc<Self>, admin: &Admin, plans: Vec<Plan>) -> Result<(), Problem> {
         let mut audit = Vec::new();
         for Change { action, workspace, kind, name, fields } in plans.iter().flat_map(Plan::changes).collect::<Vec<_>>()
         {
@@ -149,7 +159,23 @@ impl Service {
         let mut catalogs = self.catalogs.lock().await;
         // Forgotten first, so that a caller who leaves halfway cannot leave an old one behind.
         plans.iter().for_each(|plan| drop(catalogs.remove(&plan.new.workspace)));
-        Ok(self.store.write_documents(&writes, &audit).await?)
+        self.store.write_documents(&writes, &audit).await?;
+        drop(catalogs);
+        for plan in &plans {
+            self.follow_up_on_change(&plan.old).await?;
+        }
+        Ok(())
+    }
+
+    /// Brings into line what hooks and actions have outside the database.
+    pub(super) async fn follow_up_on_change(&self, old: &Catalog) -> Result<(), Problem> {
+        let new = self.catalog(&old.workspace).await?;
+        for listener in old.all_listeners().collect::<Vec<_>>() {
+            if new.definition(listener.id.kind, &listener.id.name).is_err() {
+                self.store.remove_home_packs(&listener.id).await?;
+            }
+        }
+        self.load_schedules(&new).await
     }
 }
 

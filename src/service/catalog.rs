@@ -1,13 +1,14 @@
 //! A workspace's definitions, linked up. It is replaced whole when any of them changes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::OnceCell;
 
 use super::Service;
 use super::resolved::{Resolved, over_built_in};
-use crate::model::{Code, Definition, Document, Key, Kind, ModuleName, Name, Problem, Snippet};
+use crate::hooks::Listener;
+use crate::model::{Code, Definition, Document, EventName, HandlerId, Key, Kind, ModuleName, Name, Problem, Snippet};
 use crate::select;
 
 pub struct Catalog {
@@ -15,6 +16,9 @@ pub struct Catalog {
     pub documents: BTreeMap<Key, Document>,
     /// Without those whose `extends` leads nowhere, which `apply` never stores.
     environments: BTreeMap<Name, Arc<Resolved>>,
+    /// In the order in which they are called.
+    listeners: BTreeMap<EventName, Vec<Arc<Listener>>>,
+    for_hooks: OnceLock<Arc<Resolved>>,
     /// For selection without the embedding model, and with it.
     pub indexes: [OnceCell<Arc<select::Index>>; 2],
 }
@@ -34,7 +38,9 @@ impl Service {
 
 impl Catalog {
     pub fn new(workspace: Name, documents: BTreeMap<Key, Document>) -> Self {
-        let mut catalog = Self { workspace, documents, environments: BTreeMap::new(), indexes: Default::default() };
+        let (environments, for_hooks, indexes) = Default::default();
+        let listeners = listeners(&workspace, &documents);
+        let mut catalog = Self { workspace, documents, environments, listeners, for_hooks, indexes };
         catalog.link(&Name::default(), &mut Vec::new());
         if catalog.allows_custom_environments() {
             for name in catalog.names(Kind::Environment).filter_map(|name| name.parse().ok()).collect::<Vec<_>>() {
@@ -131,10 +137,43 @@ impl Catalog {
         }
     }
 
+    pub fn listeners(&self, event: EventName) -> &[Arc<Listener>] {
+        self.listeners.get(&event).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_listeners(&self) -> impl Iterator<Item = &Arc<Listener>> {
+        self.listeners.values().flatten()
+    }
+
+    pub fn listener(&self, kind: Kind, name: &Name) -> Result<&Arc<Listener>, Problem> {
+        let event = self.definition(kind, name)?.handler().expect("documents are keyed by their kind").event;
+        Ok(self.listeners(event).iter().find(|listener| listener.id.name == *name).expect("each is listed"))
+    }
+
+    pub fn environment_of(&self, listener: &Listener) -> Result<&Arc<Resolved>, Problem> {
+        match &listener.handler.environment {
+            Some(name) => self.environment(name),
+            None => Ok(self.for_hooks.get_or_init(Resolved::for_hooks)),
+        }
+    }
+
     pub fn module_code(&self, name: &ModuleName) -> Result<&str, Problem> {
         match self.definition(Kind::Module, name)? {
             Definition::Module(module) => Ok(module.code.as_deref().unwrap_or_default()),
             _ => unreachable!("documents are keyed by their kind"),
         }
     }
+}
+
+fn listeners(workspace: &Name, documents: &BTreeMap<Key, Document>) -> BTreeMap<EventName, Vec<Arc<Listener>>> {
+    let mut listeners = BTreeMap::<_, Vec<_>>::new();
+    for ((kind, _), document) in documents {
+        if let Some(handler) = document.definition.handler() {
+            let id = HandlerId { workspace: workspace.clone(), kind: *kind, name: handler.name.clone() };
+            let listener = Listener::new(id, handler.clone(), document.granted.clone());
+            listeners.entry(handler.event).or_default().push(Arc::new(listener));
+        }
+    }
+    listeners.values_mut().for_each(|all| all.sort_by_key(|listener| listener.handler.order.unwrap_or(0)));
+    listeners
 }

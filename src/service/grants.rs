@@ -13,26 +13,32 @@ pub fn settle(admin: &Admin, document: &mut Document, stored: Option<&Document>,
             mistakes.add(origin.of_key(key), problem);
         }
     };
-    let environment = match definition {
-        Definition::Environment(environment) => environment,
+    let (key, network) = match &*definition {
+        Definition::Environment(environment) => {
+            let before = match stored.map(|stored| &stored.definition) {
+                Some(Definition::Environment(before)) => &**before,
+                _ => &Environment::default(),
+            };
+            for (key, now, before) in
+                [("image", &environment.image, &before.image), ("base", &environment.base, &before.base)]
+            {
+                if now.is_some() && now != before {
+                    require_operator(key, &format!("setting `{key}`"));
+                }
+            }
+            ("network", environment.network.clone())
+        }
+        Definition::Hook(handler) | Definition::Action(handler) => {
+            (if handler.network.is_none() { "url" } else { "network" }, handler.own_network())
+        }
         Definition::Workspace(_) => return require_operator("kind", "a workspace's definition"),
         _ => return,
     };
-    let (before, granted_before) = match stored {
-        Some(Document { definition: Definition::Environment(before), granted, .. }) => (&**before, &granted[..]),
-        _ => (&Environment::default(), &[][..]),
-    };
-    for (key, now, before) in [("image", &environment.image, &before.image), ("base", &environment.base, &before.base)]
-    {
-        if now.is_some() && now != before {
-            require_operator(key, &format!("setting `{key}`"));
-        }
-    }
-    for entry in &environment.network.0 {
-        if admin.role == Role::Operator || granted_before.contains(entry) {
-            granted.push(entry.clone());
-        } else if is_plainly_private(entry) {
-            require_operator("network", &format!("listing the private destination {entry}"));
+    for entry in network.0 {
+        if admin.role == Role::Operator || stored.is_some_and(|stored| stored.granted.contains(&entry)) {
+            granted.push(entry);
+        } else if is_plainly_private(&entry) {
+            require_operator(key, &format!("listing the private destination {entry}"));
         }
     }
 }

@@ -75,7 +75,8 @@ impl Service {
     ) -> Result<(Slot, Kept), Problem> {
         let secrets_digest = secrets_digest(&plan.job);
         if let Some(kept) = state {
-            if kept.sandbox.spec != self.spec(plan, updates).await?.0 || kept.secrets_digest != secrets_digest {
+            if kept.sandbox.spec != self.spec(&plan.needs(), updates).await?.0 || kept.secrets_digest != secrets_digest
+            {
                 self.drop_state(seat, state, "The environment or its secrets were changed.").await?;
             } else if !kept.sandbox.is_alive() {
                 self.drop_state(seat, state, "The session's sandbox went away.").await?;
@@ -85,7 +86,7 @@ impl Service {
         if state.is_some() {
             return Ok((ticket.into_slot().await, state.take().expect("checked above")));
         }
-        let (sandbox, slot) = self.lease(plan, ticket, updates).await?;
+        let (sandbox, slot) = self.lease(&plan.needs(), ticket, updates).await?;
         Ok((slot, Kept { sandbox, secrets_digest, earlier: Earlier::default() }))
     }
 

@@ -2,12 +2,17 @@
 
 mod access;
 mod apply;
+mod around_runs;
+mod backlog;
 mod builds;
+mod calls;
 mod catalog;
 mod doctor;
 mod environments;
+mod events;
 mod files;
 mod grants;
+mod handlers;
 mod headroom;
 mod inputs;
 mod kept;
@@ -23,14 +28,17 @@ mod records;
 mod resolved;
 mod run;
 mod sandboxes;
+mod schedules;
 mod secrets;
 mod selection;
 mod sessions;
 mod stored;
 mod tokens;
+mod tools;
 mod validation;
 mod verify;
 mod view;
+mod webhooks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -53,6 +61,8 @@ use queue::Queue;
 use sandboxes::Connected;
 pub use secrets::MAX_SECRET_BYTES;
 
+const PLACES_FOR_CALLS: usize = 1000;
+
 pub struct Service {
     id: String,
     config: Config,
@@ -66,6 +76,11 @@ pub struct Service {
     pool: Pool,
     headroom: Arc<Headroom>,
     queue: Arc<Queue>,
+    /// A run waits for hooks, and an action for runs, so each kind has slots of its own.
+    hook_queue: Arc<Queue>,
+    action_queue: Arc<Queue>,
+    backlog: backlog::Backlog,
+    schedules: schedules::Schedules,
     live_runs: live::LiveRuns,
     sessions: sessions::Sessions,
     tokens: tokens::Tokens,
@@ -87,10 +102,17 @@ impl Service {
         let id = Sha256::new().chain_update(store.id().await?).chain_update(path.as_os_str().as_encoded_bytes());
         let slots = usize::from(config.slots.get());
         let headroom = Arc::new(Headroom::new(config.reserve, path.clone()));
-        let host = headroom.clone();
+        let queue = |places| {
+            let host = headroom.clone();
+            Queue::new(slots, places, move || host.has_room())
+        };
         let service = Arc::new(Self {
             id: hex::encode(&id.finalize()[..16]),
-            queue: Queue::new(slots, config.queue.into(), move || host.has_room()),
+            queue: queue(config.queue.into()),
+            hook_queue: queue(PLACES_FOR_CALLS),
+            action_queue: queue(PLACES_FOR_CALLS),
+            backlog: Default::default(),
+            schedules: Default::default(),
             config,
             store,
             connected: OnceCell::new(),
@@ -110,6 +132,12 @@ impl Service {
         service.store.tokens().await?.into_iter().for_each(|(hash, info)| service.honour_token(hash, info));
         if let Err(problem) = service.connected().await {
             tracing::warn!(%problem, "starting without an engine");
+        }
+        for workspace in service.store.workspaces_with_actions().await? {
+            service.load_schedules(&*service.catalog(&workspace).await?).await?;
+        }
+        for (handler, call) in service.store.settle_unfinished_calls().await? {
+            service.deliver_in_turn(handler, call);
         }
         Ok(service)
     }
@@ -140,13 +168,25 @@ impl Service {
             || self.connected.get().is_some_and(|connected| connected.images.is_building())
     }
 
+    /// A schedule keeps a service from leaving, but not from making way for another.
+    pub fn has_schedules(&self) -> bool {
+        !self.schedules.is_empty()
+    }
+
     /// To be called every second or so.
-    pub async fn keep_house(&self) {
+    pub async fn keep_house(self: &Arc<Self>) {
         let needs_memory = self.queue.waiting() > 0 && !self.headroom.has_memory();
         self.pool.evict(if needs_memory { Duration::ZERO } else { self.config.sandbox_idle.0 });
-        self.queue.give_out_slots();
+        [&self.queue, &self.hook_queue, &self.action_queue].into_iter().for_each(Queue::give_out_slots);
         if let Err(problem) = self.close_idle_sessions().await {
             tracing::warn!(%problem, "an idle session's end was not recorded");
+        }
+        if self.sessions.has_ended_ones() {
+            let service = self.clone();
+            self.spawn(async move { service.tell_of_ended_sessions().await });
+        }
+        if let Err(problem) = self.start_due_actions().await {
+            tracing::warn!(%problem, "a scheduled action was not started");
         }
     }
 
@@ -163,12 +203,14 @@ impl Service {
     }
 
     /// Cancels and records the live runs, then removes all that the service has on the engine.
-    pub async fn shut_down(&self) {
+    pub async fn shut_down(self: &Arc<Self>) {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;
-        self.pool.evict(Duration::ZERO);
         self.sessions.drop_all();
+        self.tell_of_ended_sessions().await;
+        self.tasks.wait().await;
+        self.pool.evict(Duration::ZERO);
         if let Some(connected) = self.connected.get()
             && let Err(error) = connected.engine.remove_own().await
         {

@@ -2,30 +2,51 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Instant;
+
+use serde_json::{Map, Value};
 
 use super::catalog::Catalog;
 use super::queue::Ticket;
 use super::resolved::Resolved;
+use super::sandboxes::Needs;
 use super::sessions::Seat;
 use super::{Actor, Service, inputs, stored};
 use crate::model::{
-    Arguments, Environment, MAX_CODE_BYTES, Mode, ModuleName, Name, Problem, Run, RunRequest, SessionKey, Snippet, Task,
+    Arguments, Environment, LimitRequest, Limits, MAX_CODE_BYTES, Mode, ModuleName, Name, Problem, Run, RunRequest,
+    SecretUse, SessionKey, Snippet, Task,
 };
-use crate::runner::{Job, Mask, Program, Secret, Source};
+use crate::runner::{Job, Mask, Program, Source};
 use crate::updates::Updates;
 use crate::{python, text};
 
 pub struct Plan {
     pub run: Run,
     pub job: Job,
+    pub catalog: Arc<Catalog>,
     pub environment: Arc<Resolved>,
     pub seat: Option<Seat>,
+    /// A snippet's, with their defaults.
+    pub parameters: Map<String, Value>,
+    asked: LimitRequest,
+    /// Set for a run that hooks and actions are told of, to how many actions led to it.
+    pub depth: Option<u8>,
+}
+
+impl Plan {
+    pub fn needs(&self) -> Needs {
+        Needs {
+            workspace: self.run.summary.workspace.clone(),
+            environment: self.environment.clone(),
+            network: self.environment.rule(),
+            limits: self.run.limits,
+            fittings: Default::default(),
+        }
+    }
 }
 
 impl Service {
     pub(super) async fn plan_run(
-        &self,
+        self: &Arc<Self>,
         actor: &Actor,
         mut request: RunRequest,
         updates: &Updates,
@@ -38,47 +59,64 @@ impl Service {
         };
         let session = session_of(actor, &request)?;
         let ticket = self.queue.join(&actor.workspace)?;
-        let code = code_of(&mut request, snippet)?;
+        let (code, parameters) = code_of(&mut request, snippet)?;
         if let Some(key) = &session {
             self.sessions.fill_in_terms(key, &mut request);
         }
         let name = self.environment_for(actor, &request, snippet, &code, updates).await?;
         let environment =
             if snippet.is_some() { catalog.environment(&name)? } else { view.environment(&name)? }.clone();
-
-        let (usual, most) = self.limits_of(&environment.definition);
-        request.limits().check_within(most)?;
-        let mut limits = usual.with(request.limits());
         let inputs = self.inputs(actor, std::mem::take(&mut request.inputs)).await?;
-        inputs::check_total(&inputs, limits.storage)?;
         if session.is_none() && inputs.iter().any(|input| matches!(input.source, Source::Held(_))) {
             return Err(Problem::invalid("only a session has inputs to name by `sha256`", "Send their content."));
         }
-        let (modules, secrets) = self.belongings(&catalog, &environment.definition, snippet).await?;
-        let job = Job {
-            code,
-            program: if snippet.is_some_and(|snippet| snippet.mode == Mode::Function) {
-                Program::Function
-            } else {
-                Program::Script
-            },
-            inputs,
-            modules,
-            mask: Mask::new(&secrets),
-            secrets,
-            has_network: !environment.definition.network.is_none(),
-            earlier: None,
-        };
-        let engine = &self.connected().await?.engine;
-        engine.check_caps()?;
-        limits.cpus = limits.cpus.min(engine.cpus());
+        let is_function = snippet.is_some_and(|snippet| snippet.mode == Mode::Function);
+        let program = if is_function { Program::Function } else { Program::Script };
+        let (mut job, asked) = (Job { code, program, inputs, ..Job::default() }, request.limits());
+        let own = snippet.map(|snippet| (&snippet.modules[..], &snippet.secrets[..])).unwrap_or_default();
+        let limits = self.equip(&mut job, &catalog, &environment.definition, own, asked).await?;
 
         let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
         let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
         (run.summary.agent, run.summary.snippet) = (actor.agent.clone(), request.snippet);
+        run.summary.user_id = request.user_id;
         let seat = session.map(|key| self.seat(key, &run)).transpose()?;
-        view.agent.map(|agent| self.rates.count_run(&actor.workspace, agent, Instant::now())).transpose()?;
-        Ok((Plan { run, job, environment, seat }, ticket))
+        if let Some(agent) = view.agent {
+            self.count_against_rate(&catalog, agent, &run.summary, actor.depth).await?;
+        }
+        Ok((Plan { run, job, catalog, environment, seat, parameters, asked, depth: None }, ticket))
+    }
+
+    /// A hook's input is held to all that the caller's own was.
+    pub(super) async fn replan(
+        &self,
+        actor: &Actor,
+        plan: &mut Plan,
+        mut input: Map<String, Value>,
+    ) -> Result<(), Problem> {
+        let catalog = plan.catalog.clone();
+        let view = catalog.view(actor)?;
+        if let Some(name) = &plan.run.summary.snippet {
+            let mut request = RunRequest { parameters: input, ..RunRequest::default() };
+            (plan.job.code, plan.parameters) = code_of(&mut request, Some(view.snippet(name)?))?;
+            return Ok(());
+        }
+        // Listed in the event, for hooks to read.
+        input.remove("inputs");
+        let hint = "For run_code it has `code` and `environment`.";
+        let Rewrite { code, environment } = serde_path_to_error::deserialize(Value::from(input))
+            .map_err(|error| Problem::invalid(error.to_string().replace(crate::model::HINT_SEPARATOR, ". "), hint))?;
+        if code.is_some() {
+            plan.job.code = code_of(&mut RunRequest { code, ..RunRequest::default() }, None)?.0;
+        }
+        let Some(name) = environment.filter(|name| *name != plan.run.summary.environment) else { return Ok(()) };
+        if plan.seat.is_some() {
+            return Err(Problem::invalid("a run that keeps state cannot be moved to another environment", hint));
+        }
+        let environment = view.environment(&name)?;
+        plan.run.limits = self.equip(&mut plan.job, &catalog, &environment.definition, (&[], &[]), plan.asked).await?;
+        (plan.environment, plan.run.summary.environment) = (environment.clone(), name);
+        Ok(())
     }
 
     async fn environment_for(
@@ -109,27 +147,43 @@ impl Service {
         }
     }
 
-    /// The modules and secrets that the environment and the snippet list, and no others.
-    async fn belongings(
+    /// Gives the job the environment's modules and secrets, its own, and no others. Returns its caps.
+    pub(super) async fn equip(
         &self,
+        job: &mut Job,
         catalog: &Catalog,
         environment: &Environment,
-        snippet: Option<&Snippet>,
-    ) -> Result<(Vec<(ModuleName, String)>, Vec<Secret>), Problem> {
-        let names: BTreeSet<_> =
-            environment.modules.iter().chain(snippet.iter().flat_map(|snippet| &snippet.modules)).collect();
+        (own_modules, own_secrets): (&[ModuleName], &[SecretUse]),
+        asked: LimitRequest,
+    ) -> Result<Limits, Problem> {
+        let (usual, most) = self.limits_of(environment);
+        asked.check_within(most)?;
+        let limits = usual.with(asked);
+        inputs::check_total(&job.inputs, limits.storage)?;
+        let names: BTreeSet<_> = environment.modules.iter().chain(own_modules).collect();
         let modules = names.into_iter().map(|name| Ok((name.clone(), catalog.module_code(name)?.to_owned())));
-        let modules = modules.collect::<Result<_, Problem>>()?;
-        let mut secrets = Vec::new();
-        // The snippet's come last, so where both list a secret, its form wins.
-        for used in [&environment.secrets[..], snippet.map_or(&[], |snippet| &snippet.secrets)].concat() {
-            secrets.push(self.secret_for_run(&catalog.workspace, &used).await?);
+        job.modules = modules.collect::<Result<_, Problem>>()?;
+        job.secrets.clear();
+        // Its own come last, so where both list a secret, its form wins.
+        for used in [&environment.secrets[..], own_secrets].concat() {
+            job.secrets.push(self.secret_for_run(&catalog.workspace, &used).await?);
         }
-        Ok((modules, secrets))
+        (job.mask, job.has_network) = (Mask::new(&job.secrets), !environment.network.is_none());
+        let engine = &self.connected().await?.engine;
+        engine.check_caps()?;
+        Ok(Limits { cpus: limits.cpus.min(engine.cpus()), ..limits })
     }
 }
 
-fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<String, Problem> {
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rewrite {
+    code: Option<String>,
+    environment: Option<Name>,
+}
+
+/// With a snippet's parameters.
+fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<(String, Map<String, Value>), Problem> {
     let arguments = Arguments {
         parameters: std::mem::take(&mut request.parameters),
         parameter_texts: std::mem::take(&mut request.parameter_texts),
@@ -137,7 +191,7 @@ fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<String
     match (request.code.take(), snippet) {
         (Some(code), None) if code.len() > MAX_CODE_BYTES => Err(text::too_long("the code")),
         (Some(code), None) if arguments.parameters.is_empty() && arguments.parameter_texts.is_empty() => {
-            Ok(python::without_fence(code))
+            Ok((python::without_fence(code), Map::new()))
         }
         (Some(_), None) => Err(Problem::invalid("only a snippet takes parameters", "Name one, or leave them out.")),
         (None, Some(snippet)) if snippet.mode != Mode::Guide => stored::render(snippet, arguments),

@@ -15,7 +15,10 @@ impl Service {
         }
         let mut needed = BTreeSet::from([Recipe::base().reference().to_owned()]);
         for workspace in self.store.workspaces().await? {
-            for environment in self.catalog(&workspace).await?.environments().collect::<Vec<_>>() {
+            let catalog = self.catalog(&workspace).await?;
+            let of_hooks = catalog.all_listeners().filter_map(|listener| catalog.environment_of(listener).ok());
+            let environments: Vec<_> = catalog.environments().chain(of_hooks).collect();
+            for environment in environments {
                 needed.extend(self.store.last_good_image(&workspace, &environment.definition.name).await?);
                 needed.extend(
                     self.recipe(&workspace, environment, None).await?.map(|recipe| recipe.reference().to_owned()),

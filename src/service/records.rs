@@ -31,8 +31,7 @@ impl Service {
         let run = self.find_run(actor, id).await?;
         updates.send(Update::Accepted(id.clone()));
         let Some(live) = live else {
-            let printed = [Update::Stdout(run.stdout.clone()), Update::Stderr(run.stderr.clone())];
-            printed.into_iter().filter(|update| !update.parts().1.is_empty()).for_each(|update| updates.send(update));
+            updates.send_output(&run);
             return Ok(run);
         };
         live.feed.relay(updates).await;

@@ -5,7 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use sha2::{Digest, Sha256};
 
-use crate::model::{Destination, Document, Environment, ImageReference, ImportPath, Index, Lock, Problem, Requirement};
+use crate::egress::Rule;
+use crate::model::{
+    Destination, Document, Environment, ImageReference, ImportPath, Index, Lock, Name, Problem, Requirement,
+};
 
 static BUILT_IN: LazyLock<(Environment, Lock)> = LazyLock::new(|| {
     let environment = serde_yaml::from_str(include_str!("../../environments/default.yaml"));
@@ -61,6 +64,17 @@ pub fn over_built_in(stored: Option<Environment>, allows_custom: bool) -> Enviro
 impl Resolved {
     pub fn built_in() -> Arc<Self> {
         Self::new(BUILT_IN.0.clone(), None, None)
+    }
+
+    pub fn for_hooks() -> Arc<Self> {
+        let definition: Environment =
+            serde_yaml::from_str(include_str!("../../images/hooks.yaml")).expect("it is valid");
+        Self::new(Environment { name: Name::reserved(&definition.name), ..definition }, None, None)
+    }
+
+    pub fn rule(&self) -> Rule {
+        let owner = format!("the environment `{}`", self.definition.name);
+        Rule { network: self.definition.network.clone(), granted: self.granted.clone(), owner }
     }
 
     pub fn new(definition: Environment, parent: Option<Arc<Self>>, document: Option<Document>) -> Arc<Self> {

@@ -45,7 +45,8 @@ impl Service {
             let message = "inputs cannot follow the request of a run that outlives it";
             return Err(Problem::invalid(message, "Upload them, and name each by `file`."));
         }
-        let (plan, ticket) = self.plan_run(&actor, request, &caller.updates).await?;
+        let (mut plan, ticket) = self.plan_run(&actor, request, &caller.updates).await?;
+        self.before_run(&actor, &mut plan, &caller.updates).await;
         let cancel = if is_detached { actor.lifetime().child_token() } else { caller.cancel.clone() };
         let listing = self.live_runs.list(&plan.run.summary, plan.seat.as_ref().map(|seat| seat.key().clone()), cancel);
         if !self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry.as_ref()).await? {
@@ -110,18 +111,24 @@ impl Service {
     async fn carry_out(self: &Arc<Self>, accepted: Accepted, mut caller: Caller) -> Result<Run, Problem> {
         let Accepted { mut plan, ticket, mut listing, is_polled } = accepted;
         caller.updates.copy_to(&listing.live.feed);
+        let unheld = plan.may_be_filtered().then(|| caller.updates.hold_back_output());
         let (accepted_at, mut waited) = (Instant::now(), None);
         let begin = || {
             listing.begin();
             waited = Some(accepted_at.elapsed());
         };
+        let is_denied = plan.run.summary.status == Status::Denied;
         let began = match plan.seat.take() {
+            _ if is_denied => {
+                drop(ticket);
+                Ok(())
+            }
             Some(seat) => self.run_in_session(seat, &mut plan, ticket, &mut caller, begin).await,
             None => self.run_afresh(&mut plan, ticket, &mut caller, begin).await,
         };
-        let mut run = plan.run;
+        let run = &mut plan.run;
         match began {
-            Ok(()) if waited.is_some() => {}
+            Ok(()) if waited.is_some() || is_denied => {}
             Ok(()) => {
                 (run.summary.status, run.reason) =
                     (Status::Cancelled, Some("The run was cancelled before it began.".to_owned()))
@@ -136,7 +143,11 @@ impl Service {
                 return Err(problem);
             }
         }
-        self.store.update_run(&run).await?;
+        self.filter_result(&mut plan, &caller.updates).await?;
+        self.store.update_run(&plan.run).await?;
+        self.after_run(&plan).await;
+        let run = plan.run;
+        unheld.inspect(|updates| updates.send_output(&run));
         let summary = &run.summary;
         self.metrics.count_run(summary, waited.unwrap_or_else(|| accepted_at.elapsed()));
         tracing::info!(
@@ -159,13 +170,12 @@ impl Service {
         caller: &mut Caller,
         begin: impl FnOnce(),
     ) -> Result<(), Problem> {
-        let leased = caller.cancel.run_until_cancelled(self.lease(plan, ticket, &caller.updates));
+        let needs = plan.needs();
+        let leased = caller.cancel.run_until_cancelled(self.lease(&needs, ticket, &caller.updates));
         let Some((sandbox, _slot)) = leased.await.transpose()? else { return Ok(()) };
         begin();
         let sandbox = self.execute(sandbox, &plan.job, &mut plan.run, caller).await?;
-        if let Some(sandbox) = sandbox.filter(|_| plan.environment.definition.reuse != Some(false)) {
-            self.pool.put_after_run(sandbox);
-        }
+        self.give_back(sandbox, &plan.environment);
         Ok(())
     }
 

@@ -5,20 +5,28 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Service;
-use super::plan::Plan;
 use super::queue::{Slot, Ticket};
-use super::resolved::Serving;
+use super::resolved::{Resolved, Serving};
 use crate::egress::Rule;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
-use crate::model::{Code, Problem};
-use crate::sandbox::{DockerBackend, Sandbox, Spec};
+use crate::model::{Code, Limits, Name, Problem};
+use crate::sandbox::{DockerBackend, Fittings, Sandbox, Spec};
 use crate::updates::Updates;
 
 pub struct Connected {
     pub engine: Arc<Engine>,
     pub images: Arc<Images>,
     pub backend: DockerBackend,
+}
+
+/// All that decides a sandbox, but for the image, which may have yet to be built.
+pub struct Needs {
+    pub workspace: Name,
+    pub environment: Arc<Resolved>,
+    pub network: Rule,
+    pub limits: Limits,
+    pub fittings: Fittings,
 }
 
 impl Service {
@@ -37,34 +45,35 @@ impl Service {
     }
 
     /// Also says whether its image is only the last good one. Builds the image if none is known.
-    pub(super) async fn spec(
-        &self,
-        Plan { run, environment, .. }: &Plan,
-        updates: &Updates,
-    ) -> Result<(Spec, bool), Problem> {
-        let (workspace, definition) = (&run.summary.workspace, &environment.definition);
+    pub(super) async fn spec(&self, needs: &Needs, updates: &Updates) -> Result<(Spec, bool), Problem> {
+        let Needs { workspace, environment, network, limits, fittings } = needs;
         let Serving { image, failure } = self.serving(workspace, environment, updates).await?;
-        let network = Rule { network: definition.network.clone(), granted: environment.granted.clone() };
-        Ok((
-            Spec::new(workspace.clone(), definition, image, environment.preload.clone(), network, run.limits),
-            failure.is_some(),
-        ))
+        let (definition, preload) = (&environment.definition, environment.preload.clone());
+        let mut spec = Spec::new(workspace.clone(), definition, image, preload, network.clone(), *limits);
+        spec.fittings = *fittings;
+        Ok((spec, failure.is_some()))
+    }
+
+    pub(super) fn give_back(&self, sandbox: Option<Sandbox>, environment: &Resolved) {
+        if let Some(sandbox) = sandbox.filter(|_| environment.definition.reuse != Some(false)) {
+            self.pool.put_after_run(sandbox);
+        }
     }
 
     /// A warm sandbox if there is one. Otherwise a new one, after its image has been built if need be.
     pub(super) async fn lease(
         self: &Arc<Self>,
-        plan: &Plan,
+        needs: &Needs,
         ticket: Ticket,
         updates: &Updates,
     ) -> Result<(Sandbox, Slot), Problem> {
         let connected = self.connected().await?;
         // A build can take minutes, and holds no slot.
         let spec = loop {
-            let (spec, is_outdated) = self.spec(plan, updates).await?;
+            let (spec, is_outdated) = self.spec(needs, updates).await?;
             let is_warm = self.pool.has(&spec);
             if !is_warm && connected.engine.find_image(&spec.image).await?.is_none() {
-                *plan.environment.serving.lock().unwrap() = None;
+                *needs.environment.serving.lock().unwrap() = None;
                 continue;
             }
             if is_outdated {

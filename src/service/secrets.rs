@@ -27,12 +27,12 @@ impl Service {
                 format!("Pipe it in, as in: printenv VALUE | hotbed secret set {name}"),
             ));
         }
-        let info = self.store.set_secret(&admin.workspace, name, &value, admin.audit("set secret", name)).await?;
+        let updated_at = self.store.set_secret(&admin.workspace, name, &value, admin.audit("set secret", name)).await?;
         // A build that failed for want of this password is worth another try.
         for environment in self.catalog(&admin.workspace).await?.environments() {
             environment.serving.lock().unwrap().take_if(|serving| serving.failure.is_some());
         }
-        Ok(info)
+        Ok(SecretInfo { name: name.clone(), updated_at })
     }
 
     pub async fn secrets(&self, admin: &Admin, paging: &Paging) -> Result<Page<SecretInfo>, Problem> {

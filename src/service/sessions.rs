@@ -4,16 +4,22 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use tokio::sync::OnceCell;
+
 use super::kept::Kept;
 use super::{Actor, Service};
 use crate::model::{
-    Code, HeldInput, Name, Page, Paging, Problem, Run, RunRequest, SessionInfo, SessionKey, Size, Time,
+    Circumstances, Code, HeldInput, Name, Page, Paging, Problem, Run, RunRequest, SessionInfo, SessionKey, Size, Time,
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
-pub struct Sessions(Arc<Mutex<HashMap<SessionKey, Session>>>);
+pub struct Sessions {
+    open: Arc<Mutex<HashMap<SessionKey, Session>>>,
+    /// Those whose end hooks have yet to hear of.
+    ended: Arc<Mutex<Vec<(SessionKey, Circumstances)>>>,
+}
 
 struct Session {
     info: SessionInfo,
@@ -21,6 +27,7 @@ struct Session {
     storage: Size,
     /// Held by each run in turn. Empty before the first, and after a loss.
     state: Arc<tokio::sync::Mutex<Option<Kept>>>,
+    started: Arc<OnceCell<Circumstances>>,
     inputs: BTreeSet<HeldInput>,
     seats: usize,
     idle_since: Instant,
@@ -31,6 +38,8 @@ pub struct Seat {
     all: Sessions,
     key: SessionKey,
     pub state: Arc<tokio::sync::Mutex<Option<Kept>>>,
+    /// Set once hooks have heard of the session's start.
+    pub started: Arc<OnceCell<Circumstances>>,
 }
 
 impl Actor {
@@ -41,17 +50,33 @@ impl Actor {
 
 impl Sessions {
     pub fn count(&self) -> usize {
-        self.0.lock().unwrap().len()
+        self.open.lock().unwrap().len()
     }
 
     /// For a service that stops, which is what the store already says of each.
     pub fn drop_all(&self) {
-        self.0.lock().unwrap().retain(|_, session| session.seats > 0);
+        self.open
+            .lock()
+            .unwrap()
+            .extract_if(|_, session| session.seats == 0)
+            .for_each(|(_, session)| self.note_end(session));
+    }
+
+    fn note_end(&self, session: Session) {
+        self.ended.lock().unwrap().extend(session.started.get().map(|about| (session.info.key, about.clone())));
+    }
+
+    pub fn take_ended(&self) -> Vec<(SessionKey, Circumstances)> {
+        std::mem::take(&mut self.ended.lock().unwrap())
+    }
+
+    pub fn has_ended_ones(&self) -> bool {
+        !self.ended.lock().unwrap().is_empty()
     }
 
     /// A later run need not repeat what the first has fixed.
     pub fn fill_in_terms(&self, key: &SessionKey, request: &mut RunRequest) {
-        if let Some(session) = self.0.lock().unwrap().get(key) {
+        if let Some(session) = self.open.lock().unwrap().get(key) {
             request.task = None;
             request.environment.get_or_insert_with(|| session.info.environment.clone());
             request.message.get_or_insert_with(|| session.info.message.clone());
@@ -61,13 +86,18 @@ impl Sessions {
     }
 
     fn seats_at(&self, is_wanted: impl Fn(&Session) -> bool) -> Vec<Seat> {
-        let mut all = self.0.lock().unwrap();
+        let mut all = self.open.lock().unwrap();
         all.values_mut().filter(|session| is_wanted(session)).map(|session| self.seat_at(session)).collect()
     }
 
     fn seat_at(&self, session: &mut Session) -> Seat {
         session.seats += 1;
-        Seat { all: self.clone(), key: session.info.key.clone(), state: session.state.clone() }
+        Seat {
+            all: self.clone(),
+            key: session.info.key.clone(),
+            state: session.state.clone(),
+            started: session.started.clone(),
+        }
     }
 }
 
@@ -77,18 +107,18 @@ impl Seat {
     }
 
     pub fn announce(&self, inputs: BTreeSet<HeldInput>) {
-        self.all.0.lock().unwrap().get_mut(&self.key).expect("a seat keeps it open").inputs = inputs;
+        self.all.open.lock().unwrap().get_mut(&self.key).expect("a seat keeps it open").inputs = inputs;
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let mut all = self.all.0.lock().unwrap();
+        let mut all = self.all.open.lock().unwrap();
         let session = all.get_mut(&self.key).expect("a seat keeps it open");
         (session.seats, session.idle_since, session.info.last_used_at) =
             (session.seats - 1, Instant::now(), Time::now());
         if session.seats == 0 && session.state.try_lock().is_ok_and(|state| state.is_none()) {
-            all.remove(&self.key);
+            self.all.note_end(all.remove(&self.key).expect("it was just there"));
         }
     }
 }
@@ -97,19 +127,20 @@ impl Service {
     /// Opens the session if this run is its first.
     pub(super) fn seat(&self, key: SessionKey, run: &Run) -> Result<Seat, Problem> {
         let (environment, message, limits) = (&run.summary.environment, &run.summary.message, run.limits);
-        let mut all = self.sessions.0.lock().unwrap();
+        let mut all = self.sessions.open.lock().unwrap();
         if !all.contains_key(&key) {
             self.check_room_for_session(all.keys().filter(|other| other.workspace == key.workspace).count())?;
         }
         let session = all.entry(key.clone()).or_insert_with(|| {
             let (environment, message, now) = (environment.clone(), message.clone(), Time::now());
             let info = SessionInfo { key, environment, message, created_at: now, last_used_at: now };
-            let (state, inputs, seats) = Default::default();
+            let (state, started, inputs, seats) = Default::default();
             Session {
                 info,
                 memory: limits.memory,
                 storage: limits.storage,
                 state,
+                started,
                 inputs,
                 seats,
                 idle_since: Instant::now(),
@@ -141,7 +172,7 @@ impl Service {
     }
 
     pub fn sessions(&self, actor: &Actor, paging: &Paging) -> Result<Page<SessionInfo>, Problem> {
-        let all = self.sessions.0.lock().unwrap();
+        let all = self.sessions.open.lock().unwrap();
         let own = all.iter().filter(|(key, _)| key.workspace == actor.workspace && actor.sees_work_of(&key.agent));
         let key = |info: &SessionInfo| format!("{}/{}", info.key.chat, info.key.agent.as_deref().unwrap_or_default());
         paging.cut(own.map(|(_, session)| session.info.clone()), key)
@@ -149,16 +180,21 @@ impl Service {
 
     /// What the caller's session in this chat has, if there is one.
     pub fn held_inputs(&self, actor: &Actor, chat: Name, paging: &Paging) -> Result<Page<HeldInput>, Problem> {
-        let all = self.sessions.0.lock().unwrap();
+        let all = self.sessions.open.lock().unwrap();
         let held = all.get(&actor.session_in(chat)).into_iter().flat_map(|session| &session.inputs);
         let Page { items, next } = paging.cut(held, |held| held.sha256.clone())?;
         Ok(Page { items: items.into_iter().cloned().collect(), next })
     }
 
     /// The caller's own, unless an admin names an agent.
-    pub async fn close_session(&self, actor: &Actor, chat: Name, agent: Option<Name>) -> Result<SessionInfo, Problem> {
+    pub async fn close_session(
+        self: &Arc<Self>,
+        actor: &Actor,
+        chat: Name,
+        agent: Option<Name>,
+    ) -> Result<SessionInfo, Problem> {
         let key = SessionKey { agent: agent.or_else(|| actor.agent.clone()), ..actor.session_in(chat) };
-        let found = self.sessions.0.lock().unwrap().get(&key).map(|session| session.info.clone());
+        let found = self.sessions.open.lock().unwrap().get(&key).map(|session| session.info.clone());
         let info = found.filter(|_| actor.sees_work_of(&key.agent)).ok_or_else(|| {
             let hint = "`hotbed session list` shows the open ones. An admin names an agent's with --agent.";
             Problem::new(Code::NotFound, format!("there is no such session in the chat `{}`", key.chat), hint)
@@ -170,7 +206,10 @@ impl Service {
     }
 
     /// Cancels their live runs first.
-    pub(super) async fn close_sessions(&self, is_closed: impl Fn(&SessionKey) -> bool) -> Result<(), Problem> {
+    pub(super) async fn close_sessions(
+        self: &Arc<Self>,
+        is_closed: impl Fn(&SessionKey) -> bool,
+    ) -> Result<(), Problem> {
         self.live_runs
             .all()
             .iter()
@@ -179,6 +218,7 @@ impl Service {
         for seat in self.sessions.seats_at(|session| is_closed(&session.info.key)) {
             self.drop_state(&seat, &mut *seat.state.lock().await, "The session was closed.").await?;
         }
+        self.tell_of_ended_sessions().await;
         Ok(())
     }
 

@@ -1,5 +1,9 @@
 //! Reading definitions, and deleting a workspace.
 
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
 use super::{Actor, Admin, Operator, Service};
 use crate::model::{
     Arguments, Code, Definition, Kind, Mode, Name, Page, Paging, Problem, Rendered, Snippet, Workspace,
@@ -33,7 +37,7 @@ impl Service {
     /// The code that a run with these arguments would run.
     pub async fn render(&self, actor: &Actor, name: &Name, arguments: Arguments) -> Result<Rendered, Problem> {
         render(self.catalog(&actor.workspace).await?.view(actor)?.snippet(name)?, arguments)
-            .map(|code| Rendered { code })
+            .map(|(code, _)| Rendered { code })
     }
 
     pub async fn workspaces(&self, _: &Operator, paging: &Paging) -> Result<Page<Definition>, Problem> {
@@ -58,7 +62,7 @@ impl Service {
     }
 
     /// With all that it holds.
-    pub async fn delete_workspace(&self, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
+    pub async fn delete_workspace(self: &Arc<Self>, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
         let _alone = self.changing.lock().await;
         let deleted = self.workspace(operator, name).await?;
         if self.live_runs.all().iter().any(|live| live.workspace == *name) {
@@ -70,19 +74,23 @@ impl Service {
         }
         self.forget_tokens(|token| token.workspace.as_ref() == Some(name));
         self.close_sessions(|key| key.workspace == *name).await?;
-        let mut catalogs = self.catalogs.lock().await;
+        let (old, mut catalogs) = (self.catalog(name).await?, self.catalogs.lock().await);
         catalogs.remove(name);
         self.store.delete_workspace(name, operator.audit_for_all("delete workspace", name)).await?;
+        drop(catalogs);
         self.pool.retain(|spec| spec.workspace != *name);
+        self.follow_up_on_change(&old).await?;
         Ok(deleted)
     }
 }
 
-pub(super) fn render(snippet: &Snippet, arguments: Arguments) -> Result<String, Problem> {
+/// With the values that it was given.
+pub(super) fn render(snippet: &Snippet, arguments: Arguments) -> Result<(String, Map<String, Value>), Problem> {
     let code = snippet.code.as_deref().unwrap_or_default();
     if snippet.mode == Mode::Guide {
-        return Ok(code.to_owned());
+        return Ok((code.to_owned(), Map::new()));
     }
     let values = template::bind(snippet, arguments)?;
-    Template::new(code, &snippet.parameters.keys().collect::<Vec<_>>()).render(&values)
+    let code = Template::new(code, &snippet.parameters.keys().collect::<Vec<_>>()).render(&values)?;
+    Ok((code, snippet.parameters.keys().map(ToString::to_string).zip(values).collect()))
 }

@@ -29,12 +29,9 @@ impl Store {
                 query = query.bind(Json(document));
             }
             query.execute(&mut *transaction).await?;
-            let belongings = match (document, kind) {
-                (None, Kind::Environment) => "DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2",
-                (None, Kind::Agent) => "DELETE FROM tokens WHERE workspace = $1 AND agent = $2",
-                _ => continue,
-            };
-            sqlx::query(belongings).bind(&**workspace).bind(name).execute(&mut *transaction).await?;
+            for &statement in if document.is_none() { belongings(*kind) } else { &[] } {
+                sqlx::query(statement).bind(&**workspace).bind(name).execute(&mut *transaction).await?;
+            }
         }
         Ok(transaction.commit().await?)
     }
@@ -64,11 +61,35 @@ impl Store {
             "DELETE FROM files WHERE workspace = $1",
             "DELETE FROM tokens WHERE workspace = $1",
             "DELETE FROM sessions WHERE workspace = $1",
+            "DELETE FROM calls WHERE workspace = $1",
+            "DELETE FROM homes WHERE workspace = $1",
+            "DELETE FROM schedules WHERE workspace = $1",
+            "DELETE FROM goals WHERE workspace = $1",
             // The operator keeps the log, and a later tenant of the same name does not get it.
             "UPDATE audit SET workspace = '' WHERE workspace = $1",
         ] {
             sqlx::query(statement).bind(&**workspace).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)
+    }
+}
+
+/// What goes with a deleted definition, by its workspace and name.
+fn belongings(kind: Kind) -> &'static [&'static str] {
+    match kind {
+        Kind::Environment => &["DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2"],
+        Kind::Agent => &["DELETE FROM tokens WHERE workspace = $1 AND agent = $2"],
+        Kind::Hook => &[
+            "DELETE FROM calls WHERE workspace = $1 AND kind = 'hook' AND name = $2",
+            "DELETE FROM homes WHERE workspace = $1 AND kind = 'hook' AND name = $2",
+            "DELETE FROM secrets WHERE workspace = $1 AND name = 'hook:' || $2",
+        ],
+        Kind::Action => &[
+            "DELETE FROM calls WHERE workspace = $1 AND kind = 'action' AND name = $2",
+            "DELETE FROM homes WHERE workspace = $1 AND kind = 'action' AND name = $2",
+            "DELETE FROM secrets WHERE workspace = $1 AND name = 'action:' || $2",
+            "DELETE FROM schedules WHERE workspace = $1 AND name = $2",
+        ],
+        Kind::Workspace | Kind::Module | Kind::Snippet => &[],
     }
 }

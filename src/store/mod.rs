@@ -2,8 +2,11 @@
 
 mod audit;
 mod builds;
+mod calls;
 mod definitions;
 mod files;
+mod goals;
+mod homes;
 mod pack;
 mod runs;
 mod secrets;
@@ -18,10 +21,11 @@ use sqlx::migrate::MigrateError;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::types::Json;
 
+pub use homes::StoredHome;
 pub use pack::{PackWriter, Slice};
 pub use runs::Retry;
 
-use crate::model::{Code, Name, Problem, SecretName};
+use crate::model::{Code, HandlerId, Name, Problem};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -34,7 +38,7 @@ pub enum StoreError {
     #[error("the key file for secrets does not hold 64 hexadecimal digits")]
     Key,
     #[error("the secret `{0}` cannot be decrypted")]
-    Unseal(SecretName),
+    Unseal(String),
 }
 
 impl From<StoreError> for Problem {
@@ -107,6 +111,11 @@ fn push_page(query: &mut Query, before: Option<&str>, count: usize) {
         query.push(" AND id < ").push_bind(before);
     }
     query.push(" ORDER BY id DESC LIMIT ").push_bind(count as i64);
+}
+
+fn push_handler(query: &mut Query, handler: &HandlerId) {
+    query.push(" WHERE workspace = ").push_bind(&*handler.workspace);
+    query.push(" AND kind = ").push_bind(handler.kind.to_string()).push(" AND name = ").push_bind(&*handler.name);
 }
 
 /// A key's column cannot be null.

@@ -15,26 +15,44 @@ impl Store {
     pub async fn set_secret(
         &self,
         workspace: &Name,
-        name: &SecretName,
+        name: &str,
         value: &SecretSlice<u8>,
         audit: AuditEntry,
-    ) -> Result<SecretInfo, StoreError> {
-        self.make_key_if_missing()?;
-        let (nonce, updated_at) = (XNonce::generate(), Time::now());
-        let payload = Payload { msg: value.expose_secret(), aad: &label(workspace, name) };
-        let sealed = self.cipher()?.encrypt(&nonce, payload).expect("secrets are far below the cipher's limit");
+    ) -> Result<Time, StoreError> {
+        let updated_at = Time::now();
         let query = "INSERT INTO secrets VALUES ($1, $2, $3, $4)
                      ON CONFLICT (workspace, name) DO UPDATE SET sealed = $3, updated_at = $4";
-        let query = sqlx::query(query).bind(&**workspace).bind(&**name).bind(hex::encode(nonce) + &hex::encode(sealed));
+        let query = sqlx::query(query).bind(&**workspace).bind(name).bind(self.seal(workspace, name, value)?);
         let mut transaction = self.begin_audited(&[audit]).await?;
         query.bind(updated_at.0.to_string()).execute(&mut *transaction).await?;
         transaction.commit().await?;
-        Ok(SecretInfo { name: name.clone(), updated_at })
+        Ok(updated_at)
     }
 
-    pub async fn secret(&self, workspace: &Name, name: &SecretName) -> Result<Option<SecretSlice<u8>>, StoreError> {
+    pub async fn add_secret_if_missing(
+        &self,
+        workspace: &Name,
+        name: &str,
+        value: &SecretSlice<u8>,
+    ) -> Result<(), StoreError> {
+        let query =
+            sqlx::query("INSERT INTO secrets VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING").bind(&**workspace);
+        let query = query.bind(name).bind(self.seal(workspace, name, value)?).bind(Time::now().0.to_string());
+        query.execute(&self.database).await?;
+        Ok(())
+    }
+
+    fn seal(&self, workspace: &Name, name: &str, value: &SecretSlice<u8>) -> Result<String, StoreError> {
+        self.make_key_if_missing()?;
+        let (nonce, payload) =
+            (XNonce::generate(), Payload { msg: value.expose_secret(), aad: &label(workspace, name) });
+        let sealed = self.cipher()?.encrypt(&nonce, payload).expect("secrets are far below the cipher's limit");
+        Ok(hex::encode(nonce) + &hex::encode(sealed))
+    }
+
+    pub async fn secret(&self, workspace: &Name, name: &str) -> Result<Option<SecretSlice<u8>>, StoreError> {
         let query = sqlx::query_scalar::<_, String>("SELECT sealed FROM secrets WHERE workspace = $1 AND name = $2");
-        let Some(sealed) = query.bind(&**workspace).bind(&**name).fetch_optional(&self.database).await? else {
+        let Some(sealed) = query.bind(&**workspace).bind(name).fetch_optional(&self.database).await? else {
             return Ok(None);
         };
         let open = || {
@@ -42,9 +60,10 @@ impl Store {
             let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
             self.cipher().ok()?.decrypt(nonce.into(), Payload { msg, aad: &label(workspace, name) }).ok()
         };
-        open().map(|value| Some(value.into())).ok_or_else(|| StoreError::Unseal(name.clone()))
+        open().map(|value| Some(value.into())).ok_or_else(|| StoreError::Unseal(name.to_owned()))
     }
 
+    /// Without the keys of hooks and actions, whose names are not those of secrets.
     pub async fn secrets(&self, workspace: &Name) -> Result<Vec<SecretInfo>, StoreError> {
         let query = sqlx::query_as("SELECT name, updated_at FROM secrets WHERE workspace = $1 ORDER BY name");
         let rows: Vec<(String, String)> = query.bind(&**workspace).fetch_all(&self.database).await?;
@@ -88,6 +107,6 @@ impl Store {
 }
 
 /// Sealed in with the value, so that a row cannot be moved to another name or workspace.
-fn label(workspace: &Name, name: &SecretName) -> Vec<u8> {
+fn label(workspace: &Name, name: &str) -> Vec<u8> {
     format!("{workspace}/{name}").into_bytes()
 }

@@ -15,6 +15,7 @@ const ROLES: [(&str, &str); 3] = [
          GET /v1/sessions, GET /v1/sessions/{chat}/inputs, DELETE /v1/sessions/{chat}, \
          GET /v1/environments, GET /v1/environments/{name}, POST /v1/select, \
          GET /v1/snippets, GET /v1/snippets/{name}, POST /v1/snippets/{name}/render, \
+         GET /v1/events, POST /v1/events/{event}, GET /v1/goals, \
          GET /v1/whoami, GET /healthz, GET /readyz, GET /openapi.json, POST /mcp",
     ),
     (
@@ -23,6 +24,12 @@ const ROLES: [(&str, &str); 3] = [
          POST /v1/environments/{name}/build, POST /v1/environments/{name}/verify, DELETE /v1/environments/{name}, \
          DELETE /v1/snippets/{name}, GET /v1/modules, GET /v1/modules/{name}, DELETE /v1/modules/{name}, \
          GET /v1/agents, GET /v1/agents/{name}, DELETE /v1/agents/{name}, \
+         GET /v1/hooks, GET /v1/hooks/{name}, DELETE /v1/hooks/{name}, POST /v1/hooks/{name}/test, \
+         GET /v1/hooks/{name}/calls, GET /v1/hooks/{name}/calls/{id}, POST /v1/hooks/{name}/key, \
+         GET /v1/hooks/{name}/home, DELETE /v1/hooks/{name}/home, \
+         GET /v1/actions, GET /v1/actions/{name}, DELETE /v1/actions/{name}, POST /v1/actions/{name}/test, \
+         GET /v1/actions/{name}/calls, GET /v1/actions/{name}/calls/{id}, POST /v1/actions/{name}/key, \
+         GET /v1/actions/{name}/home, DELETE /v1/actions/{name}/home, POST /v1/actions/{name}/calls/{id}/retry, \
          GET /v1/secrets, PUT /v1/secrets/{name}, DELETE /v1/secrets/{name}, \
          POST /v1/tokens, GET /v1/tokens, DELETE /v1/tokens/{id}",
     ),
@@ -32,6 +39,9 @@ const ROLES: [(&str, &str); 3] = [
          GET /metrics, GET /v1/status, POST /v1/doctor, POST /v1/prune, POST /v1/stop",
     ),
 ];
+
+/// No token opens it, but only its own key.
+const KEYED: &str = "POST /webhooks/{workspace}/{name}";
 
 const TEAM: &str = "
 {kind: Environment, name: open, description: Shapefiles and maps., extends: default, file_types: [shp]}
@@ -72,7 +82,11 @@ fn every_route_takes_exactly_its_role_and_no_other_workspaces() {
     let routes = paths.flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    let ruled: BTreeSet<_> = ROLES.iter().flat_map(|(_, routes)| routes.split(", ")).map(str::to_owned).collect();
+    let ruled = ROLES.iter().flat_map(|(_, routes)| routes.split(", ")).chain([KEYED]);
+    let ruled: BTreeSet<_> = ruled.map(str::to_owned).collect();
+    for caller in callers.iter().chain(&strangers) {
+        assert_eq!(caller.request(&KEYED.replace(['{', '}'], "")).send().unwrap().status(), 401);
+    }
     assert_eq!(routes.chain(["POST /mcp".to_owned()]).collect::<BTreeSet<_>>(), ruled, "each route needs a row");
 
     for (least, (role, routes)) in ROLES.iter().enumerate() {

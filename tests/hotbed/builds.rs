@@ -60,7 +60,10 @@ fn ten_callers_cause_one_build_which_other_workspaces_and_other_words_share() {
     assert!(outputs.iter().all(|output| parse(output)["image"] == image) && image.is_string());
     let builders: Vec<_> = outputs.iter().filter(|output| parse(output)["cached"] == false).collect();
     assert!(builders.len() == 1 && String::from_utf8_lossy(&builders[0].stderr).contains("Installed 1 package"));
-    assert_eq!(hotbed.read("home/service.log").matches("building").count(), 1);
+    assert_eq!(
+        outputs.iter().filter(|output| String::from_utf8_lossy(&output.stderr).contains("Installed")).count(),
+        1
+    );
 
     hotbed.apply(&format!("{definition}instructions: New.\nlimits: {{memory: 1gb}}\n{definition}workspace: other\n"));
     for workspace in ["default", "other"] {

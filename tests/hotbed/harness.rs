@@ -4,7 +4,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Too little memory for the default environment to preload, so its sandboxes start quickly.
@@ -30,6 +30,17 @@ impl Hotbed {
     pub fn new() -> Self {
         default_image();
         Self::without_images()
+    }
+
+    /// With the image of hooks too.
+    pub fn for_hooks() -> Self {
+        static IMAGE: OnceLock<()> = OnceLock::new();
+        IMAGE.get_or_init(|| {
+            let builder = Self::new();
+            builder.apply("{kind: Hook, name: first, event: Stop, language: bash, code: jq .}");
+            assert_status(&builder.json(&["hook", "test", "first"]), "succeeded");
+        });
+        Self::new()
     }
 
     pub fn without_images() -> Self {
@@ -95,11 +106,43 @@ impl Hotbed {
         assert!(answer["changes"].is_array(), "{answer:#}");
     }
 
-    pub fn set_secret(&self, name: &str, value: impl AsRef<[u8]>, options: &[&str]) -> Value {
-        let mut command = self.command(&[&["--json", "secret", "set", name], options].concat());
+    pub fn piping(&self, arguments: &[&str], stdin: impl AsRef<[u8]>) -> Value {
+        let mut command = self.command(&[&["--json"], arguments].concat());
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(value.as_ref()).unwrap();
+        child.stdin.take().unwrap().write_all(stdin.as_ref()).unwrap();
         parse(&child.wait_with_output().unwrap())
+    }
+
+    pub fn set_secret(&self, name: &str, value: impl AsRef<[u8]>, options: &[&str]) -> Value {
+        self.piping(&[&["secret", "set", name], options].concat(), value)
+    }
+
+    /// JSON is YAML too, and spares code its quoting.
+    #[track_caller]
+    pub fn define(&self, definitions: &[Value]) {
+        self.apply(&definitions.iter().map(|definition| format!("---\n{definition}\n")).collect::<String>());
+    }
+
+    pub fn fire(&self, event: &str, fields: Value) -> Value {
+        self.piping(&["event", "fire", event], fields.to_string())
+    }
+
+    /// Oldest first, once there are that many and all have ended.
+    #[track_caller]
+    pub fn calls(&self, kind: &str, name: &str, count: usize) -> Vec<Value> {
+        let mut calls = Vec::new();
+        eventually("the calls end", || {
+            calls = self.json(&[kind, "calls", name, "--limit", "1000"]).as_array().unwrap().clone();
+            calls.len() >= count && calls.iter().all(|call| call["status"] != "queued" && call["status"] != "running")
+        });
+        assert_eq!(calls.len(), count, "{calls:#?}");
+        calls.into_iter().rev().collect()
+    }
+
+    #[track_caller]
+    pub fn home_file(&self, hook: &str, path: &str) -> String {
+        self.json(&["hook", "fetch", hook, "--output", hook]);
+        self.read(&format!("{hook}/{path}"))
     }
 
     /// Whether any file of the state folder holds the text.
@@ -210,4 +253,13 @@ pub fn eventually(what: &str, mut is_so: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
         std::thread::sleep(Duration::from_millis(100));
     }
+}
+
+pub fn hook(name: &str, event: &str, language: &str, code: &str, more: Value) -> Value {
+    with(json!({"kind": "Hook", "name": name, "event": event, "language": language, "code": code}), more)
+}
+
+pub fn with(mut fields: Value, more: Value) -> Value {
+    fields.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    fields
 }

@@ -7,6 +7,8 @@ use crate::http::*;
 fn a_full_queue_refuses_its_own_workspace_and_holds_up_no_other() {
     let served = Served::new(Hotbed::with_config("{slots: 1, queue: 3}"));
     let [flood, other] = ["flood", "other"].map(|workspace| served.caller(&["--admin", "--workspace", workspace]));
+    // So that its next run has no image to look for, and stands in line as soon as it is accepted.
+    other.succeed(json!({"code": ""}));
     let first = flood.start(json!({"code": SLEEP}));
     let queue = |caller: &Caller, code: &str| text(&caller.run(json!({"code": code, "wait": false}))["id"]).to_owned();
     let waiting = [(); 3].map(|()| queue(&flood, SLEEP));

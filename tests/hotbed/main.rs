@@ -1,6 +1,7 @@
 //! Drives the built binary against the real engine. Each test has a state folder, and so a service, of its own.
 
 mod access;
+mod actions;
 mod api;
 mod apply;
 mod bad_input;
@@ -12,6 +13,9 @@ mod files;
 mod habits;
 mod harness;
 mod hints;
+mod hook_examples;
+mod hook_homes;
+mod hooks;
 mod http;
 mod isolation;
 mod libraries;

@@ -8,7 +8,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 
-from . import scratch
+from . import home, scratch
 from .link import CHUNK_BYTES, FILES, MIN_COST_BYTES, WINDOW_BYTES, Link, Message
 from .session import Session
 
@@ -17,11 +17,11 @@ _MAX_SKIPPED = 1000
 
 
 def lay_out(link: Link, job: Message) -> bool:
-    """Makes the run's folders and files, and says whether they fit. Root owns all but the output folder."""
+    """Makes the run's folders and files, and says whether they fit. Root owns all but the working folder."""
     try:
         if not os.path.isdir(job["input_dir"]):
             os.makedirs(job["input_dir"])
-            scratch.make_user_folder(job["output_dir"])
+            (os.mkdir if job["home"] else scratch.make_user_folder)(job["output_dir"])
         contents = {path: text.encode() for path, text in job["texts"].items()}
         for path, digits in job["secret_files"].items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -31,6 +31,8 @@ def lay_out(link: Link, job: Message) -> bool:
                 file.write(content)
         _link_held_inputs(job["input_dir"], job["held_inputs"])
         _receive_inputs(link, job)
+        if job["home"]:
+            home.unpack(job)
     except OSError as error:
         if error.errno != errno.ENOSPC:
             raise

@@ -24,14 +24,21 @@ _MAX_CAUSES = 10
 
 def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn:
     os.environ.update(job["variables"])
-    os.chdir(job["output_dir"])
+    os.chdir(job["variables"]["PWD"])
+    if job["stdin"]:
+        with open(job["stdin"], "rb") as stdin:
+            os.dup2(stdin.fileno(), 0)
     if job["command"]:
-        os.dup2(os.open(job["path"], os.O_RDONLY), 0)
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
-        os.execvp(job["command"][0], job["command"])
+        try:
+            os.execvp(job["command"][0], job["command"] + job["arguments"])
+        except FileNotFoundError:
+            print(f"The environment has no `{job['command'][0]}`.", file=sys.stderr)
+            _exit(127)
 
     namespace = make_main(job["path"])
+    sys.argv += job["arguments"]
     # A stored module comes before a preloaded library of the same name, as it would on sys.path.
     for name in job["modules"]:
         sys.modules.pop(name, None)
@@ -69,7 +76,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
 def _move_to(job: Message, previous: Message, namespace: dict[str, object]) -> Message:
     """Gives a session's next run its own script and folders."""
     os.environ.update(job["variables"])
-    os.chdir(job["output_dir"])
+    os.chdir(job["variables"]["PWD"])
     namespace["__file__"] = job["path"]
     sys.argv[:] = [job["path"]]
     old, new = (os.path.dirname(either["path"]) for either in (previous, job))

@@ -15,7 +15,7 @@ HOME = "/tmp/.home"
 PRIVATE = "/tmp/.hotbed"
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
-_WRITABLE = (ROOT, "/dev/shm", "/dev/mqueue")
+_writable = [ROOT, "/dev/shm", "/dev/mqueue"]
 _RESULT_ENDINGS = tuple(f".{end}" for end in "csv docx html jpg json md parquet pdf png pptx svg txt xlsx zip".split())
 _MAX_SEARCHED = 200
 # ext4 reserves space in pieces of up to this size, so it may refuse a write while that much is free.
@@ -34,6 +34,12 @@ def prepare(cap_bytes: int) -> None:
             os.posix_fallocate(ballast.fileno(), 0, excess)
 
 
+def share(folder: str) -> None:
+    """One more folder that runs may write to, and that is wiped."""
+    os.chmod(folder, 0o1777)
+    _writable.append(folder)
+
+
 def is_full(cap_bytes: int) -> bool:
     space = os.statvfs(ROOT)
     has_no_inodes = space.f_files > 0 and space.f_favail == 0
@@ -42,7 +48,7 @@ def is_full(cap_bytes: int) -> bool:
 
 def wipe() -> None:
     """Raises if anything might be left, which ends the sandbox."""
-    for folder in filter(os.path.isdir, _WRITABLE):
+    for folder in filter(os.path.isdir, _writable):
         for entry in list(os.scandir(folder)):
             if not entry.is_dir(follow_symlinks=False):
                 os.unlink(entry.path)

@@ -8,7 +8,7 @@ import signal
 import socket
 from typing import NoReturn
 
-from . import files, forkserver, memory, scratch, user
+from . import files, forkserver, home, memory, scratch, user
 from .forks import Fork, ForkServer
 from .link import Link, Message
 from .session import Session
@@ -19,7 +19,7 @@ from .watch import Watch
 _PRELOAD_SHARE = 1 / 4
 _MIN_MEMORY_TO_PRELOAD = 512 << 20
 _CHECK_EVERY_SECONDS = 1.0
-_FOR_THE_FORK = ("path", "output_dir", "variables", "command", "may_return", "modules", "keep_state")
+_FOR_THE_FORK = ("path", "variables", "command", "arguments", "stdin", "may_return", "modules", "keep_state")
 
 
 def start(settings: Message) -> forkserver.Run:
@@ -33,6 +33,8 @@ def start(settings: Message) -> forkserver.Run:
     os.umask(0o022)
     scratch.prepare(settings["storage_bytes"])
 
+    if settings["home_bytes"]:
+        scratch.share(home.PATH)
     preload = settings["preload"] if settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD else []
     while True:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -41,7 +43,7 @@ def start(settings: Message) -> forkserver.Run:
             ours.close()
             for descriptor in stream:
                 os.close(descriptor)
-            return forkserver.serve(theirs, preload, tuple(settings["listeners"][0]) if settings["listeners"] else None)
+            return forkserver.serve(theirs, preload, tuple(settings["listeners"][0]) if settings["has_proxy"] else None)
         theirs.close()
         ready = ours.recv(forkserver.EVENT.size)
         if not preload or (ready and forkserver.EVENT.unpack(ready)[3] << 10 <= _preload_room(settings)):
@@ -105,7 +107,7 @@ class _Supervisor:
         link = self._link
         link.renew_credit()
         if not files.lay_out(link, job):
-            link.send("ended", breach="storage")
+            link.send("ended", breach="home" if job["home"] else "storage")
             link.send("done")
             link.flush()
             while True:
@@ -116,8 +118,10 @@ class _Supervisor:
         fork.start({key: job.get(key) for key in _FOR_THE_FORK})
         link.send("started")
         ended = Watch(link, self._server, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
+        if job["home"] and ended["exit_code"] is not None and not ended["breach"] and not home.pack(job):
+            ended["breach"] = "home"
         link.send("ended", **ended)
-        strays = [] if session else scratch.stray_files(os.path.dirname(job["path"]))
+        strays = [] if session or job["home"] else scratch.stray_files(os.path.dirname(job["path"]))
         link.send("done", breach=files.send_outputs(link, job, ended["breach"], session), stray_files=strays)
         link.flush()
         return bool(ended["is_kept"])

@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 UID = 61000
 libc = ctypes.CDLL(None)
@@ -27,14 +27,19 @@ def become() -> None:
     _prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0)
 
 
-def signal_all(number: int) -> None:
-    """Signals as the user: kill(-1) then reaches all of its processes at once, and no fork slips past."""
+@contextlib.contextmanager
+def acting() -> Iterator[None]:
     os.setresuid(UID, UID, 0)
     try:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(-1, number)
+        yield
     finally:
         os.setresuid(0, 0, 0)
+
+
+def signal_all(number: int) -> None:
+    """Signals as the user: kill(-1) then reaches all of its processes at once, and no fork slips past."""
+    with acting(), contextlib.suppress(ProcessLookupError):
+        os.kill(-1, number)
 
 
 def reap_orphans() -> None:

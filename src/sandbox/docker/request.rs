@@ -11,7 +11,7 @@ use super::inodes;
 use crate::egress::Listener;
 use crate::engine::{Engine, locked_down};
 use crate::model::{Runtime, Size};
-use crate::sandbox::{Spec, guest};
+use crate::sandbox::{HOOK_HOME, Spec, guest};
 
 const HOSTNAME: &str = "sandbox";
 const MAX_OPEN_FILES: i64 = 8192;
@@ -30,6 +30,10 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
     if device.is_none() {
         let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", limits.storage.0, inodes(limits.storage));
         tmpfs.insert("/tmp".to_owned(), options);
+    }
+    if let Some(size) = spec.fittings.home {
+        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", size.0, inodes(size));
+        tmpfs.insert(HOOK_HOME.to_owned(), options);
     }
     let ulimit = |name: &str, most| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
     let host = HostConfig {

@@ -64,6 +64,7 @@ class Hotbed:
     upload = _returning(Calls.upload)
     delete_upload = _returning(Calls.delete_upload)
     select = _returning(Calls.select)
+    fire = _returning(Calls.fire)
     environments = _returning(Calls.environments)
     environment = _returning(Calls.environment)
     snippets = _returning(Calls.snippets)

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from . import _inputs, _settings
@@ -124,6 +124,10 @@ class Calls:
         """Chooses the environment for a task, with the help of its code and its input files' names."""
         body = {"task": task, "code": code, "files": [files] if isinstance(files, str) else list(files)}
         return parse_selection(await self._connection.json(post("select", body, {})))
+
+    async def fire(self, event: str, /, **fields: Any) -> dict[str, Any]:
+        """Reports an event to its hooks and actions. The decision has `continue`, `stopReason` and any rewrite."""
+        return await self._connection.json(post(f"events/{_name(event)}", fields, {}))
 
     async def environments(self) -> list[Environment]:
         """Those in which the caller may run code."""

@@ -21,6 +21,7 @@ def report(run: Run) -> str:
         ("stderr", run.stderr),
         ("value", value),
         ("outputs", list_outputs(run)),
+        ("context", run.additional_context),
         ("reason", run.reason),
         ("hint", run.hint),
     )

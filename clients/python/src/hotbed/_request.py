@@ -27,6 +27,8 @@ class RunOptions(TypedDict, total=False):
     inputs: Inputs | None
     chat: str | None
     message: str | None
+    user_id: str | None
+    """The person for whom it is run, for hooks and actions."""
     timeout: float | str | timedelta | None
     """Seconds, or text such as "5m"."""
     memory: int | str | None

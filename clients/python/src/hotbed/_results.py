@@ -48,6 +48,7 @@ class RunSummary:
     agent: str | None
     chat: str
     message: str
+    user_id: str | None
     environment: str
     snippet: str | None
     status: str
@@ -81,6 +82,7 @@ class Run(RunSummary):
     skipped: tuple[Skipped, ...]
     state_kept: bool
     state_lost: str | None
+    additional_context: str | None
 
     def output(self, path: str) -> Output:
         for output in self.outputs:

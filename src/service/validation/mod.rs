@@ -1,9 +1,11 @@
 //! What must be true of definitions before they are stored.
 
+mod handlers;
+
 use super::catalog::Catalog;
 use crate::model::{
-    Agent, Definition, Document, Environment, Kind, Limits, Mistakes, Mode, Module, ModuleName, Origin, Problem,
-    Snippet,
+    Agent, Definition, Document, Environment, Kind, Limits, Mistakes, Mode, Module, ModuleName, Network, Origin,
+    Problem, Snippet,
 };
 use crate::python::{self, Dialect, Fault};
 use crate::template::{self, Template};
@@ -26,6 +28,9 @@ impl Validator<'_> {
             Definition::Environment(environment) => self.environment(environment, origin),
             Definition::Module(module) => self.module(module, origin),
             Definition::Snippet(snippet) => self.snippet(snippet, origin),
+            Definition::Hook(handler) | Definition::Action(handler) => {
+                self.handler(definition.key().0, handler, origin)
+            }
             Definition::Agent(Agent { code: false, environments, .. }) if !environments.is_empty() => {
                 let hint = "Remove `environments`: each snippet brings its own.";
                 self.refuse(origin, "environments", "an agent with `code: false` has no use for environments", hint);
@@ -42,6 +47,10 @@ impl Validator<'_> {
             }
             Definition::Snippet(snippet) => (Some(("environment", &snippet.environment)), &snippet.modules),
             Definition::Agent(agent) => return self.assignments(agent, origin),
+            Definition::Hook(handler) | Definition::Action(handler) => {
+                self.agents_of(definition, handler, origin);
+                (handler.environment.as_ref().map(|name| ("environment", name)), &Vec::new())
+            }
             _ => return,
         };
         let (kind, name) = definition.key();
@@ -110,10 +119,7 @@ impl Validator<'_> {
         if environment.indexes.iter().any(|index| index.username.is_some() && index.password_secret.is_none()) {
             self.refuse(origin, "indexes", "an index has a `username` and no password", "Add `password_secret`.");
         }
-        if environment.network.0.len() > MAX_DESTINATIONS {
-            let message = format!("`network` lists more than {MAX_DESTINATIONS} hosts");
-            self.refuse(origin, "network", message, "Use a wildcard such as \"*.example.com\", or `public`.");
-        }
+        self.check_network(&environment.network, origin);
         if let Err(problem) = environment.limits.check_within(self.ceiling) {
             self.mistakes.add(origin.of_key("limits"), problem);
         }
@@ -173,6 +179,13 @@ impl Validator<'_> {
             self.refuse(origin, "name", "there is no code", "Give `code: |` with the code below it, or `file`.");
         }
         code
+    }
+
+    fn check_network(&mut self, network: &Network, origin: &Origin) {
+        if network.0.len() > MAX_DESTINATIONS {
+            let message = format!("`network` lists more than {MAX_DESTINATIONS} hosts");
+            self.refuse(origin, "network", message, "Use a wildcard such as \"*.example.com\", or `public`.");
+        }
     }
 
     fn check_unread(&mut self, file: Option<&String>, origin: &Origin) {

@@ -1,0 +1,139 @@
+//! Reads what a hook has printed.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::model::{EventName, Permission};
+
+/// Besides those that only some events honour.
+const KEYS: [&str; 6] =
+    ["continue", "stopReason", "additionalContext", "reason", "decision", "permissionDecisionReason"];
+
+#[derive(Debug, Default, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase")]
+pub struct Answer {
+    #[serde(rename = "continue")]
+    pub goes_on: Option<bool>,
+    pub stop_reason: Option<String>,
+    pub additional_context: Option<String>,
+    pub updated_input: Option<Map<String, Value>>,
+    pub updated_tool_output: Option<Value>,
+    pub permission_decision: Option<Permission>,
+    pub permission_decision_reason: Option<String>,
+    pub custom_instructions: Option<String>,
+    pub message: Option<String>,
+    pub verdict: Option<Verdict>,
+    pub payload: Option<Map<String, Value>>,
+    pub met: Option<bool>,
+    pub reason: Option<String>,
+    /// Some runtimes' hooks deny with `block` here, and must not be taken to approve.
+    decision: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Drop,
+    Rewrite,
+}
+
+impl Answer {
+    /// Each line that starts with `{` begins a JSON object, and all else is plain text. Fails with what is wrong.
+    pub fn read(stdout: &str, event: EventName) -> Result<Self, String> {
+        let (mut fields, mut plain, mut rest) = (Map::new(), String::new(), stdout.trim_start_matches('\u{feff}'));
+        while !rest.is_empty() {
+            let mut length = rest.find('\n').map_or(rest.len(), |end| end + 1);
+            let mut objects = serde_json::Deserializer::from_str(rest).into_iter();
+            let said = match rest[..length].trim_start().starts_with('{').then(|| objects.next()).flatten() {
+                Some(Ok(object)) => {
+                    length = objects.byte_offset();
+                    honoured(object, event)
+                }
+                Some(Err(error)) if event == EventName::SessionStart => {
+                    length = rest.split_inclusive('\n').take(error.line()).map(str::len).sum::<usize>().max(length);
+                    Map::new()
+                }
+                Some(Err(error)) => return Err(format!("it printed malformed JSON: {error}")),
+                None => Map::new(),
+            };
+            if said.is_empty() {
+                plain += &rest[..length];
+            }
+            fields.extend(said);
+            rest = &rest[length..];
+        }
+        let mut answer: Self = serde_path_to_error::deserialize(Value::from(fields))
+            .map_err(|error| format!("its answer is malformed: {error}"))?;
+        if event == EventName::SessionStart && answer.additional_context.is_none() {
+            answer.additional_context = Some(plain.trim().to_owned());
+        }
+        match (event, &answer) {
+            (EventName::GoalCheck, Self { met: None, .. }) if !answer.stops() => {
+                Err("its answer has no `met`".to_owned())
+            }
+            (_, Self { verdict: Some(Verdict::Rewrite), payload: None, .. }) => {
+                Err("it rewrites, and gives no `payload`".to_owned())
+            }
+            _ => Ok(answer),
+        }
+    }
+
+    pub fn denying(reason: &str) -> Self {
+        Self { goes_on: Some(false), stop_reason: Some(reason.to_owned()), ..Self::default() }
+    }
+
+    pub fn stops(&self) -> bool {
+        self.goes_on == Some(false)
+            || self.permission_decision == Some(Permission::Deny)
+            || self.verdict == Some(Verdict::Drop)
+            || self.decision.as_ref().is_some_and(|decision| decision == "block" || decision == "deny")
+    }
+
+    pub fn why(&self) -> Option<&str> {
+        let given = [&self.stop_reason, &self.permission_decision_reason, &self.reason];
+        given.into_iter().flatten().map(|reason| reason.trim()).find(|reason| !reason.is_empty())
+    }
+}
+
+/// Under their proper names, whatever their case and underscores.
+fn honoured(mut object: Map<String, Value>, event: EventName) -> Map<String, Value> {
+    if let Some(Value::Object(nested)) = object.remove("hookSpecificOutput") {
+        object.extend(nested);
+    }
+    let proper =
+        |key: &str| KEYS.iter().chain(event.honours()).find(|known| known.eq_ignore_ascii_case(&key.replace('_', "")));
+    object.into_iter().filter_map(|(key, value)| Some((proper(&key)?.to_string(), value))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_way_of_saying_no_is_taken_for_a_yes() {
+        for printed in [
+            r#"{"continue": false}"#,
+            "checking\n  {\n \"continue\": false\n}\ndone",
+            "{\"permission_decision\": \"deny\"}\n{\"log\": 1}",
+            r#"{"hookSpecificOutput": {"permissionDecision": "deny"}}"#,
+            r#"{"decision": "block", "reason": "no"}"#,
+            "{'continue': False}",
+            r#"{"continue": "false"}"#,
+            r#"{"permissionDecision": "Deny"}"#,
+            r#"{"continue": false"#,
+        ] {
+            assert!(Answer::read(printed, EventName::PreToolUse).map_or(true, |answer| answer.stops()), "{printed}");
+        }
+        for printed in ["", "fine {so far}\n", r#"{"event": "pre_tool_use", "message": 7, "continue": true}"#] {
+            assert!(!Answer::read(printed, EventName::PreToolUse).unwrap().stops(), "{printed}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_answer_is_a_sessions_context() {
+        for printed in ["Hello", "Likes:\n{\"units\": \"metric\"}", "{not json}\nat all"] {
+            assert_eq!(Answer::read(printed, EventName::SessionStart).unwrap().additional_context.unwrap(), printed);
+        }
+    }
+}

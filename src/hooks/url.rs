@@ -1,0 +1,66 @@
+//! A hook that is an address. No redirect is followed, and only addresses that the rule allows are dialled.
+
+use std::sync::Arc;
+
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::Host;
+
+use super::{MAX_ANSWER_BYTES, signature};
+use crate::egress::{Egress, Rule};
+use crate::model::{Call, CallStatus, Code, Destination, Event, Handler, Problem, Time};
+
+pub struct Endpoint {
+    http: reqwest::Client,
+    url: String,
+}
+
+struct Resolver(Arc<Egress>, Host, u16);
+
+impl Resolve for Resolver {
+    fn resolve(&self, _: Name) -> Resolving {
+        let (egress, host, port) = (self.0.clone(), self.1.clone(), self.2);
+        Box::pin(async move {
+            let allowed = egress.addresses(&host, port).await.map_err(|setback| setback.message)?;
+            Ok(Box::new(allowed.into_iter()) as Addrs)
+        })
+    }
+}
+
+/// Without the address, whose path may be a credential.
+fn failed(error: reqwest::Error) -> Problem {
+    Problem::caused_by(Code::ServiceUnavailable, &error.without_url(), "")
+}
+
+impl Endpoint {
+    pub async fn new(hook: &Handler, rule: Rule) -> Result<Self, Problem> {
+        let (Some(url), Some(Destination::Host(host, Some(port)))) = (hook.url.clone(), hook.destination()) else {
+            unreachable!("only a hook with a sound url is stored")
+        };
+        // An address that is written out never reaches the resolver.
+        let egress = Egress::new(rule);
+        egress.addresses(&host, port).await.map_err(|setback| Problem::new(Code::Forbidden, setback.message, ""))?;
+        let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        let builder = if url.to_lowercase().starts_with("http:") { builder.tls_certs_only([]) } else { builder };
+        Ok(Self { http: builder.dns_resolver(Resolver(egress, host, port)).build().map_err(failed)?, url })
+    }
+
+    /// The answer's body stands for stdout.
+    pub async fn post(&self, event: &Event, key: &str, call: &mut Call) -> Result<(), Problem> {
+        let (body, timestamp) = (event.line(), Time::now().0.as_second().to_string());
+        let request = self.http.post(&self.url).header("content-type", "application/json");
+        let request = request.header("webhook-signature", signature::sign(key, &call.id, &timestamp, &body));
+        let request = request.header("webhook-id", &*call.id).header("webhook-timestamp", timestamp);
+        let (mut response, mut bytes) = (request.body(body).send().await.map_err(failed)?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            bytes.extend(chunk);
+            if bytes.len() > MAX_ANSWER_BYTES {
+                return Err(Problem::invalid("its answer is too long", ""));
+            }
+        }
+        (call.status, call.stdout) = (CallStatus::Succeeded, String::from_utf8_lossy(&bytes).into_owned());
+        if !response.status().is_success() {
+            call.end(CallStatus::Failed, format!("it answered {}", response.status()));
+        }
+        Ok(())
+    }
+}

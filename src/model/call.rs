@@ -1,0 +1,158 @@
+//! What comes of calling hooks and actions.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Event, EventName, Name, Time};
+
+/// One execution of a hook or an action.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Call {
+    pub id: Name,
+    pub event: EventName,
+    pub session_id: Option<String>,
+    pub tool_call_id: Option<String>,
+    pub status: CallStatus,
+    pub created_at: Time,
+    pub duration_ms: u64,
+    pub exit_code: Option<u8>,
+    pub stdout: String,
+    pub stderr: String,
+    /// Why it denied, or did not succeed.
+    pub reason: Option<String>,
+    /// From `ctx.audit`.
+    pub notes: Vec<Note>,
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CallDetails {
+    #[serde(flatten)]
+    pub call: Call,
+    /// The event that it was given, unless it succeeded.
+    pub input: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStatus {
+    Queued,
+    Running,
+    Succeeded,
+    /// The hook worked, and said no.
+    Denied,
+    Failed,
+    TimedOut,
+    /// It was cut off, and may have done any part of its work.
+    Lost,
+    /// It was never started.
+    Skipped,
+}
+
+impl fmt::Display for CallStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Note {
+    pub name: String,
+    pub data: Value,
+    pub at: Time,
+}
+
+impl Call {
+    pub fn queued(event: &Event) -> Self {
+        let id = |field| event.text(field).map(|text| format!("{text:.256}"));
+        Self {
+            id: Name::generate(),
+            event: event.name,
+            session_id: id("session_id"),
+            tool_call_id: id("tool_call_id"),
+            status: CallStatus::Queued,
+            created_at: Time::now(),
+            duration_ms: 0,
+            exit_code: None,
+            stdout: String::new(),
+            stderr: String::new(),
+            reason: None,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn end(&mut self, status: CallStatus, reason: impl Into<String>) {
+        (self.status, self.reason) = (status, Some(reason.into()));
+    }
+}
+
+/// What an event's hooks have said, taken together.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    #[serde(rename = "continue")]
+    pub goes_on: bool,
+    pub stop_reason: Option<String>,
+    pub additional_context: Option<String>,
+    pub updated_input: Option<Value>,
+    pub updated_tool_output: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub permission_decision: Option<Permission>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub custom_instructions: Option<String>,
+    /// In place of the user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// In place of an inbound event's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub payload: Option<Value>,
+    /// Whether the goal is met.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub met: Option<bool>,
+    /// For `ask`, or for `met`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// How many actions and async hooks will be called.
+    pub queued: usize,
+    /// Whether the stop is that of a hook that did not work.
+    #[serde(skip)]
+    pub is_from_error: bool,
+}
+
+/// Each outweighs the one before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Decision {
+    pub fn unopposed() -> Self {
+        Self { goes_on: true, ..Self::default() }
+    }
+}
+
+/// A call on a sample event, of which nothing is kept.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    #[serde(flatten)]
+    pub call: Call,
+    /// Null for what is only told.
+    pub decision: Option<Decision>,
+}
+
+/// The latest verdict on a goal of one session.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Goal {
+    pub id: Name,
+    pub goal: String,
+    pub session_id: Option<String>,
+    pub agent_id: Option<String>,
+    pub met: bool,
+    pub reason: Option<String>,
+    pub checked_at: Time,
+}

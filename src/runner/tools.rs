@@ -1,0 +1,49 @@
+//! A job's requests to the service. Each has a connection of its own: a line of JSON, and then the answer.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::sync::Semaphore;
+
+use crate::model::{MAX_CODE_BYTES, Problem};
+use crate::sandbox::Desk;
+
+/// Further requests wait unread, so that a job cannot fill the service's memory with them.
+const REQUESTS_AT_ONCE: usize = 8;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Request {
+    Audit { name: String, data: Value },
+    Tool { name: String, input: Map<String, Value> },
+}
+
+pub trait Tools: Send + Sync {
+    /// The answer is `{"result": ...}` or `{"error": ...}`.
+    fn answer(self: Arc<Self>, request: Request) -> BoxFuture<'static, Result<Value, Problem>>;
+}
+
+pub fn desk(tools: Arc<dyn Tools>) -> Desk {
+    let room = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
+    Box::new(move |connection| serve(tools.clone(), room.clone(), connection).boxed())
+}
+
+async fn serve(tools: Arc<dyn Tools>, room: Arc<Semaphore>, mut connection: DuplexStream) {
+    let (_place, mut line) = (room.acquire().await, String::new());
+    let _ = BufReader::new(&mut connection).take(MAX_CODE_BYTES as u64).read_line(&mut line).await;
+    let answer = match crate::template::check_integers(&line, "the request").map(|()| serde_json::from_str(&line)) {
+        Ok(Ok(request)) => tools.answer(request).await,
+        Ok(Err(error)) => Err(Problem::invalid(
+            format!("the request is malformed: {error}"),
+            "Give a tool one object, and a note a name and data, of at most 4 MB as JSON.",
+        )),
+        Err(problem) => Err(problem),
+    };
+    let answer = answer.unwrap_or_else(|problem| json!({"error": problem}));
+    // A job that has ended needs no answer.
+    let _ = connection.write_all(answer.to_string().as_bytes()).await;
+}

@@ -1,0 +1,112 @@
+//! The calls of hooks and actions: those that wait, and what came of the others.
+
+use serde_json::Value;
+use sqlx::types::Json;
+
+use super::{Query, Store, StoreError, Transaction, push_page};
+use crate::model::{Call, CallStatus, Event, HandlerId, Kind, Name};
+
+/// A call, and its event's line if that is to be kept.
+pub type NewCall<'a> = (&'a HandlerId, &'a Call, Option<&'a str>);
+
+impl Store {
+    /// All or none.
+    pub async fn insert_calls(&self, calls: &[NewCall<'_>]) -> Result<(), StoreError> {
+        let mut transaction = self.database.begin().await?;
+        for call in calls {
+            insert(&mut transaction, call).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Stores the call only if it has the status expected, and says whether it had. A success lets the event go.
+    pub async fn advance_call(&self, call: &Call, from: CallStatus) -> Result<bool, StoreError> {
+        let query =
+            "UPDATE calls SET status = $2, record = $3, event = CASE $2 WHEN 'succeeded' THEN NULL ELSE event END
+                     WHERE id = $1 AND status = $4";
+        let query = sqlx::query(query).bind(&*call.id).bind(call.status.to_string()).bind(Json(call));
+        Ok(query.bind(from.to_string()).execute(&self.database).await?.rows_affected() == 1)
+    }
+
+    pub async fn call(&self, handler: &HandlerId, id: &Name) -> Result<Option<(Call, Option<Event>)>, StoreError> {
+        let mut query = select("record, event", handler);
+        let query = query.push(" AND id = ").push_bind(&**id).build_query_as::<(Json<Call>, Option<Json<Value>>)>();
+        Ok(query.fetch_optional(&self.database).await?.map(|(Json(call), fields)| {
+            let event = fields.map(|Json(fields)| Event { name: call.event, fields });
+            (call, event)
+        }))
+    }
+
+    /// Newest first.
+    pub async fn calls(
+        &self,
+        handler: &HandlerId,
+        before: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Call>, StoreError> {
+        let mut query = select("record", handler);
+        push_page(&mut query, before, count);
+        self.fetch_json(query).await
+    }
+
+    /// For a service that has just started. What was running is lost, and what is queued is returned.
+    pub async fn settle_unfinished_calls(&self) -> Result<Vec<(HandlerId, Name)>, StoreError> {
+        let query = "SELECT workspace, name, record FROM calls WHERE status IN ('queued', 'running') ORDER BY id";
+        let rows: Vec<(String, String, Json<Call>)> = sqlx::query_as(query).fetch_all(&self.database).await?;
+        let mut queued = Vec::new();
+        for (workspace, name, Json(mut call)) in rows {
+            if call.status == CallStatus::Running {
+                call.end(CallStatus::Lost, "The service ended before the call did.");
+                self.advance_call(&call, CallStatus::Running).await?;
+            } else if let (Ok(workspace), Ok(name)) = (workspace.parse(), name.parse()) {
+                queued.push((HandlerId { workspace, kind: call.event.kind(), name }, call.id));
+            }
+        }
+        Ok(queued)
+    }
+
+    /// The time up to which a schedule has been served. One that is new or changed starts now.
+    pub async fn note_schedule(&self, action: &HandlerId, schedule: &str, now: i64) -> Result<i64, StoreError> {
+        let query =
+            "INSERT INTO schedules VALUES ($1, $2, $3, $4) ON CONFLICT (workspace, name) DO UPDATE SET schedule = $3,
+                     served_until = CASE schedules.schedule WHEN $3 THEN schedules.served_until ELSE $4 END
+                     RETURNING served_until";
+        let query = sqlx::query_scalar(query).bind(&*action.workspace).bind(&*action.name).bind(schedule).bind(now);
+        Ok(query.fetch_one(&self.database).await?)
+    }
+
+    /// False, and nothing is stored, if that time has been served already.
+    pub async fn insert_scheduled_call(&self, call: NewCall<'_>, time: i64) -> Result<bool, StoreError> {
+        let mut transaction = self.database.begin().await?;
+        let query = "UPDATE schedules SET served_until = $3 WHERE workspace = $1 AND name = $2 AND served_until < $3";
+        let query = sqlx::query(query).bind(&*call.0.workspace).bind(&*call.0.name).bind(time);
+        let is_new = query.execute(&mut *transaction).await?.rows_affected() == 1;
+        if is_new {
+            insert(&mut transaction, &call).await?;
+        }
+        transaction.commit().await?;
+        Ok(is_new)
+    }
+
+    pub async fn workspaces_with_actions(&self) -> Result<Vec<Name>, StoreError> {
+        let query = sqlx::query_scalar("SELECT DISTINCT workspace FROM definitions WHERE kind = $1");
+        let names: Vec<String> = query.bind(Kind::Action.to_string()).fetch_all(&self.database).await?;
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+}
+
+/// Nothing is stored for a hook or an action that has been deleted meanwhile.
+async fn insert(transaction: &mut Transaction, &(handler, call, event): &NewCall<'_>) -> Result<(), StoreError> {
+    let query = "INSERT INTO calls SELECT $1, workspace, kind, name, $5, $6, $7 FROM definitions
+                 WHERE workspace = $2 AND kind = $3 AND name = $4";
+    let query = sqlx::query(query).bind(&*call.id).bind(&*handler.workspace).bind(handler.kind.to_string());
+    let query = query.bind(&*handler.name).bind(call.status.to_string()).bind(Json(call)).bind(event);
+    query.execute(&mut **transaction).await?;
+    Ok(())
+}
+
+fn select(columns: &str, handler: &HandlerId) -> Query {
+    let mut query = Query::new(format!("SELECT {columns} FROM calls"));
+    super::push_handler(&mut query, handler);
+    query
+}

@@ -1,0 +1,73 @@
+//! The home folders of hooks and actions. Each is a tar archive, in a pack.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use sqlx::types::Json;
+
+use super::{PackWriter, Query, Slice, Store, StoreError, push_handler};
+use crate::model::{AuditEntry, HandlerId, Name, RelativePath};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StoredHome {
+    /// Two packs take turns, so that one is whole at any time and a crash leaves no third.
+    is_in_second_pack: bool,
+    size: u64,
+    /// The checksum of each seed that it has been given.
+    pub seeds: BTreeMap<RelativePath, String>,
+}
+
+impl StoredHome {
+    /// Once the writer from `write_home` has been finished.
+    pub fn move_to_next_pack(&mut self, size: u64) {
+        (self.is_in_second_pack, self.size) = (!self.is_in_second_pack, size);
+    }
+}
+
+fn pack(handler: &HandlerId, is_second: bool) -> Name {
+    let id = hex::encode(Sha256::digest(format!("{}/{}/{}", handler.workspace, handler.kind, handler.name)));
+    format!("home-{id:.32}-{}", u8::from(is_second)).parse().expect("made of hex digits")
+}
+
+impl Store {
+    pub async fn home(&self, handler: &HandlerId) -> Result<StoredHome, StoreError> {
+        let mut query = Query::new("SELECT info FROM homes");
+        push_handler(&mut query, handler);
+        Ok(self.fetch_json(query).await?.pop().unwrap_or_default())
+    }
+
+    pub fn home_archive(&self, handler: &HandlerId, home: &StoredHome) -> Slice {
+        self.slice(&pack(handler, home.is_in_second_pack), 0, home.size)
+    }
+
+    pub async fn write_home(&self, handler: &HandlerId, home: &StoredHome) -> Result<PackWriter, StoreError> {
+        let next = pack(handler, !home.is_in_second_pack);
+        self.remove_pack(&next).await?;
+        Ok(self.write_pack(&next))
+    }
+
+    pub async fn keep_home(&self, handler: &HandlerId, home: &StoredHome) -> Result<(), StoreError> {
+        let query = "INSERT INTO homes SELECT workspace, kind, name, $4 FROM definitions
+                     WHERE workspace = $1 AND kind = $2 AND name = $3
+                     ON CONFLICT (workspace, kind, name) DO UPDATE SET info = $4";
+        let query = sqlx::query(query).bind(&*handler.workspace).bind(handler.kind.to_string()).bind(&*handler.name);
+        match query.bind(Json(home)).execute(&self.database).await?.rows_affected() {
+            0 => self.remove_home_packs(handler).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn clear_home(&self, handler: &HandlerId, audit: AuditEntry) -> Result<(), StoreError> {
+        let (mut transaction, mut query) = (self.begin_audited(&[audit]).await?, Query::new("DELETE FROM homes"));
+        push_handler(&mut query, handler);
+        query.build().execute(&mut *transaction).await?;
+        transaction.commit().await?;
+        self.remove_home_packs(handler).await
+    }
+
+    pub async fn remove_home_packs(&self, handler: &HandlerId) -> Result<(), StoreError> {
+        self.remove_pack(&pack(handler, false)).await?;
+        self.remove_pack(&pack(handler, true)).await
+    }
+}
