@@ -10,8 +10,8 @@ use crate::runner::{Extras, Job, Program};
 use crate::sandbox::DESK;
 
 pub const HOME_ARCHIVE: &str = "home.tar";
-const PYTHON_LAUNCHER: &str = include_str!("../../images/actions/launch.py");
-const JAVASCRIPT_LAUNCHER: &str = include_str!("../../images/actions/launch.cjs");
+const PYTHON_LAUNCHER: &str = include_str!("../../images/hooks/launch.py");
+const JAVASCRIPT_LAUNCHER: &str = include_str!("../../images/hooks/launch.cjs");
 /// After the code, so that its lines keep their numbers.
 const REVEAL_HANDLE: &str = "\n;globalThis.hotbedHandle = typeof handle === \"function\" ? handle : undefined;\n";
 
@@ -77,4 +77,11 @@ pub fn job(handler: &Handler, event: &Event) -> Job {
         extras.variables.insert("HOTBED_DESK".to_owned(), DESK.to_string());
     }
     Job { code, program, extras, ..Job::default() }
+}
+
+/// Node.js reads its own variables only as it starts.
+pub fn suits_waiting_node(job: &Job) -> bool {
+    let mut names =
+        job.extras.variables.keys().map(String::as_str).chain(job.secrets.iter().map(|secret| &*secret.name));
+    matches!(job.program, Program::Foreign { interpreter: "node", .. }) && !names.any(|name| name.starts_with("NODE_"))
 }

@@ -47,6 +47,7 @@ pub fn hello(spec: &Spec) -> Value {
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
         "home_bytes": spec.fittings.home,
+        "waiter": spec.fittings.starts_node.then_some(["node", "-e", include_str!("../../images/hooks/await_job.cjs")]),
         "has_proxy": !spec.network.network.is_none(),
         "listeners": Vec::from_iter(listeners),
     })

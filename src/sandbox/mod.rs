@@ -35,6 +35,8 @@ pub const DESK: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 2), 6
 pub struct Fittings {
     pub home: Option<Size>,
     pub has_desk: bool,
+    /// Node.js waits for the job, in place of a fork of Python.
+    pub starts_node: bool,
 }
 
 /// Two runs may use one sandbox, in turn, only if their specs are equal.
@@ -82,6 +84,7 @@ pub struct Sandbox {
     container: Container,
     /// Whether the guest has said, since its last job, that it is clean.
     is_ready: bool,
+    haste: pool::Haste,
 }
 
 impl Sandbox {

@@ -9,6 +9,16 @@ use super::{Sandbox, Spec};
 /// A wipe that takes longer than this costs more than a new sandbox.
 const WIPE_TIMEOUT: Duration = Duration::from_secs(10);
 
+const WAITS_BEFORE_A_SPARE: u32 = 4;
+const BETWEEN_SPARES: Duration = Duration::from_secs(30);
+
+/// How hard on each other's heels a sandbox's jobs come.
+#[derive(Default)]
+pub struct Haste {
+    waits_in_a_row: u32,
+    last_spare: Option<Instant>,
+}
+
 pub struct Pool {
     capacity: usize,
     /// Longest idle first.
@@ -29,13 +39,27 @@ impl Pool {
         loop {
             let (mut sandbox, _) = {
                 let mut idle = self.idle.lock().unwrap();
-                let position = idle.iter().position(|(sandbox, _)| sandbox.spec == *spec)?;
+                let is_ready = |sandbox: &mut Sandbox| sandbox.spec == *spec && sandbox.is_alive() && sandbox.is_ready;
+                let position = idle.iter_mut().position(|(sandbox, _)| is_ready(sandbox));
+                let position = position.or_else(|| idle.iter().position(|(sandbox, _)| sandbox.spec == *spec))?;
                 idle.remove(position)?
             };
+            sandbox.haste.waits_in_a_row = if sandbox.is_ready { 0 } else { sandbox.haste.waits_in_a_row + 1 };
             if sandbox.is_alive() && sandbox.await_ready(WIPE_TIMEOUT).await.is_ok() {
                 return Some(sandbox);
             }
         }
+    }
+
+    /// Where jobs keep waiting for its wipe, a second sandbox can be wiped while this one works.
+    pub fn wants_spare_for(&self, Sandbox { haste, spec, .. }: &mut Sandbox) -> bool {
+        let is_wanted = haste.waits_in_a_row >= WAITS_BEFORE_A_SPARE
+            && haste.last_spare.is_none_or(|last| last.elapsed() > BETWEEN_SPARES)
+            && !self.has(spec);
+        if is_wanted {
+            haste.last_spare = Some(Instant::now());
+        }
+        is_wanted
     }
 
     pub fn put_after_run(&self, mut sandbox: Sandbox) {

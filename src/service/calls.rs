@@ -92,7 +92,11 @@ impl Service {
             environment: environment.clone(),
             network,
             limits: Limits { timeout: handler.time_cap(), ..limits },
-            fittings: Fittings { home: Some(handler.home.cap()), has_desk: listener.id.kind == Kind::Action },
+            fittings: Fittings {
+                home: Some(handler.home.cap()),
+                has_desk: listener.id.kind == Kind::Action,
+                starts_node: hooks::suits_waiting_node(&job),
+            },
         };
         let (sandbox, _slot) = self.lease(&needs, ticket, updates).await?;
         Ok(Ready::Code(Box::new(Leased { job, needs, sandbox, _slot, home: is_kept.then_some((stored, seeded)) })))

@@ -68,7 +68,7 @@ impl Resolved {
 
     pub fn for_hooks() -> Arc<Self> {
         let definition: Environment =
-            serde_yaml::from_str(include_str!("../../images/hooks.yaml")).expect("it is valid");
+            serde_yaml::from_str(include_str!("../../images/hooks/environment.yaml")).expect("it is valid");
         Self::new(Environment { name: Name::reserved(&definition.name), ..definition }, None, None)
     }
 

@@ -49,7 +49,7 @@ impl Service {
         self.before_run(&actor, &mut plan, &caller.updates).await;
         let cancel = if is_detached { actor.lifetime().child_token() } else { caller.cancel.clone() };
         let listing = self.live_runs.list(&plan.run.summary, plan.seat.as_ref().map(|seat| seat.key().clone()), cancel);
-        if !self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry.as_ref()).await? {
+        if !self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry.as_ref(), is_detached).await? {
             drop((plan, ticket, listing));
             let busy =
                 || Problem::new(Code::Conflict, "another request with this key has just been refused", "Try again.");
@@ -78,7 +78,7 @@ impl Service {
         let (mut plan, ticket) = self.plan_run(actor, request, &caller.updates).await?;
         plan.job.program = command.map_or(plan.job.program, runner::Program::Command);
         let listing = self.live_runs.list(&plan.run.summary, None, caller.cancel.clone());
-        self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), None).await?;
+        self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), None, false).await?;
         self.carry_out(Accepted { plan, ticket, listing, is_polled: false }, caller).await
     }
 

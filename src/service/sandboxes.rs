@@ -89,23 +89,28 @@ impl Service {
             break spec;
         };
         let slot = ticket.into_slot().await;
-        match self.pool.take(&spec).await {
-            Some(sandbox) => Ok((sandbox, slot)),
-            None => Ok((self.start_sandbox(spec).await?, slot)),
+        let Some(mut sandbox) = self.pool.take(&spec).await else { return Ok((self.start_sandbox(spec).await?, slot)) };
+        if self.pool.wants_spare_for(&mut sandbox) && self.headroom.has_room() {
+            drop(self.begin_sandbox(spec));
         }
+        Ok((sandbox, slot))
+    }
+
+    pub(super) async fn start_sandbox(self: &Arc<Self>, spec: Spec) -> Result<Sandbox, Problem> {
+        let vanished = |_| Problem::new(Code::SandboxFailed, "a sandbox's start was abandoned", "Try again.");
+        self.begin_sandbox(spec).await.map_err(vanished)?
     }
 
     /// In a task of its own: a start that is dropped halfway would leave a container that nothing removes.
-    pub(super) async fn start_sandbox(self: &Arc<Self>, spec: Spec) -> Result<Sandbox, Problem> {
-        let (sender, receiver) = oneshot::channel();
-        let service = self.clone();
+    /// A sandbox that nobody takes goes to the pool.
+    fn begin_sandbox(self: &Arc<Self>, spec: Spec) -> oneshot::Receiver<Result<Sandbox, Problem>> {
+        let ((sender, receiver), service) = (oneshot::channel(), self.clone());
         self.spawn(async move {
             let started = async { service.connected().await?.backend.start(&spec).await };
             if let Err(Ok(unwanted)) = sender.send(started.await) {
                 service.pool.put(unwanted);
             }
         });
-        let vanished = |_| Problem::new(Code::SandboxFailed, "a sandbox's start was abandoned", "Try again.");
-        receiver.await.map_err(vanished)?
+        receiver
     }
 }

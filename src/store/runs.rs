@@ -11,25 +11,44 @@ pub struct Retry {
 
 impl Store {
     /// False, and nothing is stored, if the caller has used the key already.
-    pub async fn insert_run(&self, run: &Run, code: &str, retry: Option<&Retry>) -> Result<bool, StoreError> {
-        let summary = &run.summary;
-        let inserted = sqlx::query(
-            "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0) ON CONFLICT DO NOTHING",
-        )
-        .bind(&*summary.id)
-        .bind(&*summary.workspace)
-        .bind(&*summary.chat)
-        .bind(&*summary.message)
-        .bind(summary.status.to_string())
-        .bind(Json(summary))
-        .bind(Json(run))
-        .bind(code)
-        .bind(or_empty(&summary.agent))
-        .bind(retry.map(|retry| &*retry.key))
-        .bind(retry.map(|retry| &retry.request_digest))
-        .execute(&self.database)
-        .await?;
-        Ok(inserted.rows_affected() == 1)
+    ///
+    /// Any record outlasts the service's death. Only one that its caller may ask for again waits for the disk as well.
+    pub async fn insert_run(
+        &self,
+        run: &Run,
+        code: &str,
+        retry: Option<&Retry>,
+        is_durable: bool,
+    ) -> Result<bool, StoreError> {
+        macro_rules! insert {
+            () => {
+                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0) ON CONFLICT DO NOTHING"
+            };
+        }
+        let statements = match is_durable {
+            true => insert!(),
+            false => concat!("PRAGMA synchronous = NORMAL;", insert!(), "; PRAGMA synchronous = FULL"),
+        };
+        let (summary, mut connection) = (&run.summary, self.database.acquire().await?);
+        let inserted = sqlx::query(statements)
+            .bind(&*summary.id)
+            .bind(&*summary.workspace)
+            .bind(&*summary.chat)
+            .bind(&*summary.message)
+            .bind(summary.status.to_string())
+            .bind(Json(summary))
+            .bind(Json(run))
+            .bind(code)
+            .bind(or_empty(&summary.agent))
+            .bind(retry.map(|retry| &*retry.key))
+            .bind(retry.map(|retry| &retry.request_digest))
+            .execute(&mut *connection)
+            .await;
+        if inserted.is_err() {
+            // It may not have got to its last statement.
+            connection.close_on_drop();
+        }
+        Ok(inserted?.rows_affected() > 0 || retry.is_none())
     }
 
     pub async fn update_run(&self, run: &Run) -> Result<(), StoreError> {
@@ -121,4 +140,24 @@ fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {
         }
     }
     query
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Limits;
+
+    #[tokio::test]
+    async fn a_record_that_does_not_wait_for_the_disk_leaves_later_writes_durable() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), None).await.unwrap();
+        let refusal =
+            "CREATE TRIGGER t BEFORE INSERT ON runs WHEN new.code = 'bad' BEGIN SELECT RAISE(FAIL, 'no'); END";
+        sqlx::query(refusal).execute(&store.database).await.unwrap();
+        for code in ["good", "good", "bad", "good"] {
+            let run = Run::new(Name::default(), Name::default(), Name::default(), Name::default(), Limits::DEFAULT);
+            assert_eq!(store.insert_run(&run, code, None, false).await.is_ok(), code == "good");
+            assert_eq!(sqlx::query_scalar::<_, i64>("PRAGMA synchronous").fetch_one(&store.database).await.unwrap(), 2);
+        }
+    }
 }

@@ -13,7 +13,7 @@ import struct
 import sys
 import traceback
 
-from . import figures, imports, pages, proxy, rehearsal, user
+from . import figures, imports, pages, program, proxy, rehearsal, user
 from .link import Message
 from .program import Reporter
 
@@ -21,14 +21,15 @@ from .program import Reporter
 EVENT = struct.Struct("iiiq")
 READY, FORKED, EXITED = range(3)
 
-# Far from the numbers that a program's own files get.
+# Far from the numbers that a program's own files get. images/hooks/await_job.cjs has the same.
 _REPORT_DESCRIPTOR = 1000
 
 Run = tuple[Message, Reporter, frozenset[str]]
 
 
-def serve(supervisor: socket.socket, preload: list[str], proxy_address: tuple[str, int] | None) -> Run:
+def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> Run:
     """Returns only in a fork, once that has its job."""
+    proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
     imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})})
     plan = _warm_up(preload)
     preloaded = frozenset(sys.modules)
@@ -47,7 +48,7 @@ def serve(supervisor: socket.socket, preload: list[str], proxy_address: tuple[st
         supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
 
     supervisor.close()
-    return (*_await_job(plan, *descriptors), preloaded)
+    return (*_await_job(plan, settings["waiter"], *descriptors), preloaded)
 
 
 def _warm_up(preload: list[str]) -> pages.Plan:
@@ -64,13 +65,17 @@ def _warm_up(preload: list[str]) -> pages.Plan:
     return pages.learn(rehearsal.rehearse())
 
 
-def _await_job(plan: pages.Plan, stdout: int, stderr: int, control: int) -> tuple[Message, Reporter]:
+def _await_job(plan: pages.Plan, waiter: list[str] | None, stdout: int, stderr: int, control: int) -> tuple[Message, Reporter]:
     os.setsid()
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
     report = fcntl.fcntl(control, fcntl.F_DUPFD_CLOEXEC, _REPORT_DESCRIPTOR)
     for descriptor in (stdout, stderr, control):
         os.close(descriptor)
+    if waiter:
+        os.set_inheritable(report, True)
+        user.become()
+        program.become_command(waiter)
     # `random` reseeds itself after a fork; NumPy does not.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()

@@ -29,13 +29,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
         with open(job["stdin"], "rb") as stdin:
             os.dup2(stdin.fileno(), 0)
     if job["command"]:
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
-        try:
-            os.execvp(job["command"][0], job["command"] + job["arguments"])
-        except FileNotFoundError:
-            print(f"The environment has no `{job['command'][0]}`.", file=sys.stderr)
-            _exit(127)
+        become_command(job["command"] + job["arguments"])
 
     namespace = make_main(job["path"])
     sys.argv += job["arguments"]
@@ -46,7 +40,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
     while True:
         exit_code, failure = 0, None
         try:
-            pieces = compile_script(job["path"], job["may_return"])
+            pieces = compile_script(job["source"], job["path"], job["may_return"])
             if any(map(awaiting.awaits, pieces)):
                 result = awaiting.run(pieces, namespace)
             else:
@@ -73,15 +67,34 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
     _exit(exit_code)
 
 
+def become_command(command: list[str]) -> NoReturn:
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except FileNotFoundError:
+        print(f"The environment has no `{command[0]}`.", file=sys.stderr)
+        _exit(127)
+
+
 def _move_to(job: Message, previous: Message, namespace: dict[str, object]) -> Message:
     """Gives a session's next run its own script and folders."""
     os.environ.update(job["variables"])
-    os.chdir(job["variables"]["PWD"])
+    if not _is_working_folder(job["variables"]["PWD"]):
+        os.chdir(job["variables"]["PWD"])
     namespace["__file__"] = job["path"]
     sys.argv[:] = [job["path"]]
     old, new = (os.path.dirname(either["path"]) for either in (previous, job))
     sys.path[:] = [new if folder == old else folder for folder in sys.path]
     return job
+
+
+def _is_working_folder(path: str) -> bool:
+    """Cheaper than a change to it, whose lookup some storage drivers answer from another process."""
+    try:
+        return os.getcwd() == path
+    except FileNotFoundError:
+        return False
 
 
 def make_main(path: str) -> dict[str, object]:
@@ -94,10 +107,10 @@ def make_main(path: str) -> dict[str, object]:
     return vars(main)
 
 
-def compile_script(path: str, may_return: bool = False) -> list[types.CodeType]:
+def compile_script(source: str, path: str, may_return: bool = False) -> list[types.CodeType]:
     """Compiles a last expression apart, so that its value can be had without changing the source."""
-    with open(path, "rb") as file:
-        tree = compile(file.read(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    # As bytes, so that a coding line means what it does in a file.
+    tree = compile(source.encode(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     assert isinstance(tree, ast.Module)
     if may_return and (function := returns.compile_function(tree, path)):
         return [function]

@@ -53,13 +53,11 @@ def rehearse() -> Iterator[None]:
     """Pauses after each job."""
     for library, source in _JOBS.items():
         if library in sys.modules:
-            with open(_PATH, "w") as file:
-                file.write(source)
             # Some other release of a library may not take these calls; it is then only slower.
             with contextlib.suppress(Exception), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 namespace = {"__file__": _PATH}
-                for code in program.compile_script(_PATH):
+                for code in program.compile_script(source, _PATH):
                     value.describe(eval(code, namespace))
                 namespace.clear()
             gc.collect()

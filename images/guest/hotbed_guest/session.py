@@ -25,6 +25,8 @@ class Session:
         """Says whether every process has stopped."""
         deadline = time.monotonic() + _PAUSE_SECONDS
         user.signal_all(signal.SIGSTOP)
+        # A process stops only once it gets the core.
+        os.sched_yield()
         while user.is_any_awake(self._own_processes):
             if time.monotonic() > deadline:
                 return False

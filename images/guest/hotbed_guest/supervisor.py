@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import select
+import shutil
 import signal
 import socket
 from typing import NoReturn
@@ -35,7 +36,9 @@ def start(settings: Message) -> forkserver.Run:
 
     if settings["home_bytes"]:
         scratch.share(home.PATH)
-    preload = settings["preload"] if settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD else []
+    if settings["waiter"] and not shutil.which(settings["waiter"][0]):
+        settings["waiter"] = None
+    preload = settings["preload"] if settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD and not settings["waiter"] else []
     while True:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         pid = os.fork()
@@ -43,7 +46,7 @@ def start(settings: Message) -> forkserver.Run:
             ours.close()
             for descriptor in stream:
                 os.close(descriptor)
-            return forkserver.serve(theirs, preload, tuple(settings["listeners"][0]) if settings["has_proxy"] else None)
+            return forkserver.serve(theirs, preload, settings)
         theirs.close()
         ready = ours.recv(forkserver.EVENT.size)
         if not preload or (ready and forkserver.EVENT.unpack(ready)[3] << 10 <= _preload_room(settings)):
@@ -63,6 +66,7 @@ class _Supervisor:
         self._link, self._server = link, server
         self._tunnels = Tunnels(link, settings["listeners"])
         self._meter = memory.Meter()
+        self._has_waiter = bool(settings["waiter"])
 
     def serve(self) -> NoReturn:
         # Process 1 gets only the signals that it has a handler for.
@@ -75,6 +79,8 @@ class _Supervisor:
             self._tunnels.close_all()
             while not fork.pid:
                 self._server.take_event()
+            if self._has_waiter:
+                fork.control.recv(1)
             self._meter.reset()
             self._link.send("ready")
             self._link.flush()
@@ -115,7 +121,7 @@ class _Supervisor:
 
         if session:
             session.resume()
-        fork.start({key: job.get(key) for key in _FOR_THE_FORK})
+        fork.start({"source": job["texts"][job["path"]], **{key: job[key] for key in _FOR_THE_FORK}})
         link.send("started")
         ended = Watch(link, self._server, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and not home.pack(job):

@@ -95,6 +95,13 @@ impl DockerBackend {
         if let Some(device) = device {
             device.hand_over().await?;
         }
-        Ok(Sandbox { link: Link::new(pipes), scratch, spec: spec.clone(), container, is_ready: false })
+        Ok(Sandbox {
+            link: Link::new(pipes),
+            scratch,
+            spec: spec.clone(),
+            container,
+            is_ready: false,
+            haste: Default::default(),
+        })
     }
 }
