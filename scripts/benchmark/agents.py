@@ -26,6 +26,7 @@ from .setting import COPY, JOBS, PAUSE_SECONDS, Bench
 
 Calls = dict[str, Callable[[], object]]
 
+SETTLE_SECONDS = 5
 DOWNLOAD = """
 import requests, time
 began = time.perf_counter()
@@ -75,6 +76,14 @@ async def medians_ms(calls: Calls, rounds: int, pause: float) -> dict[str, float
     return {name: statistics.median(found[1:]) for name, found in times.items()}
 
 
+async def rushed_ms(call: Callable[[], object], rounds: int) -> float:
+    """Back to back, once that has gone on long enough for the service to settle."""
+    began = time.monotonic()
+    while time.monotonic() - began < SETTLE_SECONDS:
+        await medians_ms({"": call}, 1, 0)
+    return (await medians_ms({"": call}, rounds, 0))[""]
+
+
 def print_row(label: str, medians: dict[str, float], is_first: bool) -> None:
     """The first is the peer."""
     peer, *ours = medians.values()
@@ -96,7 +105,7 @@ async def time_kept_state(ways: Ways, rounds: int) -> None:
         jupyter = functools.partial(kernel.execute_interactive, "1 + 1", output_hook=lambda _: None)
         calls: Calls = {"Jupyter kernel": jupyter, **ways.calls("1 + 1", None, keep_state=True, chat="bench")}
         print_row("`1 + 1`, 20 ms apart", await medians_ms(calls, 10 * rounds, 0.02), True)
-        rushed = {name: (await medians_ms({name: call}, 30 * rounds, 0))[name] for name, call in calls.items()}
+        rushed = {name: await rushed_ms(call, 30 * rounds) for name, call in calls.items()}
         print_row("`1 + 1`, back to back", rushed, False)
     finally:
         kernel.stop_channels()

@@ -5,7 +5,7 @@ import functools
 import json
 import time
 
-from .agents import Calls, Ways, medians_ms
+from .agents import Ways, medians_ms, rushed_ms
 from .setting import PAUSE_SECONDS
 
 APPEND = {
@@ -22,15 +22,19 @@ def define(ways: Ways, kind: str, **fields: str) -> None:
     ways.bench.ask("apply", str(path))
 
 
+async def time_run(ways: Ways, rounds: int) -> tuple[float, float]:
+    run = functools.partial(ways.over_http, "print(1)", [], {})
+    return (await medians_ms({"": run}, rounds, PAUSE_SECONDS))[""], await rushed_ms(run, rounds)
+
+
 async def time_hooks(ways: Ways, rounds: int) -> None:
-    run: Calls = {"run": functools.partial(ways.over_http, "print(1)", [], {})}
     hooks = [(language, language, code) for language, code in APPEND.items()]
-    bare = [(await medians_ms(run, 3 * rounds, pause))["run"] for pause in (PAUSE_SECONDS, 0)]
+    bare = await time_run(ways, 3 * rounds)
     print(f"\nAn empty run with no hook: {bare[0]:.1f} ms, and {bare[1]:.1f} ms back to back.")
     print("\n| A hook in | Adds | Back to back |\n|---|--:|--:|")
     for label, language, code in [*hooks, ("bash, with 6 MB in its home", "bash", FILL + APPEND["bash"])]:
         define(ways, "Hook", event="PreToolUse", language=language, code=code)
-        hooked = [(await medians_ms(run, 3 * rounds, pause))["run"] for pause in (PAUSE_SECONDS, 0)]
+        hooked = await time_run(ways, 3 * rounds)
         print(f"| {label} | {hooked[0] - bare[0]:.1f} ms | {hooked[1] - bare[1]:.1f} ms |", flush=True)
     ways.bench.ask("hook", "delete", "timed")
 
