@@ -15,7 +15,7 @@ pub fn read_file_or_stdin(path: &Path) -> Result<String, Problem> {
 }
 
 /// Takes UTF-8, or whatever a byte-order mark announces.
-fn read(source: impl Read, label: &str) -> Result<String, Problem> {
+pub fn read(source: impl Read, label: &str) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     source.take(MAX_CODE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(label, &error))?;
     if bytes.len() > MAX_CODE_BYTES {
@@ -51,4 +51,9 @@ pub fn without_middle(text: &str, kept_bytes: usize) -> String {
     }
     let (start, end) = (text.floor_char_boundary(kept_bytes / 2), text.ceil_char_boundary(text.len() - kept_bytes / 2));
     format!("{}\n[... {} bytes left out ...]\n{}", &text[..start], end - start, &text[end..])
+}
+
+/// As Python, pip and YAML all read those of any system.
+pub fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }

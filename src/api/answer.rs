@@ -1,20 +1,14 @@
-//! The shapes of an answer: JSON, a refusal, and bytes that a caller or a sandbox once gave.
+//! The shapes of an answer, as the OpenAPI document has them.
 
 use axum::Json;
-use axum::body::Body;
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use schemars::JsonSchema;
-use tokio_util::io::ReaderStream;
 
 use super::openapi::{self, Describe, Operation};
-use crate::model::{Code, Problem, Refusal};
-use crate::store::Slice;
+use crate::model::Problem;
+pub use crate::web::Download;
 
 pub const JSON: &str = "application/json";
 pub const BYTES: &str = "application/octet-stream";
-const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
 
 pub type Answer<T> = Result<Json<T>, Problem>;
 
@@ -22,59 +16,6 @@ impl<T: JsonSchema> Describe for Json<T> {
     fn describe(operation: &mut Operation) {
         let schema = operation.schema::<T>();
         operation.answer("200", "Done.", JSON, schema);
-    }
-}
-
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        let status = match self.code {
-            Code::InvalidInput => StatusCode::BAD_REQUEST,
-            Code::LimitExceeded | Code::BuildFailed => StatusCode::UNPROCESSABLE_ENTITY,
-            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::Unauthorized => StatusCode::UNAUTHORIZED,
-            Code::Forbidden => StatusCode::FORBIDDEN,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            Code::Conflict => StatusCode::CONFLICT,
-            Code::QueueFull | Code::TooManySessions | Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-            Code::SandboxFailed | Code::StoreFailed => StatusCode::INTERNAL_SERVER_ERROR,
-            Code::EngineUnavailable | Code::CapUnenforceable | Code::ServiceUnavailable | Code::ServiceStopping => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
-        };
-        if status.is_server_error() && self.code != Code::ServiceStopping {
-            tracing::warn!(problem = self.message, "a request failed");
-        }
-        let retry_after = self.retry_after_seconds.map(|seconds| [(header::RETRY_AFTER, seconds)]);
-        let challenge = (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, retry_after, challenge, Json(Refusal { error: self })).into_response()
-    }
-}
-
-/// Streams from the store. A browser saves it, and runs nothing in it.
-pub struct Download(Response);
-
-impl Download {
-    pub async fn of(bytes: Slice, name: &str, media_type: &str) -> Result<Self, Problem> {
-        let headers = [
-            (header::CONTENT_TYPE, media_type.to_owned()),
-            (header::CONTENT_LENGTH, bytes.size.to_string()),
-            (
-                header::CONTENT_DISPOSITION,
-                format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC)),
-            ),
-            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
-        ];
-        let body = Body::from_stream(ReaderStream::with_capacity(bytes.open().await?, DOWNLOAD_CHUNK_BYTES));
-        Ok(Self(
-            (headers, [(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"))], body).into_response(),
-        ))
-    }
-}
-
-impl IntoResponse for Download {
-    fn into_response(self) -> Response {
-        self.0
     }
 }
 

@@ -9,10 +9,12 @@ use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use http_body_util::BodyExt;
 use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::mpsc;
 use tokio_util::task::TaskTracker;
 
 use super::body::Draining;
 use super::caller::Door;
+use super::invitation::Loopback;
 use crate::client::Client;
 use crate::client::launch::FINGERPRINT_HEADER;
 use crate::config::Home;
@@ -67,21 +69,25 @@ pub async fn serve(
     };
     let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), home.socket());
     // Closing at once would cut off those who have just connected. They are told to ask again instead.
-    let local = axum::serve(listeners.socket, routes(Door::Socket)).with_graceful_shutdown(async move {
+    let (to_be_served, mut tcp) = mpsc::unbounded_channel();
+    listeners.tcp.into_iter().for_each(|listener| drop(to_be_served.send(listener)));
+    let local = axum::serve(listeners.socket, routes(Door::Socket).layer(Loopback::new(to_be_served)));
+    let local = local.with_graceful_shutdown(async move {
         told_to_stop.await;
         let _ = std::fs::remove_file(socket);
         tokio::time::sleep(LAST_CALL).await;
     });
     servers.spawn(local.into_future());
-    if let Some(listener) = listeners.tcp {
-        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        servers.spawn(
-            axum::serve(listener, routes(Door::Tcp))
-                .with_graceful_shutdown(stopping.clone().cancelled_owned())
-                .into_future(),
-        );
-    }
-    stopping.run_until_cancelled(keep_house(&keeper)).await;
+    let serve_tcp = async {
+        while let Some(listener) = tcp.recv().await {
+            let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+            let server =
+                axum::serve(listener, routes(Door::Tcp)).with_graceful_shutdown(stopping.clone().cancelled_owned());
+            servers.spawn(server.into_future());
+        }
+    };
+
+    stopping.run_until_cancelled(async { tokio::join!(keep_house(&keeper), serve_tcp) }).await;
     service.shut_down().await;
     servers.close();
     let _ = tokio::time::timeout(FAREWELL, servers.wait()).await;

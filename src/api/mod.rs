@@ -10,6 +10,7 @@ mod events;
 mod extract;
 mod files;
 mod handlers;
+mod invitation;
 mod lifetime;
 mod openapi;
 mod operations;
@@ -30,9 +31,9 @@ use axum::routing::any;
 pub use lifetime::{Lifetime, Listeners, serve};
 
 use crate::client::Client;
-use crate::mcp;
 use crate::model::{Code, Problem};
 use crate::service::{Actor, Service};
+use crate::{console, mcp};
 use caller::Door;
 use openapi::Routes;
 
@@ -48,6 +49,7 @@ fn routes() -> Routes {
         events::add_to,
         secrets::add_to,
         access::add_to,
+        invitation::add_to,
         operations::add_to,
     ];
     tables.into_iter().for_each(|add_to| add_to(&mut routes));
@@ -71,6 +73,7 @@ fn router(service: Arc<Service>, door: Door, own_client: Client) -> Router {
         .fallback(refuse(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(refuse(Code::MethodNotAllowed, "the route does not take that method"))
         .layer(middleware::from_fn_with_state((service.clone(), door), caller::authenticate))
+        .merge(if door == Door::Tcp { console::router(&service) } else { Router::new() })
         .layer(middleware::from_fn_with_state((service.clone(), door), observe))
         .with_state(service)
 }

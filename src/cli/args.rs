@@ -5,7 +5,7 @@ use clap::{Parser, Subcommand};
 
 use super::events::{EventCommand, GoalCommand};
 use super::handlers::{ActionCommand, HandlerCommand};
-use crate::model::{Duration, ModuleName, Name, Problem, SecretName, Size, UserId};
+use crate::model::{Duration, ModuleName, Name, Problem, SecretName, Size, Status, UserId};
 
 /// Runs the Python that AI agents write, in warm, capped Docker sandboxes.
 #[derive(Parser)]
@@ -91,6 +91,12 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         folder: Vec<PathBuf>,
     },
+    /// Open the admin console in a browser, signed in
+    Console {
+        /// Only print the link, which works once and for five minutes
+        #[arg(long)]
+        no_browser: bool,
+    },
     /// Print the OpenAPI document of the HTTP API
     Openapi,
     /// Print the JSON Schema of definition files
@@ -172,6 +178,10 @@ pub enum RunsCommand {
         message: Option<Name>,
         #[arg(long, value_name = "NAME")]
         agent: Option<Name>,
+        #[arg(long, value_name = "NAME")]
+        env: Option<Name>,
+        #[arg(long)]
+        status: Option<Status>,
         /// Only runs older than this one
         #[arg(long, value_name = "ID")]
         before: Option<Name>,

@@ -124,6 +124,7 @@ fn show(info: &EnvironmentInfo) -> String {
         ("description", info.description.clone()),
         ("instructions", list(&info.instructions)),
         ("image", info.image.clone().unwrap_or_else(|| "not built yet".to_owned())),
+        ("image size", list(info.image_bytes.map(crate::model::Size))),
         ("build error", list(&info.build_error)),
         ("extends", list(&info.extends)),
         ("packages", list(info.packages.iter().map(|package| package.without_hashes()))),

@@ -11,8 +11,9 @@ use crate::text::printable;
 
 pub async fn run(client: &Client, command: RunsCommand, console: &Console) -> Result<(), Problem> {
     match command {
-        RunsCommand::List { chat, message, agent, before, limit } => {
-            let (filter, before) = (RunFilter { chat, message, agent }, before.map(|id| id.to_string()));
+        RunsCommand::List { chat, message, agent, env, status, before, limit } => {
+            let (filter, before) =
+                (RunFilter { chat, message, agent, environment: env, status }, before.map(|id| id.to_string()));
             let runs: Vec<_> = client.list_part("runs", &filter, before, limit.into()).await?;
             console.result(&runs, |runs| list(runs));
         }

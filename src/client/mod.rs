@@ -104,6 +104,10 @@ impl Client {
         Self { audience, ..self }
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     pub fn home(&self) -> Option<&Home> {
         self.home.as_ref()
     }

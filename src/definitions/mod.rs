@@ -52,9 +52,8 @@ pub fn schema() -> schemars::Schema {
         .into_root_schema_for::<Definition>()
 }
 
-/// With the line ends of any system made plain, as Python, pip and YAML all do.
 fn read(path: &Path) -> Result<String, Problem> {
-    Ok(text::read_file(path)?.replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text::with_plain_line_ends(&text::read_file(path)?))
 }
 
 fn beside(origin: &Origin, name: &str) -> PathBuf {
@@ -68,11 +67,16 @@ fn read_named_files(Document { definition, lock, origin, .. }: &mut Document) ->
     match definition {
         Definition::Environment(environment) => {
             if let Some(name) = environment.requirements.take() {
-                requirements::read_into(environment, &beside(origin, &name), &origin.of_key("requirements"), 0)?;
+                requirements::read_into(
+                    environment,
+                    &beside(origin, &name),
+                    &origin.of_key("requirements").to_string(),
+                    0,
+                )?;
             }
             let path = lock_path(origin, &environment.name);
             if path.exists() {
-                let text = read(&path).map_err(|problem| (origin.of_key("name"), problem))?;
+                let text = read(&path).map_err(|problem| (origin.of_key("name").to_string(), problem))?;
                 *lock = Some(
                     Lock::parse(&text).map_err(|(line, problem)| (format!("{}:{line}", path.display()), problem))?,
                 );
@@ -84,7 +88,7 @@ fn read_named_files(Document { definition, lock, origin, .. }: &mut Document) ->
         Definition::Hook(handler) | Definition::Action(handler) => {
             if let Some(folder) = handler.home.from.take() {
                 let read = seeds::read_into(&mut handler.home, &beside(origin, &folder));
-                read.map_err(|problem| (origin.of_key("home"), problem))?;
+                read.map_err(|problem| (origin.of_key("home").to_string(), problem))?;
             }
             handler.language = handler.language.or_else(|| match handler.file.as_ref()?.rsplit_once('.')?.1 {
                 "sh" | "bash" => Some(Language::Bash),
@@ -101,10 +105,13 @@ fn read_named_files(Document { definition, lock, origin, .. }: &mut Document) ->
 fn read_code(file: Option<String>, code: &mut Option<String>, origin: &mut Origin) -> Result<(), Located> {
     let Some(file) = file else { return Ok(()) };
     if code.is_some() {
-        return Err((origin.of_key("file"), Problem::invalid("both `file` and `code` are given", "Keep one.")));
+        return Err((
+            origin.of_key("file").to_string(),
+            Problem::invalid("both `file` and `code` are given", "Keep one."),
+        ));
     }
     let path = beside(origin, &file);
-    *code = Some(read(&path).map_err(|problem| (origin.of_key("file"), problem))?);
+    *code = Some(read(&path).map_err(|problem| (origin.of_key("file").to_string(), problem))?);
     origin.code_start = Some((path.display().to_string(), 1));
     Ok(())
 }

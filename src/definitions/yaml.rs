@@ -30,7 +30,7 @@ pub fn parse(path: &Path, text: &str, mistakes: &mut Mistakes) -> Vec<(Definitio
             Ok(definition) => parsed.extend(definition.map(|definition| (definition, origin))),
             Err(error) => {
                 let line = error.location().map_or(origin.first_line, |location| lines_before + location.line());
-                mistakes.add(format_args!("{}:{line}", origin.file), explain(&error, document, lines_before));
+                mistakes.add(format!("{}:{line}", origin.file), explain(&error, document, lines_before));
             }
         }
         lines_before += document.matches('\n').count();

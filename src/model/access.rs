@@ -80,3 +80,11 @@ pub struct AuditEntry {
     /// The fields that an update changed.
     pub fields: Vec<String>,
 }
+
+/// A link that signs one browser in to the console.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Invitation {
+    /// Null for the address that was called.
+    pub origin: Option<String>,
+    pub path: String,
+}

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::{Agent, Destination, Environment, Handler, Lock, Module, Name, Problem, Snippet};
 
@@ -77,6 +78,11 @@ impl Definition {
         }
     }
 
+    /// Changes whenever the definition does.
+    pub fn revision(&self) -> String {
+        hex::encode(Sha256::digest(serde_json::to_vec(self).expect("definitions are plain data")))
+    }
+
     pub fn handler(&self) -> Option<&Handler> {
         match self {
             Self::Hook(handler) | Self::Action(handler) => Some(handler),
@@ -124,39 +130,66 @@ pub struct Origin {
     pub code_start: Option<(String, usize)>,
 }
 
+/// Where a mistake is.
+#[derive(Default)]
+pub struct Place {
+    text: String,
+    /// The top-level key that it is under, if that is known.
+    pub key: String,
+    pub code_line: Option<usize>,
+}
+
+impl From<String> for Place {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
 impl Origin {
-    pub fn of_key(&self, key: &str) -> String {
-        match self.keys.get(key).unwrap_or(&self.first_line) {
+    pub fn of_key(&self, key: &str) -> Place {
+        let text = match self.keys.get(key).unwrap_or(&self.first_line) {
             0 => format!("{}.{key}", self.file),
             line => format!("{}:{line}", self.file),
-        }
+        };
+        Place { text, key: key.to_owned(), code_line: None }
     }
 
-    pub fn of_code_line(&self, line: usize) -> String {
+    pub fn of_code_line(&self, line: usize) -> Place {
+        let place = Place { code_line: Some(line), ..self.of_key("code") };
         match &self.code_start {
-            Some((file, first)) => format!("{file}:{}", first.saturating_add(line) - 1),
-            None => self.of_key("code"),
+            Some((file, first)) => Place { text: format!("{file}:{}", first.saturating_add(line) - 1), ..place },
+            None => place,
         }
     }
 }
 
-/// All that is wrong with some files, so that one attempt shows it all.
+/// All that is wrong with some definitions, so that one attempt shows it all.
 #[derive(Default)]
-pub struct Mistakes(Vec<Problem>);
+pub struct Mistakes(pub Vec<(Place, Problem)>);
 
 impl Mistakes {
-    pub fn add(&mut self, place: impl fmt::Display, problem: Problem) {
-        self.0.push(Problem { message: format!("{place}: {}", problem.message), ..problem });
+    pub fn add(&mut self, place: impl Into<Place>, problem: Problem) {
+        self.0.push((place.into(), problem));
     }
 
-    pub fn into_result(mut self) -> Result<(), Problem> {
-        if self.0.len() <= 1 {
-            return self.0.pop().map_or(Ok(()), Err);
+    pub fn into_result(self) -> Result<(), Problem> {
+        let placed = |(place, problem): (Place, Problem)| Problem {
+            message: format!("{place}: {}", problem.message),
+            ..problem
+        };
+        let mut all: Vec<_> = self.0.into_iter().map(placed).collect();
+        if all.len() <= 1 {
+            return all.pop().map_or(Ok(()), Err);
         }
-        let listed =
-            self.0.iter().take(REPORTED_MISTAKES).map(|found| format!("\n{}\n  {}", found.message, found.hint));
-        let message = format!("{} mistakes{}", self.0.len(), listed.collect::<String>());
-        Err(Problem::new(self.0[0].code, message, "Correct them and try again. Nothing was changed."))
+        let listed = all.iter().take(REPORTED_MISTAKES).map(|found| format!("\n{}\n  {}", found.message, found.hint));
+        let message = format!("{} mistakes{}", all.len(), listed.collect::<String>());
+        Err(Problem::new(all[0].code, message, "Correct them and try again. Nothing was changed."))
     }
 }
 

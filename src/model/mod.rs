@@ -23,12 +23,12 @@ mod session;
 mod snippet;
 mod time;
 
-pub use access::{AuditEntry, Identity, NewToken, Role, TokenInfo, TokenRequest};
+pub use access::{AuditEntry, Identity, Invitation, NewToken, Role, TokenInfo, TokenRequest};
 pub use agent::{Agent, RateLimit};
 pub use call::{Call, CallDetails, CallStatus, Decision, Goal, Note, Permission, Trial};
 pub use definition::{
     Action, Applied, ApplyRequest, Change, Definition, Document, Key, Kind, LockRequest, Locked, Mistakes, Origin,
-    Workspace,
+    Place, Workspace,
 };
 pub use environment::{Environment, ImageReference, ImportPath, Index, Runtime, SystemPackage};
 pub use event::{Channel, Circumstances, Event, EventInfo, EventName, MAX_EVENT};

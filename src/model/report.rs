@@ -27,6 +27,9 @@ pub struct EnvironmentInfo {
     pub instructions: Option<String>,
     /// The engine's reference for the image that runs get. Unknown until the packages have been resolved.
     pub image: Option<String>,
+    /// Null unless the engine has the image. A list leaves it null.
+    pub image_bytes: Option<u64>,
+    pub warm_sandboxes: usize,
     /// Why the last build failed, while an older image serves in its place.
     pub build_error: Option<String>,
     pub extends: Option<Name>,

@@ -92,8 +92,20 @@ pub enum Status {
 }
 
 impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::TimedOut | Self::MemoryExceeded | Self::StorageExceeded | Self::Lost)
+    }
+
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl std::str::FromStr for Status {
+    type Err = serde_json::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        serde_json::from_value(text.into())
     }
 }
 
@@ -140,6 +152,8 @@ pub struct Run {
     pub input_dir: String,
     pub output_dir: String,
     pub peak_memory_bytes: u64,
+    /// The most that its files were seen to take.
+    pub peak_storage_bytes: Option<u64>,
     pub limits: Limits,
     pub outputs: Vec<Output>,
     pub skipped: Vec<Skipped>,
@@ -179,6 +193,7 @@ impl Run {
             input_dir: format!("{}/input", summary.folder()),
             output_dir: format!("{}/output", summary.folder()),
             peak_memory_bytes: 0,
+            peak_storage_bytes: None,
             limits,
             outputs: Vec::new(),
             skipped: Vec::new(),
@@ -230,4 +245,7 @@ pub struct RunFilter {
     pub chat: Option<Name>,
     pub message: Option<Name>,
     pub agent: Option<Name>,
+    pub environment: Option<Name>,
+    /// `running` takes in the runs that are `queued`, and the other way round.
+    pub status: Option<Status>,
 }

@@ -35,6 +35,7 @@ pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
         _ => (read(ended.value), false),
     };
     run.peak_memory_bytes = ended.peak_memory_bytes;
+    run.peak_storage_bytes = ended.peak_storage_bytes;
     run.summary.exit_code = ended.exit_code;
 
     let ran_out_of_space = ended.exit_code != Some(0) && causes.iter().any(Cause::is_out_of_space);

@@ -85,7 +85,7 @@ impl Pool {
         self.idle.lock().unwrap().retain(|(sandbox, _)| is_kept(&sandbox.spec));
     }
 
-    pub fn idle_count(&self) -> usize {
-        self.idle.lock().unwrap().len()
+    pub fn count(&self, is_counted: impl Fn(&Spec) -> bool) -> usize {
+        self.idle.lock().unwrap().iter().filter(|(sandbox, _)| is_counted(&sandbox.spec)).count()
     }
 }

@@ -89,6 +89,7 @@ pub struct Ended {
     /// How long `started` was held back.
     pub quiet_microseconds: u16,
     pub peak_memory_bytes: u64,
+    pub peak_storage_bytes: Option<u64>,
     /// JSON written by the run's own process, and so perhaps not JSON at all.
     pub value: Option<String>,
     /// Likewise: the repr, as a JSON string, of a value that has no JSON form.

@@ -9,7 +9,8 @@ use super::catalog::Catalog;
 use super::validation::{self, Validator};
 use super::{Admin, Service, grants};
 use crate::model::{
-    Action, Applied, ApplyRequest, AuditEntry, Change, Code, Definition, Document, Key, Kind, Mistakes, Name, Problem,
+    Action, Applied, ApplyRequest, AuditEntry, Change, Code, Definition, Document, Key, Kind, Mistakes, Name, Origin,
+    Problem,
 };
 
 /// By workspace.
@@ -21,6 +22,13 @@ struct Plan {
     new: Catalog,
     /// What is written or deleted.
     touched: Vec<Key>,
+}
+
+pub enum Saving {
+    Done,
+    Refused(Mistakes),
+    /// With what is stored now.
+    Overtaken(Box<Option<Definition>>),
 }
 
 impl Service {
@@ -48,6 +56,32 @@ impl Service {
             self.commit(admin, plans).await?;
         }
         Ok(Applied { dry_run: request.dry_run, changes, notes })
+    }
+
+    /// Stores one definition, if what it replaces is still at the revision that its editor saw.
+    pub async fn save(
+        self: &Arc<Self>,
+        admin: &Admin,
+        definition: Definition,
+        seen: Option<&str>,
+    ) -> Result<Saving, Problem> {
+        let _alone = self.changing.lock().await;
+        let (old, key) = (self.catalog(&admin.workspace).await?, definition.key());
+        let stored = old.documents.get(&key);
+        if stored.map(|stored| stored.definition.revision()).as_deref() != seen {
+            return Ok(Saving::Overtaken(Box::new(stored.map(|stored| stored.definition.clone()))));
+        }
+        let (lock, full_path) =
+            stored.map(|stored| (stored.lock.clone(), stored.origin.full_path.clone())).unwrap_or_default();
+        let origin = Origin { file: format!("{}s/{}", key.0, key.1), full_path, ..Origin::default() };
+        let (document, mut mistakes) =
+            (Document { definition, lock, origin, granted: Vec::new() }, Mistakes::default());
+        let incoming = sort_by_workspace(admin, vec![document])?.remove(&admin.workspace).unwrap_or_default();
+        let plan = self.plan(admin, old, incoming, Vec::new(), &mut mistakes);
+        if !mistakes.0.is_empty() {
+            return Ok(Saving::Refused(mistakes));
+        }
+        self.commit(admin, vec![plan]).await.map(|()| Saving::Done)
     }
 
     /// Refused while anything needs it.

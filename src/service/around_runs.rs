@@ -122,7 +122,7 @@ impl Service {
         if let Some(about) = plan.depth.map(|depth| circumstances(&plan.run.summary, depth)) {
             let Run { summary, reason, stderr, .. } = &plan.run;
             self.raise(&plan.catalog, EventName::AfterCall, &about, || plan.result_fields()).await;
-            if !matches!(summary.status, Status::Succeeded | Status::Cancelled | Status::Denied) {
+            if summary.status.is_failure() {
                 let message = || reason.as_deref().or(stderr.lines().last()).unwrap_or("The code failed.");
                 let fields = || json!({"tool_name": summary.tool_name(), "message": message()});
                 self.raise(&plan.catalog, EventName::Error, &about, fields).await;

@@ -26,7 +26,12 @@ impl Service {
 
     pub async fn environment(&self, actor: &Actor, name: &Name) -> Result<EnvironmentInfo, Problem> {
         let catalog = self.catalog(&actor.workspace).await?;
-        self.describe(actor, catalog.view(actor)?.environment(name)?).await
+        let mut info = self.describe(actor, catalog.view(actor)?.environment(name)?).await?;
+        if let (Some(connected), Some(image)) = (self.connected.get(), &info.image) {
+            let found = connected.engine.find_image(image).await.ok().flatten();
+            info.image_bytes = found.and_then(|image| image.size).map(|size| size as u64);
+        }
+        Ok(info)
     }
 
     async fn describe(&self, actor: &Actor, environment: &Resolved) -> Result<EnvironmentInfo, Problem> {
@@ -45,6 +50,8 @@ impl Service {
         let pins = self.known_lock(workspace, environment).await?.map(|lock| lock.pins).unwrap_or_default();
         Ok(EnvironmentInfo {
             image,
+            image_bytes: None,
+            warm_sandboxes: self.pool.count(|spec| spec.workspace == *workspace && spec.environment == definition.name),
             build_error: serving
                 .and_then(|serving| serving.failure)
                 .filter(|_| is_admin)

@@ -20,6 +20,7 @@ mod live;
 mod lock;
 mod metrics;
 mod outputs;
+mod overview;
 mod plan;
 mod prune;
 mod queue;
@@ -32,6 +33,7 @@ mod schedules;
 mod secrets;
 mod selection;
 mod sessions;
+mod sign_ins;
 mod stored;
 mod tokens;
 mod tools;
@@ -55,11 +57,14 @@ use crate::sandbox::Pool;
 use crate::select::Embedders;
 use crate::store::Store;
 pub use access::{Actor, Admin, Operator};
+pub use apply::Saving;
 use catalog::Catalog;
 use headroom::Headroom;
+pub use overview::Period;
 use queue::Queue;
 use sandboxes::Connected;
 pub use secrets::MAX_SECRET_BYTES;
+pub use sign_ins::SIGN_IN_LASTS;
 
 const PLACES_FOR_CALLS: usize = 1000;
 
@@ -84,6 +89,7 @@ pub struct Service {
     live_runs: live::LiveRuns,
     sessions: sessions::Sessions,
     tokens: tokens::Tokens,
+    sign_ins: sign_ins::SignIns,
     rates: rates::Rates,
     metrics: metrics::Metrics,
     /// Work that must finish, or clean up, before the service ends.
@@ -124,6 +130,7 @@ impl Service {
             live_runs: Default::default(),
             sessions: Default::default(),
             tokens: Default::default(),
+            sign_ins: Default::default(),
             rates: Default::default(),
             metrics: metrics::Metrics::new(),
             tasks: TaskTracker::new(),
@@ -142,6 +149,10 @@ impl Service {
         Ok(service)
     }
 
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     pub fn status(&self, _: &Operator) -> ServiceStatus {
         ServiceStatus {
             pid: std::process::id(),
@@ -150,7 +161,7 @@ impl Service {
             live_runs: self.live_runs.all().len(),
             queued_runs: self.queue.waiting(),
             sessions: self.sessions.count(),
-            idle_sandboxes: self.pool.idle_count(),
+            idle_sandboxes: self.pool.count(|_| true),
         }
     }
 

@@ -24,6 +24,11 @@ impl Service {
         Ok(run)
     }
 
+    /// As it ran, with its secrets masked.
+    pub async fn run_with_code(&self, actor: &Actor, id: &Name) -> Result<(Run, String), Problem> {
+        Ok((self.find_run(actor, id).await?, self.store.code_of_run(id).await?))
+    }
+
     /// Passes on its output, and returns once it has ended. Dropping this leaves the run alone.
     pub async fn follow_run(&self, actor: &Actor, id: &Name, updates: &Updates) -> Result<Run, Problem> {
         // Looked for first, so that a run that is not live has its last record.

@@ -17,7 +17,13 @@ const MAX_NOTE_BYTES: usize = 200;
 #[derive(Default)]
 pub struct Tokens(Mutex<HashMap<String, (TokenInfo, CancellationToken)>>);
 
-fn hash(token: &str) -> String {
+pub(super) fn random_secret() -> String {
+    let mut bits = [0; 32];
+    getrandom::fill(&mut bits).expect("the system has random numbers");
+    hex::encode(bits)
+}
+
+pub(super) fn hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
@@ -57,9 +63,7 @@ impl Service {
         if let Some(agent) = &agent {
             self.catalog(&admin.workspace).await?.definition(Kind::Agent, agent)?;
         }
-        let mut bits = [0; 32];
-        getrandom::fill(&mut bits).expect("the system has random numbers");
-        let token = format!("hb_{}", hex::encode(bits));
+        let token = format!("hb_{}", random_secret());
         let workspace = (role != Role::Operator).then(|| admin.workspace.clone());
         let info = TokenInfo { id: Name::generate(), role, workspace, agent, note, created_at: Time::now() };
         self.store.insert_token(&hash(&token), &info, audit(admin, "create", &info)).await?;

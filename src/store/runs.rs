@@ -1,7 +1,7 @@
 use sqlx::types::Json;
 
 use super::{Query, Store, StoreError, or_empty, push_page};
-use crate::model::{AuditEntry, IdempotencyKey, Name, Run, RunFilter, RunSummary};
+use crate::model::{AuditEntry, IdempotencyKey, Name, Run, RunFilter, RunSummary, Status};
 
 /// What lets a repeated request find its run.
 pub struct Retry {
@@ -22,7 +22,7 @@ impl Store {
     ) -> Result<bool, StoreError> {
         macro_rules! insert {
             () => {
-                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0) ON CONFLICT DO NOTHING"
+                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, $12, $13, 0) ON CONFLICT DO NOTHING"
             };
         }
         let statements = match is_durable {
@@ -42,6 +42,8 @@ impl Store {
             .bind(or_empty(&summary.agent))
             .bind(retry.map(|retry| &*retry.key))
             .bind(retry.map(|retry| &retry.request_digest))
+            .bind(&*summary.environment)
+            .bind(summary.created_at.0.as_second())
             .execute(&mut *connection)
             .await;
         if inserted.is_err() {
@@ -52,14 +54,17 @@ impl Store {
     }
 
     pub async fn update_run(&self, run: &Run) -> Result<(), StoreError> {
-        sqlx::query("UPDATE runs SET status = $2, summary = $3, record = $4, output_count = $5 WHERE id = $1")
-            .bind(&*run.summary.id)
-            .bind(run.summary.status.to_string())
-            .bind(Json(&run.summary))
-            .bind(Json(run))
-            .bind(run.outputs.len() as i64)
-            .execute(&self.database)
-            .await?;
+        sqlx::query(
+            "UPDATE runs SET status = $2, summary = $3, record = $4, output_count = $5, duration_ms = $6 WHERE id = $1",
+        )
+        .bind(&*run.summary.id)
+        .bind(run.summary.status.to_string())
+        .bind(Json(&run.summary))
+        .bind(Json(run))
+        .bind(run.outputs.len() as i64)
+        .bind(run.summary.duration_ms as i64)
+        .execute(&self.database)
+        .await?;
         Ok(())
     }
 
@@ -81,6 +86,29 @@ impl Store {
         let query = sqlx::query_scalar("SELECT record FROM runs WHERE workspace = $1 AND id = $2");
         let found: Option<Json<Run>> = query.bind(&**workspace).bind(&**id).fetch_optional(&self.database).await?;
         Ok(found.map(|Json(run)| run))
+    }
+
+    pub async fn code_of_run(&self, id: &Name) -> Result<String, StoreError> {
+        Ok(sqlx::query_scalar("SELECT code FROM runs WHERE id = $1").bind(&**id).fetch_one(&self.database).await?)
+    }
+
+    /// Rows of a period's number, a status, a duration, and how many runs have those.
+    pub async fn count_runs(
+        &self,
+        workspace: &Name,
+        start: i64,
+        seconds: i64,
+    ) -> Result<Vec<(usize, Status, u64, u64)>, StoreError> {
+        let query = "SELECT (created - $2) / $3, status, duration_ms, count(*) FROM runs
+                     WHERE workspace = $1 AND id >= $4 AND created >= $2 GROUP BY 1, 2, 3";
+        // An id starts with its time in milliseconds.
+        let query =
+            sqlx::query_as(query).bind(&**workspace).bind(start).bind(seconds).bind(format!("{:012x}", start * 1000));
+        let rows: Vec<(i64, String, i64, i64)> = query.fetch_all(&self.database).await?;
+        let read = |(period, status, duration, count): (i64, String, i64, i64)| {
+            Some((period as usize, status.parse().ok()?, duration as u64, count as u64))
+        };
+        Ok(rows.into_iter().filter_map(read).collect())
     }
 
     /// Newest first.
@@ -132,12 +160,18 @@ fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {
     let mut query = Query::new(format!("SELECT {column} FROM runs WHERE workspace = "));
     query.push_bind(&**workspace);
     // The index of agents is used only where the query repeats its condition.
-    for (test, value) in
-        [("chat", &filter.chat), ("message", &filter.message), ("agent <> '' AND agent", &filter.agent)]
-    {
+    for (test, value) in [
+        ("chat", &filter.chat),
+        ("message", &filter.message),
+        ("agent <> '' AND agent", &filter.agent),
+        ("environment", &filter.environment),
+    ] {
         if let Some(value) = value {
             query.push(format_args!(" AND {test} = ")).push_bind(&**value);
         }
+    }
+    if let Some(status) = filter.status {
+        query.push(" AND status = ").push_bind(if status.has_ended() { status } else { Status::Running }.to_string());
     }
     query
 }

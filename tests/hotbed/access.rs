@@ -20,7 +20,7 @@ const ROLES: [(&str, &str); 3] = [
     ),
     (
         "admin",
-        "DELETE /v1/runs/{id}, POST /v1/apply, POST /v1/locks, GET /v1/audit, \
+        "DELETE /v1/runs/{id}, POST /v1/apply, POST /v1/console, POST /v1/locks, GET /v1/audit, \
          POST /v1/environments/{name}/build, POST /v1/environments/{name}/verify, DELETE /v1/environments/{name}, \
          DELETE /v1/snippets/{name}, GET /v1/modules, GET /v1/modules/{name}, DELETE /v1/modules/{name}, \
          GET /v1/agents, GET /v1/agents/{name}, DELETE /v1/agents/{name}, \

@@ -65,7 +65,9 @@ def _warm_up(preload: list[str]) -> pages.Plan:
     return pages.learn(rehearsal.rehearse())
 
 
-def _await_job(plan: pages.Plan, waiter: list[str] | None, stdout: int, stderr: int, control: int) -> tuple[Message, Reporter]:
+def _await_job(
+    plan: pages.Plan, waiter: list[str] | None, stdout: int, stderr: int, control: int
+) -> tuple[Message, Reporter]:
     os.setsid()
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)

@@ -40,10 +40,11 @@ def share(folder: str) -> None:
     _writable.append(folder)
 
 
-def is_full(cap_bytes: int) -> bool:
+def measure(cap_bytes: int) -> tuple[int, bool]:
+    """The bytes in use, and whether it is full."""
     space = os.statvfs(ROOT)
-    has_no_inodes = space.f_files > 0 and space.f_favail == 0
-    return has_no_inodes or space.f_bavail * space.f_frsize < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)
+    has_no_inodes, free = space.f_files > 0 and space.f_favail == 0, space.f_bavail * space.f_frsize
+    return max(cap_bytes - free, 0), has_no_inodes or free < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)
 
 
 def wipe() -> None:

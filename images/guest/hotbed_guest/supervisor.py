@@ -38,7 +38,9 @@ def start(settings: Message) -> forkserver.Run:
         scratch.share(home.PATH)
     if settings["waiter"] and not shutil.which(settings["waiter"][0]):
         settings["waiter"] = None
-    preload = settings["preload"] if settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD and not settings["waiter"] else []
+    preload = (
+        settings["preload"] if settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD and not settings["waiter"] else []
+    )
     while True:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         pid = os.fork()

@@ -30,7 +30,7 @@ class Watch:
         self._reporting = True
         self._report = bytearray()
         self._exit_code: int | None = None
-        self._peak_bytes = 0
+        self._peak_bytes = self._peak_storage_bytes = 0
         self._breach: str | None = None
         self._began = time.monotonic()
         self._quiet_seconds = 0.0
@@ -65,6 +65,7 @@ class Watch:
             "is_kept": is_kept,
             "quiet_microseconds": min(int(self._quiet_seconds * 1e6), 0xFFFF),
             "peak_memory_bytes": max(self._peak_bytes, self._fork.peak_kib << 10),
+            "peak_storage_bytes": self._peak_storage_bytes,
             "value": lines.get("value"),
             "repr": lines.get("repr"),
             "causes": lines.get("causes"),
@@ -99,7 +100,9 @@ class Watch:
                 self._breach = self._find_breach()
 
     def _find_breach(self) -> str | None:
-        return self._meter.killer() or ("storage" if scratch.is_full(self._storage_bytes) else None)
+        used_bytes, is_full = scratch.measure(self._storage_bytes)
+        self._peak_storage_bytes = max(self._peak_storage_bytes, used_bytes)
+        return self._meter.killer() or ("storage" if is_full else None)
 
     def _relay(self, pipe: int, most: int) -> None:
         with contextlib.suppress(BlockingIOError):

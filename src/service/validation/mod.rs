@@ -176,7 +176,7 @@ impl Validator<'_> {
 
     fn code<'a>(&mut self, code: Option<&'a str>, origin: &Origin) -> Option<&'a str> {
         if code.is_none() {
-            self.refuse(origin, "name", "there is no code", "Give `code: |` with the code below it, or `file`.");
+            self.refuse(origin, "code", "there is no code", "Give `code: |` with the code below it, or `file`.");
         }
         code
     }

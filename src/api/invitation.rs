@@ -1,0 +1,52 @@
+//! `hotbed console`'s way in. A caller of the socket may have no TCP listener, so one is opened on loopback for it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::{Extension, Json};
+use tokio::net::TcpListener;
+use tokio::sync::{OnceCell, mpsc};
+
+use super::answer::Answer;
+use super::extract::Shared;
+use super::openapi::{Describe, Routes};
+use crate::model::{Code, Invitation, Problem};
+use crate::service::Admin;
+
+/// There only for requests on the socket.
+pub struct Loopback {
+    address: OnceCell<SocketAddr>,
+    to_be_served: mpsc::UnboundedSender<TcpListener>,
+}
+
+type OnSocket = Option<Extension<Arc<Loopback>>>;
+
+impl Describe for OnSocket {}
+
+impl Loopback {
+    pub fn new(to_be_served: mpsc::UnboundedSender<TcpListener>) -> Extension<Arc<Self>> {
+        Extension(Arc::new(Self { address: OnceCell::new(), to_be_served }))
+    }
+
+    async fn origin(&self) -> Result<String, Problem> {
+        let open = async || {
+            let listener = TcpListener::bind("127.0.0.1:0").await?;
+            listener.local_addr().inspect(|_| drop(self.to_be_served.send(listener)))
+        };
+        let failed = |error| Problem::caused_by(Code::ServiceUnavailable, &error, "Check that loopback is up.");
+        self.address.get_or_try_init(open).await.map(|address| format!("http://{address}")).map_err(failed)
+    }
+}
+
+pub fn add_to(routes: &mut Routes) {
+    routes.add("POST /v1/console", "invite", "Make a link that signs one browser in to the console", invite);
+}
+
+async fn invite(State(service): Shared, admin: Admin, on_socket: OnSocket) -> Answer<Invitation> {
+    let origin = match on_socket {
+        Some(loopback) => Some(loopback.origin().await?),
+        None => None,
+    };
+    Ok(Json(Invitation { origin, path: format!("/sign-in?code={}", service.invite(&admin)) }))
+}

@@ -1,0 +1,67 @@
+//! Runs, failures and latency, drawn as bars.
+
+use axum::routing::get;
+use serde_json::{Value, json};
+
+use super::Routes;
+use super::runs::milliseconds;
+use super::visit::{Shown, Visit};
+use crate::model::Time;
+use crate::service::Period;
+
+/// Each with its number of bars, and their seconds.
+const SPANS: [(&str, usize, i64); 4] =
+    [("hour", 60, 60), ("day", 48, 1800), ("week", 42, 4 * 3600), ("month", 30, 86400)];
+const HEIGHT: f64 = 100.0;
+
+pub fn routes() -> Routes {
+    Routes::new().route("/w/{workspace}/overview", get(show))
+}
+
+fn start(period: &Period) -> Time {
+    Time(jiff::Timestamp::from_second(period.start).unwrap_or_default())
+}
+
+async fn show(visit: Visit) -> Shown {
+    let (span, count, seconds) =
+        SPANS.into_iter().find(|(name, ..)| visit.query("span") == Some(name)).unwrap_or(SPANS[1]);
+    let (periods, whole) = visit.service.overview(&visit.admin, count, seconds).await?;
+    let latency = |period: &Period| [95, 50].map(|percent| period.percentile_ms(percent).unwrap_or(0));
+    let row = |period: &Period| {
+        let [slow, median] = latency(period).map(milliseconds);
+        json!({"start": start(period), "runs": period.runs, "failures": period.failures, "median": median, "slow": slow})
+    };
+    let values = json!({
+        "span": span, "spans": SPANS.map(|(name, ..)| json!({"name": name, "is_current": name == span})),
+        "whole": row(&whole), "rows": periods.iter().filter(|period| period.runs > 0).map(row).collect::<Vec<_>>(),
+        "charts": [
+            chart("runs", ["Runs", "Failures"], &periods, |period| [period.runs, period.failures], |count| count.to_string()),
+            chart("latency", ["95th percentile", "Median"], &periods, latency, milliseconds),
+        ],
+    });
+    Ok(visit.page("overview", "Overview", values).await)
+}
+
+/// The second of each pair is drawn over the first.
+fn chart(
+    name: &str,
+    series: [&str; 2],
+    periods: &[Period],
+    pair: impl Fn(&Period) -> [u64; 2],
+    label: fn(u64) -> String,
+) -> Value {
+    let highest = periods.iter().map(|period| pair(period)[0]).max().unwrap_or(0).max(2);
+    let decade = 10u64.pow(highest.ilog10());
+    let top = [1, 2, 4, 6, 8, 10].into_iter().map(|step| step * decade).find(|&top| top >= highest).unwrap_or(highest);
+    let bars = periods.iter().enumerate().filter(|(_, period)| period.runs > 0).map(|(place, period)| {
+        let [whole, part] = pair(period).map(|value| {
+            let height = if value == 0 { 0.0 } else { (value as f64 / top as f64 * HEIGHT).max(1.0) };
+            json!({"y": HEIGHT - height, "height": height, "label": label(value)})
+        });
+        json!({"x": place as f64 + 0.12, "start": start(period).to_string(), "whole": whole, "part": part})
+    });
+    json!({
+        "name": name, "whole_name": series[0], "part_name": series[1], "width": periods.len(), "bars": bars.collect::<Vec<_>>(),
+        "ticks": [label(top), label(top / 2), "0"], "times": [start(&periods[0]), start(&periods[periods.len() / 2])],
+    })
+}

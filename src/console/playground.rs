@@ -1,0 +1,49 @@
+use axum::response::{Html, IntoResponse};
+use axum::routing::{get, post};
+use serde_json::json;
+
+use super::form::Form;
+use super::visit::{Shown, Visit};
+use super::{Routes, lists};
+use crate::model::{Kind, Task};
+use crate::updates::Updates;
+
+const CANDIDATES: usize = 5;
+const FIRST_CODE: &str =
+    "import matplotlib.pyplot as plt\n\nplt.plot([1, 4, 9, 16])\nplt.show()\nprint(\"Hello from the sandbox\")\n";
+
+pub fn routes() -> Routes {
+    Routes::new().route("/w/{workspace}/playground", get(open)).route("/w/{workspace}/playground/select", post(select))
+}
+
+/// Empty, in a named environment, or with an earlier run's code.
+async fn open(visit: Visit) -> Shown {
+    let (code, chosen) = match visit.query("run") {
+        Some(id) => {
+            let (run, code) = visit.service.run_with_code(&visit.admin, &id.parse()?).await?;
+            (code, Some(run.summary.environment.to_string()))
+        }
+        None if visit.query("environment").is_some() => (String::new(), visit.query("environment").map(str::to_owned)),
+        None => (FIRST_CODE.to_owned(), None),
+    };
+    let names = lists::names(&visit, Kind::Environment).await?;
+    let environments: Vec<_> =
+        names.iter().map(|name| json!({"name": name, "is_chosen": Some(name) == chosen.as_ref()})).collect();
+    Ok(visit.page("playground", "Playground", json!({"code": code, "environments": environments})).await)
+}
+
+async fn select(visit: Visit, form: Form) -> Shown {
+    let files = form.all("file_name").into_iter().map(str::to_owned).collect();
+    let task = Task { task: form.get("task").to_owned(), code: Some(form.get("code").to_owned()), files };
+    let page = match visit.service.select(&visit.admin, task, &Updates::default()).await {
+        Ok(selection) => {
+            let best = selection.candidates.iter().take(CANDIDATES);
+            let scores: Vec<_> = best
+                .map(|candidate| json!({"name": candidate.name, "score": format!("{:.2}", candidate.score)}))
+                .collect();
+            visit.fragment("selection", json!({"selection": selection, "scores": scores}))
+        }
+        Err(problem) => visit.fragment("problem", json!(problem)),
+    };
+    Ok(Html(page).into_response())
+}

@@ -1,0 +1,194 @@
+//! A signed-in request: who makes it, in which workspace, and the frame of the page that answers it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Path, Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::templates::render;
+use crate::model::{MAX_PAGE_ITEMS, Page, Paging, Problem};
+use crate::service::{Actor, Admin, Service};
+use crate::web;
+
+const SECTIONS: [&str; 11] = [
+    "overview",
+    "playground",
+    "runs",
+    "environments",
+    "snippets",
+    "modules",
+    "hooks",
+    "actions",
+    "agents",
+    "tokens",
+    "secrets",
+];
+
+#[derive(Clone)]
+pub struct Visit {
+    pub service: Arc<Service>,
+    pub admin: Arc<Admin>,
+    pub csrf: String,
+    path: HashMap<String, String>,
+    query: HashMap<String, String>,
+    section: String,
+}
+
+/// A problem on its way to becoming a page.
+pub struct Refused(Problem);
+
+pub type Shown = Result<Response, Refused>;
+
+impl From<Problem> for Refused {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl From<crate::store::StoreError> for Refused {
+    fn from(error: crate::store::StoreError) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        (web::status_of(self.0.code), axum::Extension(self.0)).into_response()
+    }
+}
+
+/// Browsers share cookies between a host's ports, so each service has a name of its own.
+pub fn cookie_name(service: &Service) -> String {
+    format!("hotbed_{:.8}", service.id())
+}
+
+pub fn cookie<'a>(service: &Service, headers: &'a HeaderMap) -> Option<&'a str> {
+    let all = headers.get_all(header::COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
+    let start = cookie_name(service) + "=";
+    all.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(&start))
+}
+
+/// Only a page that the cookie's holder was served can know it.
+pub fn csrf_of(cookie: &str) -> String {
+    hex::encode(Sha256::digest(format!("csrf {cookie}")))
+}
+
+/// The console's script calls the API with the cookie and the page's CSRF token. The cookie alone opens no route of it.
+pub fn caller_of_script(service: &Service, headers: &HeaderMap) -> Option<Actor> {
+    let (cookie, token) = (cookie(service, headers)?, headers.get("x-csrf-token")?);
+    service.signed_in(cookie).filter(|_| Sha256::digest(token) == Sha256::digest(csrf_of(cookie)))
+}
+
+/// Around every page but the sign-in.
+pub async fn admit(
+    State(service): State<Arc<Service>>,
+    Path(path): Path<HashMap<String, String>>,
+    Query(query): Query<HashMap<String, String>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let found =
+        cookie(&service, request.headers()).and_then(|cookie| Some((service.signed_in(cookie)?, csrf_of(cookie))));
+    let Some((actor, csrf)) = found else { return Redirect::to("/sign-in").into_response() };
+    let section = request.uri().path().split('/').skip(3).find(|part| *part != "new").unwrap_or_default().to_owned();
+    let wanted = path.get("workspace").map(|name| name.parse()).transpose();
+    let (actor, refusal) = match wanted.and_then(|workspace| actor.clone().in_workspace(workspace)) {
+        Ok(actor) => (actor, None),
+        Err(problem) => (actor, Some(Refused(problem))),
+    };
+    let admin = Arc::new(actor.clone().into_admin().expect("only admins sign in"));
+    let visit = Visit { service, admin, csrf, path, query, section };
+    request.extensions_mut().insert(visit.clone());
+    let mut response = match refusal {
+        Some(refusal) => refusal.into_response(),
+        None => next.run(request).await,
+    };
+    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
+        response = (response.status(), visit.page("refusal", "That did not work", json!({"problem": problem})).await)
+            .into_response();
+    }
+    response.extensions_mut().insert(actor);
+    response
+}
+
+impl<S: Sync> FromRequestParts<S> for Visit {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        parts.extensions.get().cloned().ok_or(StatusCode::UNAUTHORIZED)
+    }
+}
+
+impl Visit {
+    pub fn named<T: std::str::FromStr<Err = Problem>>(&self, part: &str) -> Result<T, Problem> {
+        self.path[part].parse()
+    }
+
+    /// An empty field counts as none.
+    pub fn query(&self, name: &str) -> Option<&str> {
+        self.query.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn paging(&self, limit: usize) -> Paging {
+        Paging { limit: Some(limit), cursor: self.query("cursor").map(str::to_owned) }
+    }
+
+    /// The query of the next page, with this one's filters.
+    pub fn next_page(&self, next: Option<String>) -> Option<String> {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(self.query.iter().filter(|(name, _)| !["cursor", "done"].contains(&name.as_str())));
+        Some(format!("?{}", query.append_pair("cursor", &next?).finish()))
+    }
+
+    pub fn link(&self, rest: impl std::fmt::Display) -> String {
+        format!("/w/{}/{rest}", self.admin.workspace)
+    }
+
+    pub fn go_to(&self, rest: impl std::fmt::Display) -> Shown {
+        Ok(Redirect::to(&self.link(rest)).into_response())
+    }
+
+    /// A part of a page.
+    pub fn fragment(&self, template: &str, mut values: Value) -> String {
+        (values["base"], values["csrf"]) = (self.link("").trim_end_matches('/').into(), self.csrf.clone().into());
+        render(template, &values)
+    }
+
+    pub async fn page(&self, template: &str, title: &str, mut values: Value) -> Response {
+        let mut workspaces = Vec::new();
+        if let Ok(operator) = (**self.admin).clone().into_operator() {
+            let all = whole(async |paging| self.service.workspaces(&operator, &paging).await).await.unwrap_or_default();
+            workspaces.extend(all.iter().map(|workspace| workspace.key().1));
+        }
+        let sections = SECTIONS.map(|name| json!({"name": name, "is_current": name == self.section}));
+        // The address chooses among these, and never brings its own words.
+        let done = ["saved", "deleted", "revoked", "cleared", "queued"]
+            .into_iter()
+            .find(|&word| self.query("done") == Some(word));
+        values["title"] = title.into();
+        let frame = json!({
+            "title": title, "body": self.fragment(template, values), "sections": sections, "done": done,
+            "identity": ***self.admin, "workspaces": workspaces,
+        });
+        Html(self.fragment("layout", frame)).into_response()
+    }
+}
+
+/// Every page of a list.
+pub async fn whole<T, Listing: Future<Output = Result<Page<T>, Problem>>>(
+    list: impl Fn(Paging) -> Listing,
+) -> Result<Vec<T>, Problem> {
+    let (mut items, mut cursor) = (Vec::new(), None);
+    loop {
+        let page = list(Paging { limit: Some(MAX_PAGE_ITEMS), cursor }).await?;
+        items.extend(page.items);
+        let Some(next) = page.next else { return Ok(items) };
+        cursor = Some(next);
+    }
+}

@@ -1,0 +1,73 @@
+//! Runs, failures and latency over time.
+
+use std::collections::BTreeMap;
+
+use super::{Admin, Service};
+use crate::model::{Problem, Status, Time};
+
+/// The runs that began within some time.
+#[derive(Default)]
+pub struct Period {
+    /// In Unix seconds.
+    pub start: i64,
+    pub runs: u64,
+    pub failures: u64,
+    /// How many ran for each number of milliseconds.
+    durations: BTreeMap<u64, u64>,
+}
+
+impl Period {
+    fn add(&mut self, status: Status, duration_ms: u64, count: u64) {
+        self.runs += count;
+        if status.is_failure() {
+            self.failures += count;
+        }
+        if status.is_failure() || status == Status::Succeeded {
+            *self.durations.entry(duration_ms).or_default() += count;
+        }
+    }
+
+    /// The time within which this many in a hundred ended.
+    pub fn percentile_ms(&self, percent: u64) -> Option<u64> {
+        let mut wanted = (self.durations.values().sum::<u64>() * percent).div_ceil(100);
+        self.durations.iter().find_map(|(&duration, &count)| {
+            wanted = wanted.saturating_sub(count);
+            (wanted == 0).then_some(duration)
+        })
+    }
+}
+
+impl Service {
+    /// Oldest first, ending with the one that has begun; and all of them as one.
+    pub async fn overview(&self, admin: &Admin, count: usize, seconds: i64) -> Result<(Vec<Period>, Period), Problem> {
+        let start = (Time::now().0.as_second() / seconds + 1 - count as i64) * seconds;
+        let empty = |start| Period { start, ..Period::default() };
+        let (mut periods, mut whole) =
+            (Vec::from_iter((0..count as i64).map(|n| empty(start + n * seconds))), empty(start));
+        for (number, status, duration_ms, runs) in self.store.count_runs(&admin.workspace, start, seconds).await? {
+            if let Some(period) = periods.get_mut(number) {
+                period.add(status, duration_ms, runs);
+                whole.add(status, duration_ms, runs);
+            }
+        }
+        Ok((periods, whole))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_runs_that_ran_to_an_end_have_a_latency() {
+        let mut period = Period::default();
+        assert_eq!(period.percentile_ms(50), None);
+        for (status, duration_ms, count) in
+            [(Status::Succeeded, 10, 94), (Status::TimedOut, 900, 6), (Status::Denied, 0, 500)]
+        {
+            period.add(status, duration_ms, count);
+        }
+        assert_eq!((period.runs, period.failures), (600, 6));
+        assert_eq!([50, 94, 95].map(|percent| period.percentile_ms(percent)), [Some(10), Some(10), Some(900)]);
+    }
+}

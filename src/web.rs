@@ -1,0 +1,70 @@
+//! What the API and the console both answer with: a refusal, and bytes that a caller or a sandbox once gave.
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio_util::io::ReaderStream;
+
+use crate::model::{Code, Problem, Refusal};
+use crate::store::Slice;
+
+const DOWNLOAD_CHUNK_BYTES: usize = 256 << 10;
+
+pub fn status_of(code: Code) -> StatusCode {
+    match code {
+        Code::InvalidInput => StatusCode::BAD_REQUEST,
+        Code::LimitExceeded | Code::BuildFailed => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::NotFound => StatusCode::NOT_FOUND,
+        Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Code::Conflict => StatusCode::CONFLICT,
+        Code::QueueFull | Code::TooManySessions | Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        Code::SandboxFailed | Code::StoreFailed => StatusCode::INTERNAL_SERVER_ERROR,
+        Code::EngineUnavailable | Code::CapUnenforceable | Code::ServiceUnavailable | Code::ServiceStopping => {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let status = status_of(self.code);
+        if status.is_server_error() && self.code != Code::ServiceStopping {
+            tracing::warn!(problem = self.message, "a request failed");
+        }
+        let retry_after = self.retry_after_seconds.map(|seconds| [(header::RETRY_AFTER, seconds)]);
+        let challenge = (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, retry_after, challenge, Json(Refusal { error: self })).into_response()
+    }
+}
+
+/// Streams from the store. A browser saves it, and runs nothing in it.
+pub struct Download(Response);
+
+impl Download {
+    pub async fn of(bytes: Slice, name: &str, media_type: &str) -> Result<Self, Problem> {
+        let headers = [
+            (header::CONTENT_TYPE, media_type.to_owned()),
+            (header::CONTENT_LENGTH, bytes.size.to_string()),
+            (
+                header::CONTENT_DISPOSITION,
+                format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC)),
+            ),
+            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
+        ];
+        let body = Body::from_stream(ReaderStream::with_capacity(bytes.open().await?, DOWNLOAD_CHUNK_BYTES));
+        Ok(Self(
+            (headers, [(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"))], body).into_response(),
+        ))
+    }
+}
+
+impl IntoResponse for Download {
+    fn into_response(self) -> Response {
+        self.0
+    }
+}
