@@ -2,7 +2,6 @@
 "use strict";
 const fs = require("fs");
 const net = require("net");
-const path = require("path");
 
 const [host, port] = process.env.HOTBED_DESK.split(":");
 delete process.env.HOTBED_DESK;
@@ -25,15 +24,9 @@ async function ask(request) {
   return answer.result;
 }
 
-// What nothing awaits still happens before the action ends.
-const begun = [];
 let lastNote = Promise.resolve();
 
-function callTool(name, input = {}) {
-  const outcome = ask(JSON.stringify({ type: "tool", name, input }));
-  begun.push(outcome.catch(() => {}));
-  return outcome;
-}
+const callTool = (name, input = {}) => ask(JSON.stringify({ type: "tool", name, input }));
 
 const ctx = {
   ToolError,
@@ -45,20 +38,17 @@ const ctx = {
 };
 
 async function main() {
-  const file = path.join(__dirname, process.argv[2]);
+  const file = process.argv[2];
   const loaded = file.endsWith(".mjs") ? await import(file) : require(file);
   const handle = globalThis.hotbedHandle ?? loaded.handle ?? loaded.default ?? loaded;
   await handle(JSON.parse(fs.readFileSync(0, "utf8")), ctx);
 }
 
-function fail(error) {
-  console.error(error);
-  process.exitCode = 1;
+// It ends as any script does, once all that it has begun is done. That holds for its notes after an error too.
+for (const trouble of ["uncaughtException", "unhandledRejection"]) {
+  process.on(trouble, (error) => {
+    console.error(error);
+    lastNote.catch(() => {}).then(() => process.exit(1));
+  });
 }
-
-main()
-  .catch(fail)
-  .then(() => Promise.all(begun))
-  .then(() => lastNote)
-  .catch(fail)
-  .then(() => process.exit());
+main();

@@ -60,7 +60,7 @@ fn network() -> Field {
         "network",
         "Network",
         Hosts,
-        "One host a line, as `api.example.com` or `db.internal:5432`, or `public`. Empty means none",
+        "One host a line, such as `api.example.com` or `db.internal:5432`, or `public`. Empty means none",
     )
 }
 
@@ -86,17 +86,17 @@ fn environment() -> Vec<Group> {
             "Image",
             [
                 field("extends", "Starts from", Stored(Kind::Environment, "Bare Python"), ""),
-                field("packages", "Libraries", Lines, "One requirement a line, as `geopandas>=1`"),
-                field("system_packages", "System packages", Words, "Debian's, as `gdal-bin`"),
+                field("packages", "Libraries", Lines, "One requirement a line, such as `geopandas>=1`"),
+                field("system_packages", "System packages", Words, "Debian's, such as `gdal-bin`"),
                 field("image", "Remote image", Line, "Used as it is, in place of all the above. The operator sets it"),
             ],
         ),
         group(
             "Limits",
             [
-                field("limits.memory", "Memory", Bytes, "As 4GB"),
-                field("limits.storage", "Storage", Bytes, "As 1GB"),
-                field("limits.timeout", "Time", Seconds, "As 5m"),
+                field("limits.memory", "Memory", Bytes, "Such as 4GB"),
+                field("limits.storage", "Storage", Bytes, "Such as 1GB"),
+                field("limits.timeout", "Time", Seconds, "Such as 5m"),
                 field("limits.cpus", "Cores", Whole, ""),
                 field("limits.processes", "Processes", Whole, ""),
             ],
@@ -106,14 +106,14 @@ fn environment() -> Vec<Group> {
             "Choosing, building and running",
             [
                 field("examples", "Example tasks", Lines, "One a line. They help to choose it"),
-                field("file_types", "File types", Words, "As `shp geojson`"),
+                field("file_types", "File types", Words, "Such as `shp geojson`"),
                 field("preload", "Preload", Words, "Modules to import once for many runs"),
                 field("base", "Base image", Line, "A Debian-based image to build on. The operator sets it"),
                 field(
                     "indexes",
                     "Package indexes",
                     Yaml,
-                    "As `- {url: https://example.com/simple, username: ci, password_secret: KEY}`",
+                    "Such as `- {url: https://example.com/simple, username: ci, password_secret: KEY}`",
                 ),
                 field("check", "Check", Code, "Code that `hotbed env verify` runs"),
                 field("reuse", "Reuse a sandbox for later runs", Flag(true), ""),
@@ -159,7 +159,7 @@ fn agent() -> Vec<Group> {
             field("code", "May run code of its own", Flag(true), "Without this it can only call its snippets"),
             field("environments", "Environments", Several(Kind::Environment), "It always has `default` too"),
             field("snippets", "Snippets", Several(Kind::Snippet), ""),
-            field("rate_limit", "Rate limit", Line, "As 60/min. Empty means none"),
+            field("rate_limit", "Rate limit", Line, "Such as 60/min. Empty means none"),
         ],
     )]
 }
@@ -178,7 +178,7 @@ fn handler(kind: Kind) -> Vec<Group> {
         field("parallel", "Let calls overlap", Flag(false), "Its home then does not last"),
         field("home.size", "Home's size", Bytes, "8MB unless given"),
         field("home.folders", "Home's folders", Lines, "One a line"),
-        field("home.files", "Home's files", Texts, "As `path: text`"),
+        field("home.files", "Home's files", Texts, "Such as `path: text`"),
         field(
             "signing_secret",
             "Signing secret",
@@ -207,8 +207,8 @@ fn handler(kind: Kind) -> Vec<Group> {
     } else {
         let languages = OneOf(&[("", "As the code shows"), ("python", "Python"), ("javascript", "JavaScript")]);
         what.extend([
-            field("schedule", "Schedule", Line, "As `0 8 * * MON`"),
-            field("timezone", "Time zone", Line, "As Europe/Paris. UTC unless given"),
+            field("schedule", "Schedule", Line, "Such as `0 8 * * MON`"),
+            field("timezone", "Time zone", Line, "Such as Europe/Paris. UTC unless given"),
             field("agent", "Acts as", Stored(Kind::Agent, "The event's agent"), "`ctx.tools` has this agent's rights"),
             field("language", "Language", languages, ""),
             code("Define `async def handle(event, ctx)` or `async function handle(event, ctx)`"),

@@ -104,6 +104,10 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
         "Begin each definition with `kind:`, in lower case. `hotbed schema` prints a JSON Schema for editors."
     } else if text.contains("expected a sequence") {
         "Write a list, such as [one, two]."
+    } else if text.contains("expected a boolean") {
+        "Write true or false."
+    } else if text.contains("invalid type: map, expected text") {
+        "Put text that has a colon in quotes, or leave no space after the colon."
     } else if text.contains("alias") {
         "Put text that starts with * in quotes."
     } else if text.contains("mapping values are not allowed") {

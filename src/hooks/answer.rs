@@ -44,39 +44,51 @@ impl Answer {
         let (mut fields, mut plain, mut rest) = (Map::new(), String::new(), stdout.trim_start_matches('\u{feff}'));
         while !rest.is_empty() {
             let mut length = rest.find('\n').map_or(rest.len(), |end| end + 1);
-            let mut objects = serde_json::Deserializer::from_str(rest).into_iter();
-            let said = match rest[..length].trim_start().starts_with('{').then(|| objects.next()).flatten() {
-                Some(Ok(object)) => {
-                    length = objects.byte_offset();
-                    honoured(object, event)
+            let start = rest[..length].find('{').unwrap_or(length);
+            let begins_line = rest[..start].trim().is_empty();
+            let mut objects = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
+            let said = match (start < length)
+                .then(|| objects.next())
+                .flatten()
+                .map(|object| object.map(|object| honoured(object, event)))
+            {
+                // Whatever stands before or after a denial, it counts.
+                Some(Ok(said)) if let Some(denial) = Self::of(said.clone()).ok().filter(Self::stops) => {
+                    return Ok(denial);
                 }
-                Some(Err(error)) if event == EventName::SessionStart => {
-                    length = rest.split_inclusive('\n').take(error.line()).map(str::len).sum::<usize>().max(length);
-                    Map::new()
+                Some(Ok(said)) if begins_line => {
+                    length = start + objects.byte_offset();
+                    said
                 }
-                Some(Err(error)) => return Err(format!("it printed malformed JSON: {error}")),
-                None => Map::new(),
+                Some(Err(error)) if begins_line && event != EventName::SessionStart => {
+                    return Err(format!("it printed malformed JSON: {error}"));
+                }
+                _ => Map::new(),
             };
             if said.is_empty() {
                 plain += &rest[..length];
             }
-            fields.extend(said);
+            Self::of(said.clone())?;
+            let is_asking = fields.get("permissionDecision").is_some_and(|decision| decision == "ask");
+            fields.extend(said.into_iter().filter(|(key, _)| !is_asking || key != "permissionDecision"));
             rest = &rest[length..];
         }
-        let mut answer: Self = serde_path_to_error::deserialize(Value::from(fields))
-            .map_err(|error| format!("its answer is malformed: {error}"))?;
+        let mut answer = Self::of(fields)?;
         if event == EventName::SessionStart && answer.additional_context.is_none() {
             answer.additional_context = Some(plain.trim().to_owned());
         }
         match (event, &answer) {
-            (EventName::GoalCheck, Self { met: None, .. }) if !answer.stops() => {
-                Err("its answer has no `met`".to_owned())
-            }
+            (EventName::GoalCheck, Self { met: None, .. }) => Err("its answer has no `met`".to_owned()),
             (_, Self { verdict: Some(Verdict::Rewrite), payload: None, .. }) => {
                 Err("it rewrites, and gives no `payload`".to_owned())
             }
             _ => Ok(answer),
         }
+    }
+
+    fn of(fields: Map<String, Value>) -> Result<Self, String> {
+        serde_path_to_error::deserialize(Value::from(fields))
+            .map_err(|error| format!("its answer is malformed: {error}"))
     }
 
     pub fn denying(reason: &str) -> Self {
@@ -87,7 +99,11 @@ impl Answer {
         self.goes_on == Some(false)
             || self.permission_decision == Some(Permission::Deny)
             || self.verdict == Some(Verdict::Drop)
-            || self.decision.as_ref().is_some_and(|decision| decision == "block" || decision == "deny")
+            || self
+                .decision
+                .as_ref()
+                .map(|decision| decision.get("behavior").unwrap_or(decision))
+                .is_some_and(|said| said == "block" || said == "deny")
     }
 
     pub fn why(&self) -> Option<&str> {
@@ -100,6 +116,9 @@ impl Answer {
 fn honoured(mut object: Map<String, Value>, event: EventName) -> Map<String, Value> {
     if let Some(Value::Object(nested)) = object.remove("hookSpecificOutput") {
         object.extend(nested);
+    }
+    if let Some(permission) = object.remove("permission").filter(|said| said == "deny" || said == "ask") {
+        object.insert("permissionDecision".to_owned(), permission);
     }
     let proper =
         |key: &str| KEYS.iter().chain(event.honours()).find(|known| known.eq_ignore_ascii_case(&key.replace('_', "")));
@@ -118,6 +137,10 @@ mod tests {
             "{\"permission_decision\": \"deny\"}\n{\"log\": 1}",
             r#"{"hookSpecificOutput": {"permissionDecision": "deny"}}"#,
             r#"{"decision": "block", "reason": "no"}"#,
+            r#"{"hookSpecificOutput": {"decision": {"behavior": "deny"}}}"#,
+            r#"{"permission": "deny"}"#,
+            "{\"continue\": false}\n{\"continue\": true}",
+            r#"checking... {"continue": false}"#,
             "{'continue': False}",
             r#"{"continue": "false"}"#,
             r#"{"permissionDecision": "Deny"}"#,

@@ -5,11 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::MAX_ANSWER_BYTES;
-use crate::model::{Event, EventName, Handler, Kind, Language};
+use crate::model::{Event, EventName, Handler, Kind, Language, RelativePath};
 use crate::runner::{Extras, Job, Program};
-use crate::sandbox::DESK;
+use crate::sandbox::{DESK, NODE};
 
 pub const HOME_ARCHIVE: &str = "home.tar";
+const BASH: &[&str] = &["bash", "-c", include_str!("../../images/hooks/start.sh")];
 const PYTHON_LAUNCHER: &str = include_str!("../../images/hooks/launch.py");
 const JAVASCRIPT_LAUNCHER: &str = include_str!("../../images/hooks/launch.cjs");
 /// After the code, so that its lines keep their numbers.
@@ -35,15 +36,20 @@ pub fn language(handler: &Handler) -> Option<Language> {
         ]
     });
     let (code, is_action) = (handler.code.as_deref().unwrap_or_default(), handler.event.kind() == Kind::Action);
-    let shown = || SIGNS.iter().find(|(sign, needs_action, _)| (is_action || !needs_action) && sign.is_match(code));
-    handler.language.or_else(|| shown().map(|(.., language)| *language))
+    let mut shown = SIGNS.iter().filter(|(sign, needs_action, _)| (is_action || !needs_action) && sign.is_match(code));
+    handler.language.or_else(|| match shown.next()? {
+        // One language's code may stand in a string of the other's.
+        (_, true, Language::Python) if pattern(r"\bfunction\s+handle\b").is_match(code) => None,
+        (.., language) => Some(*language),
+    })
 }
 
-/// Node.js 18 tells a module only by its file's name.
-fn is_module(javascript: &str) -> bool {
-    static SIGN: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?m)^(import\s*[\w{*"']|export\s|(\S[^{/\n]*\s)?await\s)"#));
-    SIGN.is_match(javascript) && !javascript.contains("require(")
+/// The folders of its home that a script redirects output into, which it may take for granted.
+pub fn folders_written_to(handler: &Handler) -> Vec<RelativePath> {
+    static REDIRECT: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#">\s*"?(?:~|\$HOME|\$\{HOME\}|/var/log)"?/([\w./-]+)/[^/\s]+(?:\s|$)"#));
+    let code = handler.code.as_deref().filter(|_| language(handler) == Some(Language::Bash)).unwrap_or_default();
+    REDIRECT.captures_iter(code).filter_map(|found| found[1].parse().ok()).collect()
 }
 
 /// Without the secrets, modules and home, which the service adds.
@@ -56,16 +62,17 @@ pub fn job(handler: &Handler, event: &Event) -> Job {
         answer_bytes: handler.is_consulted().then_some(MAX_ANSWER_BYTES),
         ..Extras::default()
     };
-    let node = |file| Program::Foreign { interpreter: "node", file };
+    let node = |file| Program::Foreign { interpreter: NODE, file };
     let (program, code) = match (event.name.kind(), language(handler)) {
         (Kind::Hook, Some(Language::Python)) => (Program::Script, source),
         (Kind::Hook, Some(Language::Javascript)) => {
-            (node(if is_module(&source) { "hook.mjs" } else { "hook.cjs" }), source)
+            extras.files.push(("hook.mjs", source.clone()));
+            (node("hook.cjs"), source)
         }
-        (Kind::Hook, _) => (Program::Foreign { interpreter: "bash", file: "hook.sh" }, source),
+        (Kind::Hook, _) => (Program::Foreign { interpreter: BASH, file: "hook.sh" }, source),
         (_, Some(Language::Javascript)) => {
-            let file = if is_module(&source) { "action.mjs" } else { "action.cjs" };
-            (extras.files, extras.arguments) = (vec![(file, source + REVEAL_HANDLE)], vec![file.to_owned()]);
+            extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, format!("{source}{REVEAL_HANDLE}"))));
+            extras.arguments.push("action.cjs".to_owned());
             (node("launch.cjs"), JAVASCRIPT_LAUNCHER.to_owned())
         }
         _ => {
@@ -83,5 +90,6 @@ pub fn job(handler: &Handler, event: &Event) -> Job {
 pub fn suits_waiting_node(job: &Job) -> bool {
     let mut names =
         job.extras.variables.keys().map(String::as_str).chain(job.secrets.iter().map(|secret| &*secret.name));
-    matches!(job.program, Program::Foreign { interpreter: "node", .. }) && !names.any(|name| name.starts_with("NODE_"))
+    matches!(job.program, Program::Foreign { interpreter: ["node", ..], .. })
+        && !names.any(|name| name.starts_with("NODE_"))
 }

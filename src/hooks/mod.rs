@@ -11,7 +11,7 @@ use regex::{Regex, RegexBuilder};
 
 pub use answer::Answer;
 pub use decision::{judge, take_answer};
-pub use job::{HOME_ARCHIVE, job, language, suits_waiting_node};
+pub use job::{HOME_ARCHIVE, folders_written_to, job, language, suits_waiting_node};
 pub use schedule::Schedule;
 pub use signature::{Proof, new_key};
 pub use url::Endpoint;

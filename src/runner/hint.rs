@@ -66,9 +66,14 @@ fn for_network(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
         false if is_unknown => format!(
             "Runs in `{environment}` have no network. Pass the data as an input, or have an admin list the host under `network`."
         ),
-        true if is_unknown => format!(
-            "A client that knows no proxy reaches only the hosts that the `network` of `{environment}` lists by name and port."
-        ),
+        true if is_unknown
+            || cause.kind == "ConnectionRefusedError"
+            || cause.message.contains("Connection refused") =>
+        {
+            format!(
+                "A client that knows no proxy reaches only the hosts that the `network` of `{environment}` lists by name and port."
+            )
+        }
         _ if cause.errno == Some(ECONNREFUSED) => format!(
             "In a run, localhost is the sandbox itself. Any other port must be listed, as host:port, under the `network` of `{environment}`."
         ),

@@ -19,7 +19,7 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     let (name, command) = match &job.program {
         Program::Command(command) => (STDIN, Some(command.clone())),
         Program::Foreign { interpreter, file } => {
-            (*file, Some(vec![interpreter.to_string(), format!("{folder}/{file}")]))
+            (*file, Some(interpreter.iter().map(ToString::to_string).chain([format!("{folder}/{file}")]).collect()))
         }
         // Each of a session's scripts stays, so that a traceback can show a function from an earlier one.
         _ if earlier_runs > 0 => (&*format!("main-{}.py", earlier_runs + 1), None),

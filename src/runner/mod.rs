@@ -42,7 +42,7 @@ pub struct Job {
     pub extras: Extras,
 }
 
-/// What hooks and actions have, and runs do not.
+/// What comes of hooks and actions.
 #[derive(Default)]
 pub struct Extras {
     /// By name, beside the code's own file.
@@ -51,6 +51,8 @@ pub struct Extras {
     pub arguments: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub home: Option<Home>,
+    /// Secrets that the job is not given, and must not show either.
+    pub also_masked: Arc<[Secret]>,
     pub tools: Option<Arc<dyn Tools>>,
     /// How much of stdout is kept, where that is an answer and so must be whole.
     pub answer_bytes: Option<usize>,
@@ -66,9 +68,10 @@ pub enum Program {
     /// The stdin of this command.
     Command(Vec<String>),
     /// A file of this name, for another language's interpreter.
-    Foreign { interpreter: &'static str, file: &'static str },
+    Foreign { interpreter: &'static [&'static str], file: &'static str },
 }
 
+#[derive(Clone)]
 pub struct Secret {
     pub name: SecretName,
     /// The variable then holds the path of a file with the value.

@@ -6,6 +6,9 @@ use super::{DESK, Spec};
 
 pub const BOOT: &str = include_str!("../../images/guest/boot.py");
 
+/// With a script's path it runs that, and without it waits for a job.
+pub const NODE: &[&str] = &["node", "-e", include_str!("../../images/hooks/start.cjs")];
+
 /// The same as in the guest's `scratch.py`.
 const HOME: &str = "/tmp/.home";
 
@@ -47,7 +50,7 @@ pub fn hello(spec: &Spec) -> Value {
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
         "home_bytes": spec.fittings.home,
-        "waiter": spec.fittings.starts_node.then_some(["node", "-e", include_str!("../../images/hooks/await_job.cjs")]),
+        "waiter": spec.fittings.starts_node.then_some(NODE),
         "has_proxy": !spec.network.network.is_none(),
         "listeners": Vec::from_iter(listeners),
     })

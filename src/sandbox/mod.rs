@@ -12,6 +12,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::time::Duration;
 
 pub use docker::{DockerBackend, Scratch};
+pub use guest::NODE;
 pub use pool::Pool;
 
 use crate::egress::Rule;

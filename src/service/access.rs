@@ -1,19 +1,29 @@
 //! Who is calling. A use case that not all may call takes an `Admin` or an `Operator`, which only this file can make.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
 use super::Service;
 use crate::model::{AuditEntry, Code, Identity, Name, Page, Paging, Problem, Role, Time, TokenInfo};
+use crate::runner::Secret;
 
 /// A caller of any role, in one workspace.
 #[derive(Clone)]
 pub struct Actor {
     identity: Identity,
     lifetime: CancellationToken,
-    /// How many actions have led to its call.
-    pub(super) depth: u8,
+    pub(super) instigation: Instigation,
+}
+
+/// What a call has from the action that makes it.
+#[derive(Clone, Default)]
+pub struct Instigation {
+    /// How many actions have led to it.
+    pub depth: u8,
+    /// The action's, which it may have put into a run's code or parameters.
+    pub secrets: Arc<[Secret]>,
 }
 
 /// An admin of its workspace, or the operator.
@@ -27,13 +37,22 @@ impl Actor {
         Self {
             identity: Identity { role, workspace: workspace.unwrap_or_default(), agent, token: Some(id) },
             lifetime,
-            depth: 0,
+            instigation: Instigation::default(),
         }
     }
 
     /// An action, with its agent's rights.
-    pub(super) fn on_behalf_of(workspace: Name, agent: Name, depth: u8, lifetime: CancellationToken) -> Self {
-        Self { identity: Identity { role: Role::Agent, workspace, agent: Some(agent), token: None }, lifetime, depth }
+    pub(super) fn on_behalf_of(
+        workspace: Name,
+        agent: Name,
+        instigation: Instigation,
+        lifetime: CancellationToken,
+    ) -> Self {
+        Self {
+            identity: Identity { role: Role::Agent, workspace, agent: Some(agent), token: None },
+            lifetime,
+            instigation,
+        }
     }
 
     /// Cancelled when its token is revoked or the service stops. All of its work descends from this.
@@ -126,7 +145,7 @@ impl Service {
     /// Whoever could open the local socket.
     pub fn socket_owner(&self) -> Actor {
         let identity = Identity { role: Role::Operator, workspace: Name::default(), agent: None, token: None };
-        Actor { identity, lifetime: self.stopping.clone(), depth: 0 }
+        Actor { identity, lifetime: self.stopping.clone(), instigation: Instigation::default() }
     }
 
     /// Newest first. The operator also gets what concerns the whole service, and deleted workspaces.

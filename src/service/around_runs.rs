@@ -58,10 +58,10 @@ impl Plan {
 impl Service {
     /// Leaves the plan rewritten, or its run denied.
     pub(super) async fn before_run(self: &Arc<Self>, actor: &Actor, plan: &mut Plan, updates: &Updates) {
-        let about = circumstances(&plan.run.summary, actor.depth);
+        let about = circumstances(&plan.run.summary, actor.instigation.depth);
         match self.seek_leave(actor, plan, &about, updates).await {
             Ok(()) => {
-                plan.depth = Some(actor.depth);
+                plan.depth = Some(actor.instigation.depth);
                 self.raise(&plan.catalog, EventName::BeforeCall, &about, || plan.call_fields()).await;
             }
             Err(reason) => deny(&mut plan.run, reason, "The code did not run. Do not try the same again."),

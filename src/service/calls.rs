@@ -115,7 +115,11 @@ impl Service {
             wanted.files.iter().map(|(path, text)| (path.clone(), hex::encode(Sha256::digest(text)))).collect();
         let files = wanted.files.iter().filter(|(path, _)| stored.seeds.get(*path) != seeded.seeds.get(*path));
         let files = files.map(|(path, text)| (path.clone(), text.clone())).collect();
-        job.extras.home = Some(Home { is_kept, files, folders: wanted.folders.clone() });
+        job.extras.home = Some(Home {
+            is_kept,
+            files,
+            folders: [wanted.folders.clone(), hooks::folders_written_to(&listener.handler)].concat(),
+        });
         let archive = self.store.home_archive(&listener.id, stored);
         if archive.size > 0 {
             let (name, size, sha256) = (HOME_ARCHIVE.parse()?, archive.size, Default::default());
@@ -147,7 +151,7 @@ impl Service {
         call: &mut Call,
         cancel: CancellationToken,
     ) -> Result<(), Problem> {
-        let tools = (id.kind == Kind::Action).then(|| ActionTools::new(self, id, handler, event, &cancel));
+        let tools = (id.kind == Kind::Action).then(|| ActionTools::new(self, id, handler, event, &job, &cancel));
         let _ends_its_runs = cancel.clone().drop_guard();
         job.extras.tools = tools.clone().map(|tools| tools as _);
         let (folder, environment) = (id.kind.to_string().parse()?, needs.environment.definition.name.clone());
@@ -199,9 +203,11 @@ fn take_outcome(call: &mut Call, run: Run) {
         Status::Succeeded => call.status = CallStatus::Succeeded,
         Status::Failed => {
             let code = run.summary.exit_code.unwrap_or(1);
-            let mut last_words =
-                run.stderr.lines().rev().filter(|line| !line.starts_with([' ', '}']) && !line.starts_with("Node.js v"));
-            let last_words = last_words.find(|line| !line.is_empty()).map(|line| format!(": {line}"));
+            let mut lines = run.stderr.lines().rev().filter(|line| !line.trim().is_empty());
+            let names_error = |line: &&str| {
+                line.split_once(": ").is_some_and(|(kind, _)| kind.ends_with("Error") && !kind.contains(' '))
+            };
+            let last_words = lines.clone().find(names_error).or_else(|| lines.next()).map(|line| format!(": {line}"));
             call.end(CallStatus::Failed, format!("it exited with {code}{}", last_words.unwrap_or_default()));
         }
         Status::TimedOut => call.end(CallStatus::TimedOut, format!("it timed out after {}", run.limits.timeout)),

@@ -73,6 +73,7 @@ impl Service {
         let is_function = snippet.is_some_and(|snippet| snippet.mode == Mode::Function);
         let program = if is_function { Program::Function } else { Program::Script };
         let (mut job, asked) = (Job { code, program, inputs, ..Job::default() }, request.limits());
+        job.extras.also_masked = actor.instigation.secrets.clone();
         let own = snippet.map(|snippet| (&snippet.modules[..], &snippet.secrets[..])).unwrap_or_default();
         let limits = self.equip(&mut job, &catalog, &environment.definition, own, asked).await?;
 
@@ -82,7 +83,7 @@ impl Service {
         run.summary.user_id = request.user_id;
         let seat = session.map(|key| self.seat(key, &run)).transpose()?;
         if let Some(agent) = view.agent {
-            self.count_against_rate(&catalog, agent, &run.summary, actor.depth).await?;
+            self.count_against_rate(&catalog, agent, &run.summary, actor.instigation.depth).await?;
         }
         Ok((Plan { run, job, catalog, environment, seat, parameters, asked, depth: None }, ticket))
     }
@@ -168,7 +169,8 @@ impl Service {
         for used in [&environment.secrets[..], own_secrets].concat() {
             job.secrets.push(self.secret_for_run(&catalog.workspace, &used).await?);
         }
-        (job.mask, job.has_network) = (Mask::new(&job.secrets), !environment.network.is_none());
+        (job.mask, job.has_network) =
+            (Mask::new(&[&job.secrets[..], &job.extras.also_masked].concat()), !environment.network.is_none());
         let engine = &self.connected().await?.engine;
         engine.check_caps()?;
         Ok(Limits { cpus: limits.cpus.min(engine.cpus()), ..limits })

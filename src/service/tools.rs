@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::access::Instigation;
 use super::{Actor, Service};
 use crate::model::{
     Code, Duration, Event, Handler, HandlerId, InputRequest, Mode, Name, Note, Problem, RUN_CODE, RunRequest, Size,
     Status, Time,
 };
-use crate::runner::{Caller, Mask, Request, Tools};
+use crate::runner::{Caller, Job, Mask, Request, Tools};
 
 const MAX_TOOL_CALLS: usize = 100;
 const MAX_NOTES: Size = Size::megabytes(1);
@@ -53,11 +54,12 @@ impl ActionTools {
         id: &HandlerId,
         action: &Handler,
         event: &Event,
+        job: &Job,
         cancel: &CancellationToken,
     ) -> Arc<Self> {
+        let origin = Instigation { depth: event.depth() + 1, secrets: job.secrets.clone().into() };
         let agent = action.agent.clone().or_else(|| event.text("agent_id")?.parse().ok());
-        let actor =
-            agent.map(|agent| Actor::on_behalf_of(id.workspace.clone(), agent, event.depth() + 1, cancel.clone()));
+        let actor = agent.map(|agent| Actor::on_behalf_of(id.workspace.clone(), agent, origin, cancel.clone()));
         let chat = event.text("session_id").and_then(|id| id.parse().ok());
         let inherited =
             RunRequest { chat, user_id: event.text("user_id").and_then(|id| id.parse().ok()), ..Default::default() };

@@ -78,7 +78,7 @@ impl Service {
         if !proofs.iter().any(|proof| proof.holds(key.expose_secret(), body)) {
             return Err(stranger());
         }
-        let text = String::from_utf8_lossy(body);
+        let text = encoding_rs::UTF_8.decode(body).0;
         // A long id is kept as the text that it came in, where parsing would round it.
         let parsed = crate::template::check_integers(&text, "").ok().and_then(|()| serde_json::from_str(&text).ok());
         let payload = match parsed {

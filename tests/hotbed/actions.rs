@@ -29,19 +29,20 @@ fn an_action_calls_tools_with_its_agents_rights_in_either_language() {
     let python = "import asyncio, os
 async def handle(event, ctx):
     ctx.audit('both', await asyncio.gather(ctx.tools.top_n({'n': event.payload.n}), ctx.tools['top-n'](n=2)))
-    await ctx.audit('code', [(await ctx.tools.run_code({'code': 'print(1)'}))['stdout'], os.environ['KEY']])
+    await ctx.audit('code', [(await ctx.tools.run_code({'code': 'print(1) # ' + os.environ['KEY']}))['stdout'], os.environ['KEY']])
     for name, input in ('private', {}), ('run_code', {'code': '1 / 0'}), ('top_n', {'n': 1}):
         try:
             await ctx.tools[name](input)
         except ctx.ToolError as error:
             ctx.audit('error', error.code)
+    ctx.audit('late', 'late')
     return {'continue': False}";
     let javascript = "async function handle(event, ctx) {
   ctx.audit('both', await Promise.all([ctx.tools.top_n({n: event.payload.n}), ctx.tools['top-n']({n: 2})]));
   await ctx.audit('code', [(await ctx.tools.run_code({code: 'print(1)'})).stdout, process.env.KEY]);
   for (const [name, input] of [['private', {}], ['run_code', {code: '1 / 0'}], ['top_n', {n: 1}]])
     await ctx.tools[name](input).catch((error) => { ctx.audit('error', error.code); });
-  setInterval(() => {}, 1000);
+  setTimeout(() => ctx.audit('late', 'late'), 50);
   return {continue: false};
 }";
     let agent = |name| json!({"kind": "Agent", "name": name, "snippets": ["top-n"], "rate_limit": "4/hour"});
@@ -61,10 +62,14 @@ async def handle(event, ctx):
     for name in ["py", "js"] {
         let call = &hotbed.calls("action", name, 1)[0];
         assert_status(call, "succeeded");
-        assert_eq!(notes(call), json!([[["é"], [2]], ["1\n", "[secret KEY]"], "not_found", "failed", "rate_limited"]));
+        assert_eq!(
+            notes(call),
+            json!([[["é"], [2]], ["1\n", "[secret KEY]"], "not_found", "failed", "rate_limited", "late"])
+        );
     }
     let broken = &hotbed.calls("action", "broken", 1)[0];
     assert!(text(&broken["reason"]).contains("boom") && text(&broken["stderr"]).contains("action.mjs:2"), "{broken}");
+    assert!(!hotbed.has_stored("kept-quiet"));
     hotbed.calls("action", "limited", 2);
     hotbed.calls("hook", "guard", 8);
     assert_eq!(hotbed.json(&["runs", "list", "--agent", "a"]).as_array().unwrap().len(), 4);

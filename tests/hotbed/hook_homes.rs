@@ -7,10 +7,10 @@ fn ordinary_scripts_keep_their_files_and_parallel_calls_lose_no_update() {
     let hotbed = Hotbed::for_hooks();
     hotbed.write("seed/users/7/preferences.json", "metric\r\n");
     hotbed.write("seed/count", "0");
-    let script = r#"set -e; read -r EVENT
+    let script = r#"set -e; test -d empty; read -r EVENT
         echo "$EVENT" >>/var/log/agent-tools.log; echo x >>~/agent-logs/tools.log; echo 1,2 >>costs.csv
         count=$(cat count); sleep 0.02; echo $((count + 1)) >count; cat ~/users/7/preferences.json"#;
-    let home = json!({"home": {"from": "seed", "folders": ["agent-logs"]}});
+    let home = json!({"home": {"from": "seed", "folders": ["empty"]}});
     let definitions =
         [hook("log", "Stop", "bash", script, home), hook("next", "Stop", "bash", "ls -A ~ /tmp/*/hook/", json!({}))];
     hotbed.define(&definitions);

@@ -57,6 +57,9 @@ fn a_broken_guard_denies_unless_it_opts_out() {
     for (language, code, cause) in [
         ("bash", "echo 'not here' >&2; exit 2", "not here"),
         ("bash", "exit 1", "exited with 1"),
+        ("bash", "if true; then", "exited with 1"),
+        ("bash", "#!/bin/bash -e\nfalse\necho fine", "exited with 1"),
+        ("javascript", "for await (const _ of process.stdin); require('nothing')", "Cannot find module"),
         ("bash", "kill -9 $$", "exited with 137"),
         ("bash", "trap '' TERM; sleep 900", "timed out after 1s"),
         ("python", "raise KeyError('boom')", "KeyError: 'boom'"),
@@ -83,10 +86,13 @@ fn a_broken_guard_denies_unless_it_opts_out() {
 #[test]
 fn a_large_event_may_be_ignored_or_echoed() {
     let hotbed = Hotbed::for_hooks();
+    let quits = "console.log(require('fs').readFileSync(0, 'utf8')); process.exit(0)";
     hotbed.define(&[
         bash("ignores", "UserPromptSubmit", "true", json!({})),
         bash("echoes", "UserPromptSubmit", "cat; cat /dev/stdin >&2", json!({})),
         hook("node", "UserPromptSubmit", "javascript", "process.stdin.pipe(process.stdout)", json!({})),
+        hook("quits", "UserPromptSubmit", "javascript", quits, json!({})),
+        hook("quits-cold", "UserPromptSubmit", "javascript", quits, json!({"variables": {"NODE_NO_WARNINGS": "1"}})),
     ]);
     let message = "é\"\n".repeat(400_000);
     let decision = hotbed.fire("UserPromptSubmit", json!({"message": message}));
@@ -231,6 +237,8 @@ fn mistakes_in_hooks_and_actions_are_named_with_their_lines() {
         ("kind: Hook\nevent: Stop\nurl: ftp://example.com", ":4: `url`"),
         ("kind: Hook\nevent: Stop\nurl: https://example.com\nagents: [nobody]", ":5: there is no agent `nobody`"),
         ("kind: Hook\nevent: Stop\nlanguage: bash\ncode: x\nhome: {files: {../a: b}}", "cannot name a file"),
+        ("kind: Hook\nevent: Stop\nlanguage: python\ncode: 'def handle(e, c): 1'", ":5: nothing calls"),
+        ("kind: Hook\nevent: Stop\nlanguage: bash\ncode: x\nhome: {folders: [~/a]}", ":6: the path"),
         ("kind: Action\nevent: alert\ncode: print(1)", ":4: the action has no `handle`"),
         ("kind: Action\nevent: scheduled_run\ncode: 'def handle(e, c): 1'", "`schedule` is missing"),
         ("kind: Action\nevent: scheduled_run\ncode: 'def handle(e, c): 1'\nschedule: 0 0 30 2 *", "never comes"),

@@ -48,7 +48,7 @@ code: return [<<region>>] * <<count>>
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=int(os.environ.get("T", 120_000)))
+    expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -108,9 +108,7 @@ def test_an_environment_is_created_built_assigned_run_and_its_output_downloaded(
     fill(page, Name="MAPS_KEY", Value="never-shown")
     save(page, "Set secret")
     go(page, "new/environments")
-    # A variable part, so that there is always an image to build.
-    libraries = f"six==1.17.0\nsix!=0.{os.getpid()}"
-    fill(page, Name="small", Description="Little things.", Libraries=libraries, Memory="256MB")
+    fill(page, Name="small", Description="Little things.", Libraries="six==1.17.0", Memory="256MB")
     page.get_by_label("MAPS_KEY").select_option("As a variable")
     save(page, "Create environment")
     press(page, "Build")
@@ -293,7 +291,7 @@ def test_every_page_says_what_to_do_when_empty_and_fits_a_phone(page, open_page,
     expect(page.locator("figure img")).to_have_js_property("complete", True)
     assert page.locator("figure img").evaluate("image => image.naturalWidth") > 300
     picture(page, "playground-used")
-    run = page.get_by_role("link", name="Its page").get_attribute("href").removeprefix("/w/default/")
+    run = page.get_by_role("link", name="Open the run").get_attribute("href").removeprefix("/w/default/")
     go(page, "overview")
     expect(page.locator(".figures dd")).to_contain_text(["2", "1"])
 
@@ -324,7 +322,7 @@ def test_nothing_that_a_run_produces_acts_in_the_page(page, service):
     go(page, "playground")
     fill(page, Code=f"for name, text in {files!r}.items(): open(name, 'w').write(text)\nprint({script!r})\n{script!r}")
     press(page, "Run")
-    page.get_by_role("link", name="Its page").click()
+    page.get_by_role("link", name="Open the run").click()
     page.wait_for_url("**/runs/*")
     expect(page.locator(".outcome")).to_contain_text(script)
     assert page.locator("main script, main i, main [onerror]").count() == 0

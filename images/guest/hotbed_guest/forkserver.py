@@ -21,7 +21,7 @@ from .program import Reporter
 EVENT = struct.Struct("iiiq")
 READY, FORKED, EXITED = range(3)
 
-# Far from the numbers that a program's own files get. images/hooks/await_job.cjs has the same.
+# Far from the numbers that a program's own files get. images/hooks/start.cjs has the same.
 _REPORT_DESCRIPTOR = 1000
 
 Run = tuple[Message, Reporter, frozenset[str]]

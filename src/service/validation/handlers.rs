@@ -65,6 +65,11 @@ impl Validator<'_> {
             let hint = "Define `async def handle(event, ctx)` or `async function handle(event, ctx)`.";
             return self.refuse(origin, "code", "the action has no `handle`", hint);
         }
+        let defines_handle = ["def handle(", "function handle("].iter().any(|head| code.contains(head));
+        if !is_action && defines_handle && code.matches("handle").count() == 1 {
+            let hint = "A hook is a script: it reads the event from stdin, and prints its answer.";
+            return self.refuse(origin, "code", "nothing calls the hook's `handle`", hint);
+        }
         match hooks::language(handler) {
             None => self.refuse(
                 origin,
@@ -133,6 +138,14 @@ fn check_home(Handler { home, .. }: &Handler) -> Result<(), Problem> {
     if !HOME_SIZES.contains(&home.cap()) {
         let message = format!("a home has {} to {}", HOME_SIZES.start(), HOME_SIZES.end());
         return Err(Problem::invalid(message, "Send larger data to a server of your own."));
+    }
+    if let Some(path) =
+        home.files.keys().chain(&home.folders).find(|path| path.starts_with("~/") || path.starts_with("$HOME/"))
+    {
+        return Err(Problem::invalid(
+            format!("the path {:?} is below the home already", &**path),
+            "Leave its first part out.",
+        ));
     }
     let mut paths = PathSet::default();
     if let Err(name) = home.files.keys().try_for_each(|path| paths.insert(path)) {

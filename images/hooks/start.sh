@@ -1,0 +1,12 @@
+# shellcheck shell=bash
+# Runs the hook at $0. Bash exits with 2 on a syntax error, which must not pass for a denial, so it is parsed first.
+shopt -s extglob
+eval "parsed() { :; $(<"$0")
+}" || exit 1
+shopt -u extglob
+unset -f parsed
+IFS= read -r first <"$0"
+[[ $first =~ ^#!.*sh\ +(-[efux]+)\ *$ ]] && set "${BASH_REMATCH[1]}"
+unset first
+# shellcheck source=/dev/null
+source "$0"
