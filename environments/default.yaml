@@ -55,6 +55,15 @@ system_packages:
   - fonts-liberation # the metrics of Arial and Times New Roman, for Word documents
   - fonts-wqy-microhei # Chinese, Japanese and Korean labels
 preload: [numpy, pandas, matplotlib.pyplot]
+preload_on_use:
+  - openpyxl
+  - plotly.express
+  - scipy.stats
+  - seaborn
+  - sklearn.cluster
+  - sklearn.ensemble
+  - sklearn.linear_model
+  - sklearn.model_selection
 check: |
   import io
   import matplotlib.pyplot as plt

@@ -89,6 +89,8 @@ pub struct Config {
     pub session_idle: Duration,
     pub sandbox_idle: Duration,
     pub service_idle: Duration,
+    /// How long SIGTERM waits for runs.
+    pub drain: Duration,
     /// In place of `secrets.key` in the state folder.
     pub secret_key_file: Option<PathBuf>,
 }
@@ -128,6 +130,7 @@ impl Default for Config {
             session_idle: Duration::seconds(30 * 60),
             sandbox_idle: Duration::seconds(15 * 60),
             service_idle: Duration::seconds(30 * 60),
+            drain: Duration::seconds(15 * 60),
             secret_key_file: None,
         }
     }

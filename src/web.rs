@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::body::Body;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio_util::io::ReaderStream;
@@ -47,19 +47,21 @@ pub struct Download(Response);
 
 impl Download {
     pub async fn of(bytes: Slice, name: &str, media_type: &str) -> Result<Self, Problem> {
-        let headers = [
-            (header::CONTENT_TYPE, media_type.to_owned()),
-            (header::CONTENT_LENGTH, bytes.size.to_string()),
-            (
-                header::CONTENT_DISPOSITION,
-                format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC)),
-            ),
-            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'".to_owned()),
-        ];
         let body = Body::from_stream(ReaderStream::with_capacity(bytes.open().await?, DOWNLOAD_CHUNK_BYTES));
-        Ok(Self(
-            (headers, [(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"))], body).into_response(),
-        ))
+        let mut download = Self::streaming(body, name, media_type);
+        download.0.headers_mut().insert(header::CONTENT_LENGTH, bytes.size.into());
+        Ok(download)
+    }
+
+    pub fn streaming(body: Body, name: &str, media_type: &str) -> Self {
+        let saved_as = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
+        let headers = [
+            (header::CONTENT_TYPE, media_type),
+            (header::CONTENT_DISPOSITION, &saved_as),
+            (header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        Self((headers, body).into_response())
     }
 }
 

@@ -1,12 +1,12 @@
 """What a hook adds to a run."""
 
 import asyncio
-import functools
-import json
 import time
+from functools import partial
 
-from .agents import Ways, medians_ms, rushed_ms
-from .setting import PAUSE_SECONDS
+from .jobs import EMPTY
+from .timing import median_ms, ms, print_head, print_row, rushed_ms
+from .ways import Ways
 
 APPEND = {
     "bash": "jq -c '{tool_name}' >>calls.log",
@@ -16,34 +16,27 @@ APPEND = {
 FILL = "[ -f large ] || head -c 6M /dev/urandom >large; "
 
 
-def define(ways: Ways, kind: str, **fields: str) -> None:
-    path = ways.bench.folder / "hook.yaml"
-    path.write_text(json.dumps({"kind": kind, "name": "timed", **fields}))
-    ways.bench.ask("apply", str(path))
-
-
 async def time_run(ways: Ways, rounds: int) -> tuple[float, float]:
-    run = functools.partial(ways.over_http, "print(1)", [], {})
-    return (await medians_ms({"": run}, rounds, PAUSE_SECONDS))[""], await rushed_ms(run, rounds)
+    run = partial(ways.over_http, EMPTY)
+    return await median_ms(run, 2 * rounds), await rushed_ms(run, 5 * rounds)
 
 
 async def time_hooks(ways: Ways, rounds: int) -> None:
     hooks = [(language, language, code) for language, code in APPEND.items()]
-    bare = await time_run(ways, 3 * rounds)
-    print(f"\nAn empty run with no hook: {bare[0]:.1f} ms, and {bare[1]:.1f} ms back to back.")
-    print("\n| A hook in | Adds | Back to back |\n|---|--:|--:|")
+    bare = await time_run(ways, rounds)
+    print_head("A hook adds, ms", "0.3 s apart", "Back to back")
     for label, language, code in [*hooks, ("bash, with 6 MB in its home", "bash", FILL + APPEND["bash"])]:
-        define(ways, "Hook", event="PreToolUse", language=language, code=code)
-        hooked = await time_run(ways, 3 * rounds)
-        print(f"| {label} | {hooked[0] - bare[0]:.1f} ms | {hooked[1] - bare[1]:.1f} ms |", flush=True)
-    ways.bench.ask("hook", "delete", "timed")
+        ways.apply({"kind": "Hook", "name": "timed", "event": "PreToolUse", "language": language, "code": code})
+        print_row(label, (ms(hooked - plain) for hooked, plain in zip(await time_run(ways, rounds), bare)))
+    ways.ask("hook", "delete", "timed")
 
-    define(ways, "Action", event="alert", code="async def handle(event, ctx): ctx.audit('seen', event)")
-    ways.bench.ask("action", "test", "timed")
+    code = "async def handle(event, ctx): ctx.audit('seen', event)"
+    ways.apply({"kind": "Action", "name": "timed", "event": "alert", "code": code})
+    ways.ask("action", "test", "timed")
     began = time.perf_counter()
-    accepted = (await medians_ms({"fire": lambda: ways.client.fire("alert")}, 199, 0))["fire"]
-    while "succeeded" not in str(ways.bench.ask("action", "calls", "timed", "--limit", "1")):
+    accepted = await median_ms(partial(ways.client.fire, "alert"), 199, 0)
+    while ways.ask("action", "calls", "timed", "--limit", "1")[0]["status"] != "succeeded":
         await asyncio.sleep(0.1)
     rate = 200 / (time.perf_counter() - began)
     print(f"\nAn event is accepted in {accepted:.1f} ms, and one action in Python handles {rate:.0f} a second.")
-    ways.bench.ask("action", "delete", "timed")
+    ways.ask("action", "delete", "timed")

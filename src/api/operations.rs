@@ -1,18 +1,24 @@
+use std::io;
+
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use futures_util::{FutureExt, StreamExt};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio_util::io::ReaderStream;
 
-use super::answer::Answer;
+use super::answer::{Answer, Download};
 use super::extract::Shared;
 use super::openapi::{Describe, Operation, Routes};
 use super::work::{Outcome, Work};
-use crate::model::{Report, ServiceStatus};
-use crate::service::{Actor, Operator};
+use crate::model::{Report, ServiceStatus, Usage};
+use crate::service::{Actor, Admin, Operator};
 
+const BACKUP_BUFFER_BYTES: usize = 1 << 20;
 const OPEN_METRICS: &str = "application/openmetrics-text";
 
 pub fn add_to(routes: &mut Routes) {
@@ -21,6 +27,8 @@ pub fn add_to(routes: &mut Routes) {
     routes.add("GET /metrics", "metrics", "Show the metrics, for Prometheus", metrics);
     routes.add("GET /openapi.json", "openapi", "Show this document", document);
     routes.add("GET /v1/status", "status", "Show the service", status);
+    routes.add("GET /v1/usage", "usage", "Show what the workspace's outputs and uploads take", usage);
+    routes.add("GET /v1/backup", "backup", "Download all that is stored, but for the key to the secrets", backup);
     routes.add("POST /v1/doctor", "doctor", "Check the engine, and say how each cap is held on it", doctor);
     routes.add("POST /v1/stop", "stop", "Begin to stop the service", stop);
 }
@@ -62,6 +70,28 @@ async fn document(_: Actor) -> Json<Value> {
 
 async fn status(State(service): Shared, operator: Operator) -> Json<ServiceStatus> {
     Json(service.status(&operator))
+}
+
+async fn usage(State(service): Shared, admin: Admin) -> Answer<Usage> {
+    service.usage(&admin).await.map(Json)
+}
+
+/// A failure breaks the answer off, so that no caller takes a part for the whole.
+async fn backup(State(service): Shared, operator: Operator) -> Download {
+    let (reading, writing) = tokio::io::duplex(BACKUP_BUFFER_BYTES);
+    let written = tokio::spawn(async move { service.back_up(&operator, writing).await });
+    let failure = written.into_stream().filter_map(async |outcome| match outcome {
+        Ok(outcome) => outcome
+            .inspect_err(|problem| tracing::warn!(%problem, "a backup failed"))
+            .err()
+            .map(|problem| Err(io::Error::other(problem))),
+        Err(panic) => Some(Err(panic.into())),
+    });
+    Download::streaming(
+        Body::from_stream(ReaderStream::with_capacity(reading, BACKUP_BUFFER_BYTES).chain(failure)),
+        "hotbed.tar",
+        "application/x-tar",
+    )
 }
 
 async fn doctor(operator: Operator, work: Work) -> Outcome<Report> {

@@ -91,6 +91,12 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         folder: Vec<PathBuf>,
     },
+    /// Show what the workspace's outputs and uploads take, with its quota
+    Usage,
+    /// Save all that the service has stored, but for the key to the secrets, while it goes on working
+    Backup { file: PathBuf },
+    /// Fill this machine's new state folder from a backup
+    Restore(super::backup::RestoreArgs),
     /// Open the admin console in a browser, signed in
     Console {
         /// Only print the link, which works once and for five minutes

@@ -3,6 +3,7 @@
 mod access;
 mod apply;
 mod args;
+mod backup;
 mod browser;
 mod console;
 mod environments;
@@ -77,6 +78,9 @@ async fn dispatch(args: Args, console: &Arc<Console>) -> Result<u8, Problem> {
         // Not told to the console, since stdout is the protocol's.
         Command::Mcp { folder } => crate::mcp::serve_stdio(connect(args.workspace)?, &folder).await?,
         Command::Console { no_browser } => browser::open_console(&client()?, no_browser, console).await?,
+        Command::Usage => backup::usage(&client()?, console).await?,
+        Command::Backup { file } => backup::back_up(&client()?, &file, console).await?,
+        Command::Restore(restore) => backup::restore(&Home::locate()?, restore, console).await?,
         Command::Openapi => console.print(&format!("{:#}\n", crate::api::document())),
         Command::Schema => console.print(&format!("{:#}\n", crate::definitions::schema().as_value())),
         Command::Doctor => return Ok(console.report(&client()?.follow("doctor", &()).await?)),

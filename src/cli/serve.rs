@@ -4,6 +4,7 @@ use std::fs::{File, Permissions};
 use std::io::IsTerminal;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -46,19 +47,28 @@ pub async fn serve(home: &Home, address: Option<&str>, background: bool, console
     let tcp = if background { None } else { listen_on_tcp(address).await? };
     let service = Service::open(home, config).await?;
     let socket = listen(home).map_err(|error| home.unusable(&error))?;
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-        let (mut signal, stopping) = (signal(kind).expect("both can be handled"), service.stopping().clone());
-        tokio::spawn(async move {
-            signal.recv().await;
-            stopping.cancel();
-        });
-    }
+    tokio::spawn(obey_signals(service.clone()));
     let url = tcp.as_ref().and_then(|tcp| tcp.local_addr().ok()).map(|address| format!("http://{address}"));
     tracing::info!(socket = %home.socket().display(), url, "listening");
     if background {
         console.print(launch::READY);
     }
     api::serve(service, home, Listeners { socket, tcp }, lifetime).await
+}
+
+/// SIGTERM drains. SIGINT, or a second SIGTERM, cancels the runs.
+fn obey_signals(service: Arc<Service>) -> impl Future<Output = ()> {
+    let [mut terminate, mut interrupt] =
+        [SignalKind::terminate(), SignalKind::interrupt()].map(|kind| signal(kind).expect("both can be handled"));
+    async move {
+        let terminated = async {
+            terminate.recv().await;
+            tracing::info!("draining");
+            tokio::select! { () = service.drain() => {}, _ = terminate.recv() => {} }
+        };
+        tokio::select! { () = terminated => {}, _ = interrupt.recv() => {} }
+        service.stopping().cancel();
+    }
 }
 
 /// Nothing rotates a background service's log, so that has only warnings. Below INFO, bollard logs requests' bodies.
@@ -73,7 +83,7 @@ fn start_log(background: bool) {
 }
 
 /// An earlier command may have started one. It stays if a run or a session needs it.
-async fn ask_background_service_to_leave(home: &Home) -> Result<(), Problem> {
+pub async fn ask_background_service_to_leave(home: &Home) -> Result<(), Problem> {
     let client = Client::on_socket(home)?;
     let answer = client.request(Method::GET, "status").header(launch::FINGERPRINT_HEADER, "foreground").send().await;
     while answer.as_ref().is_ok_and(|answer| !answer.status().is_success())
@@ -100,7 +110,7 @@ async fn listen_on_tcp(address: Option<&str>) -> Result<Option<TcpListener>, Pro
 }
 
 /// Waits for a service that is still cleaning up, and refuses to stand beside one that answers.
-async fn own_state_folder(home: &Home) -> Result<File, Problem> {
+pub async fn own_state_folder(home: &Home) -> Result<File, Problem> {
     let lock = home.service_lock()?;
     loop {
         match lock.try_lock() {

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use super::Routes;
 use super::runs::milliseconds;
 use super::visit::{Shown, Visit};
-use crate::model::Time;
 use crate::service::Period;
 
 /// Each with its number of bars, and their seconds.
@@ -18,10 +17,6 @@ pub fn routes() -> Routes {
     Routes::new().route("/w/{workspace}/overview", get(show))
 }
 
-fn start(period: &Period) -> Time {
-    Time(jiff::Timestamp::from_second(period.start).unwrap_or_default())
-}
-
 async fn show(visit: Visit) -> Shown {
     let (span, count, seconds) =
         SPANS.into_iter().find(|(name, ..)| visit.query("span") == Some(name)).unwrap_or(SPANS[1]);
@@ -29,7 +24,7 @@ async fn show(visit: Visit) -> Shown {
     let latency = |period: &Period| [95, 50].map(|percent| period.percentile_ms(percent).unwrap_or(0));
     let row = |period: &Period| {
         let [slow, median] = latency(period).map(milliseconds);
-        json!({"start": start(period), "runs": period.runs, "failures": period.failures, "median": median, "slow": slow})
+        json!({"start": period.start, "runs": period.runs, "failures": period.failures, "median": median, "slow": slow})
     };
     let values = json!({
         "span": span, "spans": SPANS.map(|(name, ..)| json!({"name": name, "is_current": name == span})),
@@ -58,10 +53,10 @@ fn chart(
             let height = if value == 0 { 0.0 } else { (value as f64 / top as f64 * HEIGHT).max(1.0) };
             json!({"y": HEIGHT - height, "height": height, "label": label(value)})
         });
-        json!({"x": place as f64 + 0.12, "start": start(period).to_string(), "whole": whole, "part": part})
+        json!({"x": place as f64 + 0.12, "start": period.start.to_string(), "whole": whole, "part": part})
     });
     json!({
         "name": name, "whole_name": series[0], "part_name": series[1], "width": periods.len(), "bars": bars.collect::<Vec<_>>(),
-        "ticks": [label(top), label(top / 2), "0"], "times": [start(&periods[0]), start(&periods[periods.len() / 2])],
+        "ticks": [label(top), label(top / 2), "0"], "times": [periods[0].start, periods[periods.len() / 2].start],
     })
 }

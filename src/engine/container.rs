@@ -7,13 +7,13 @@ use std::time::Duration;
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
-use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions, RemoveContainerOptions};
+use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio_util::io::StreamReader;
-use tokio_util::task::TaskTracker;
 
-use super::{Engine, EngineError, has_status};
+use super::leftovers::Ledger;
+use super::{Engine, EngineError};
 use crate::model::Name;
 
 const KEPT_STDERR_BYTES: usize = 32 << 10;
@@ -23,7 +23,7 @@ const EXIT_WAIT: Duration = Duration::from_secs(3);
 pub struct Container {
     docker: Docker,
     id: String,
-    removals: TaskTracker,
+    ledger: Arc<Ledger>,
     stderr: Arc<Mutex<VecDeque<u8>>>,
 }
 
@@ -55,14 +55,13 @@ impl Engine {
         body.host_config.get_or_insert_default().log_config =
             Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None });
 
-        let name = Some(format!("hotbed-{purpose}-{}", Name::generate()));
-        let created = self.docker.create_container(Some(CreateContainerOptions { name, ..Default::default() }), body);
-        let container = Container {
-            id: created.await.map_err(EngineError::during("create a container"))?.id,
-            docker: self.docker.clone(),
-            removals: self.removals.clone(),
-            stderr: Arc::default(),
-        };
+        // Held by its name from before it exists, so that it is removed even if the engine's answer is cut off.
+        let id = format!("hotbed-{purpose}-{}", Name::generate());
+        self.ledger.hold(&id);
+        let options = CreateContainerOptions { name: Some(id.clone()), ..Default::default() };
+        let container =
+            Container { id, docker: self.docker.clone(), ledger: self.ledger.clone(), stderr: Arc::default() };
+        self.docker.create_container(Some(options), body).await.map_err(EngineError::during("create a container"))?;
         let pipes = container.attach().await?;
         self.docker.start_container(&container.id, None).await.map_err(EngineError::during("start a container"))?;
         Ok((container, pipes))
@@ -115,20 +114,6 @@ impl Container {
 
 impl Drop for Container {
     fn drop(&mut self) {
-        self.removals.spawn(remove(self.docker.clone(), std::mem::take(&mut self.id)));
-    }
-}
-
-pub(super) async fn remove(docker: Docker, id: String) {
-    let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-    // The engine refuses while the container is already on its way out, or its root is still being unmounted.
-    for attempts_left in (0..20).rev() {
-        match docker.remove_container(&id, Some(options.clone())).await {
-            Err(error) if attempts_left > 0 && (has_status(&error, 409) || has_status(&error, 500)) => {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-            Err(error) if !has_status(&error, 404) => return tracing::warn!(id, %error, "a container was not removed"),
-            _ => return,
-        }
+        self.ledger.clone().release(std::mem::take(&mut self.id));
     }
 }

@@ -2,13 +2,14 @@
 
 mod container;
 mod discover;
+mod leftovers;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bollard::Docker;
 use bollard::models::{ImageInspect, SystemInfo, SystemInfoCgroupVersionEnum};
-use bollard::query_parameters::{InspectImageOptions, ListContainersOptions, ListVolumesOptions, RemoveVolumeOptions};
-use tokio_util::task::TaskTracker;
+use bollard::query_parameters::InspectImageOptions;
 
 pub use container::{Container, Pipes, locked_down};
 
@@ -24,6 +25,10 @@ pub struct EngineError {
 }
 
 impl EngineError {
+    pub fn is_bad_request(&self) -> bool {
+        has_status(&self.source, 400)
+    }
+
     pub fn during(step: &'static str) -> impl Fn(bollard::errors::Error) -> Self {
         move |source| Self { step, source }
     }
@@ -40,14 +45,14 @@ pub struct Engine {
     pub address: String,
     pub info: SystemInfo,
     owner: String,
-    removals: TaskTracker,
+    ledger: Arc<leftovers::Ledger>,
 }
 
 impl Engine {
     pub async fn connect(owner: &str) -> Result<Self, Problem> {
         let (docker, address) = discover::connect().await?;
         let info = docker.info().await.map_err(EngineError::during("describe itself"))?;
-        Ok(Self { docker, address, info, owner: owner.to_owned(), removals: TaskTracker::new() })
+        Ok(Self { ledger: leftovers::Ledger::new(docker.clone()), docker, address, info, owner: owner.to_owned() })
     }
 
     pub fn owner(&self) -> &str {
@@ -85,30 +90,6 @@ impl Engine {
             Err(error) if has_status(&error, 404) => Ok(None),
             found => found.map(Some).map_err(EngineError::during("inspect an image")),
         }
-    }
-
-    /// Returns once the containers that have been dropped are gone.
-    pub async fn await_removals(&self) {
-        self.removals.close();
-        self.removals.wait().await;
-    }
-
-    /// Removes every container and volume that carries this service's id, and no others.
-    pub async fn remove_own(&self) -> Result<(), EngineError> {
-        self.await_removals().await;
-        let filters = Some(HashMap::from([("label".to_owned(), vec![format!("{OWNER_LABEL}={}", self.owner)])]));
-        let options = ListContainersOptions { all: true, filters: filters.clone(), ..Default::default() };
-        let containers = self.docker.list_containers(Some(options)).await;
-        let ids = containers.map_err(EngineError::during("list containers"))?.into_iter().filter_map(|found| found.id);
-        futures_util::future::join_all(ids.map(|id| container::remove(self.docker.clone(), id))).await;
-
-        let volumes = self.docker.list_volumes(Some(ListVolumesOptions { filters })).await;
-        for volume in volumes.map_err(EngineError::during("list volumes"))?.volumes.unwrap_or_default() {
-            if let Err(error) = self.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await {
-                tracing::warn!(volume.name, %error, "a volume was not removed");
-            }
-        }
-        Ok(())
     }
 }
 

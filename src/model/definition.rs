@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Agent, Destination, Environment, Handler, Lock, Module, Name, Problem, Snippet};
+use super::{Agent, Destination, Duration, Environment, Handler, Lock, Module, Name, Problem, Size, Snippet};
 
 const REPORTED_MISTAKES: usize = 20;
 
@@ -43,7 +43,7 @@ impl fmt::Display for Kind {
     }
 }
 
-/// The operator's settings for a tenant.
+/// A tenant's settings. Its own admins may change `retention`, and set or lower `storage_quota`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workspace {
@@ -54,11 +54,17 @@ pub struct Workspace {
     /// False leaves it only `default`, whose words, network, secrets and modules it may still set.
     #[serde(default = "super::yes")]
     pub custom_environments: bool,
+    /// The most that its outputs and uploads may take together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub storage_quota: Option<Size>,
+    /// How long its runs, uploads and calls are kept, such as 30d. Without it, until they are deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retention: Option<Duration>,
 }
 
 impl Workspace {
     pub fn named(name: Name) -> Self {
-        Self { kind: IgnoredAny, name, custom_environments: true }
+        Self { kind: IgnoredAny, name, custom_environments: true, storage_quota: None, retention: None }
     }
 }
 

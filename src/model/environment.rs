@@ -50,6 +50,9 @@ pub struct Environment {
     /// Modules to import once for many runs, before any secret is there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preload: Vec<ImportPath>,
+    /// More of them, for a sandbox of its own that serves the code that names any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preload_on_use: Vec<ImportPath>,
     /// Code that `hotbed env verify` runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,

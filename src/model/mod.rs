@@ -43,7 +43,7 @@ pub use network::{Destination, Network, parse_host};
 pub use page::{MAX_PAGE_ITEMS, Page, Paging};
 pub use problem::{Code, Problem, Refusal};
 pub use quantity::{Duration, Size};
-pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
+pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus, Usage};
 pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{IdempotencyKey, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status, UserId};
 pub use secret::{SecretInfo, SecretName, SecretUse};

@@ -58,10 +58,15 @@ impl FromStr for Duration {
     fn from_str(text: &str) -> Result<Self, Problem> {
         let parsed = match text.trim().parse::<f64>() {
             Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) => text.trim().to_lowercase().parse::<jiff::SignedDuration>().ok().and_then(|d| d.try_into().ok()),
+            Err(_) => text
+                .trim()
+                .to_lowercase()
+                .parse::<jiff::Span>()
+                .ok()
+                .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()),
         };
         parsed.map(Self).ok_or_else(|| {
-            Problem::invalid(format!("{text:?} is not a duration"), "Write a duration such as 30s, 5m or 1h.")
+            Problem::invalid(format!("{text:?} is not a duration"), "Write a duration such as 30s, 5m, 1h or 7d.")
         })
     }
 }

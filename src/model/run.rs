@@ -204,6 +204,10 @@ impl Run {
         }
     }
 
+    pub fn output_bytes(&self) -> u64 {
+        self.outputs.iter().map(|output| output.size).sum()
+    }
+
     /// Each output with its offset in the run's pack, where they lie end to end.
     pub fn outputs_with_offsets(&self) -> impl Iterator<Item = (&Output, u64)> {
         self.outputs.iter().scan(0, |end, output| Some((output, std::mem::replace(end, *end + output.size))))

@@ -92,6 +92,10 @@ impl<'a> Exchange<'a> {
         for input in &job.inputs {
             let mut own_bytes: Option<ByteStream> = match &input.source {
                 Source::Held(_) => continue,
+                Source::Mounted(target) => {
+                    self.link.send(&ToGuest::Link { path: &input.name, target })?;
+                    continue;
+                }
                 Source::Folder => {
                     self.link.send(&ToGuest::Folder { path: &input.name })?;
                     continue;

@@ -1,11 +1,13 @@
 //! A job's inputs, and those that a session has from its earlier runs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 
 use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
+use crate::sandbox::Spec;
 use crate::store::Slice;
 
 /// Of a session's outputs, only for hints.
@@ -28,6 +30,21 @@ pub enum Source {
     Caller,
     /// The session has it, at this full path once that has been looked up.
     Held(String),
+    /// The sandbox has it, read-only, at this path.
+    Mounted(String),
+}
+
+impl Input {
+    /// The stored file of this machine that is all of it and nothing else.
+    pub fn whole_file(&self) -> Option<PathBuf> {
+        if let Source::Stored(slice) = &self.source { slice.whole_file() } else { None }
+    }
+
+    pub fn look_for_mount_in(&mut self, sandbox: &Spec) {
+        if let Some(path) = sandbox.mounts.first().and_then(|_| sandbox.mount_point(&self.whole_file()?)) {
+            self.source = Source::Mounted(path);
+        }
+    }
 }
 
 /// What earlier runs have left in a session's sandbox.

@@ -123,6 +123,6 @@ pub async fn execute(
         }
     }
     verdict::decide(run, job, facts, &sandbox.scratch);
-    pack.finish(run.outputs.iter().map(|output| output.size).sum()).await?;
+    pack.finish(run.output_bytes()).await?;
     Ok((is_whole && matches!(run.summary.status, Status::Succeeded | Status::Failed)).then_some(sandbox))
 }

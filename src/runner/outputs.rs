@@ -6,7 +6,7 @@ use super::exchange::{Interruption, OUT_OF_TURN};
 use super::mask::Mask;
 use crate::model::{MAX_FILES, Output, PathSet, Run, Skipped};
 use crate::sandbox::link::{self, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
-use crate::sandbox::protocol::{Done, FromGuest};
+use crate::sandbox::protocol::{Breach, Done, FromGuest};
 use crate::store::PackWriter;
 
 const MAX_SKIPPED: usize = 1000;
@@ -15,7 +15,7 @@ const MAX_SKIPPED_BYTES: usize = 5000;
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
 
 pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter, mask: &Mask) -> Result<Done, Interruption> {
-    let mut paths = PathSet::default();
+    let (mut paths, mut count, mut over_quota) = (PathSet::default(), 0, Vec::new());
     let mut room = run.limits.storage.0;
     let mut deadline = tokio::time::Instant::now() + STALL_TIMEOUT;
     loop {
@@ -24,13 +24,20 @@ pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter, mask
             Incoming::Message(FromGuest::File { path, size }) => {
                 let masked = mask.text(&path).parse();
                 let path = masked.map_err(|_| LinkError::Violation("a file's name is too long without its secrets"))?;
-                if size > room || run.outputs.len() == MAX_FILES || paths.insert(&path).is_err() {
+                if size > room || count == MAX_FILES || paths.insert(&path).is_err() {
                     return Err(LinkError::Violation("its outputs exceed their limits or clash").into());
                 }
-                room -= size;
+                (room, count) = (room - size, count + 1);
                 deadline += std::time::Duration::from_millis(10 + size * 1000 / SLOWEST_BYTES_PER_SECOND);
-                let sha256 = tokio::time::timeout_at(deadline, receive_file(link, size, pack)).await;
+                let fits = pack.reserve(size).await?;
+                let sha256 = tokio::time::timeout_at(deadline, receive_file(link, size, fits.then_some(pack))).await;
                 let sha256 = sha256.map_err(|_| LinkError::Stalled)??;
+                if !fits {
+                    let reason = "it does not fit the workspace's quota".to_owned();
+                    over_quota
+                        .extend((over_quota.len() < MAX_SKIPPED).then(|| Skipped { path: path.to_string(), reason }));
+                    continue;
+                }
                 let media_type = mime_guess::from_path(&*path).first_or_octet_stream().to_string();
                 run.outputs.push(Output { path, size, sha256, media_type });
             }
@@ -40,19 +47,29 @@ pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter, mask
                 let [path, reason] = [skipped.path, skipped.reason].map(|text| mask.text(&text).into_owned());
                 run.skipped.push(Skipped { path, reason });
             }
-            Incoming::Message(FromGuest::Done(done)) => return Ok(done),
+            Incoming::Message(FromGuest::Done(done)) => {
+                let breach = done.breach.or((!over_quota.is_empty()).then_some(Breach::Quota));
+                run.skipped.append(&mut over_quota);
+                return Ok(Done { breach, ..done });
+            }
             _ => return Err(OUT_OF_TURN),
         }
     }
 }
 
-async fn receive_file(link: &mut Link, mut missing: u64, pack: &mut PackWriter) -> Result<String, Interruption> {
+async fn receive_file(
+    link: &mut Link,
+    mut missing: u64,
+    mut pack: Option<&mut PackWriter>,
+) -> Result<String, Interruption> {
     let mut digest = Sha256::new();
     while missing > 0 {
         let Incoming::Data(Channel::Files, data) = link.receive_soon().await? else { return Err(OUT_OF_TURN) };
         missing = missing.checked_sub(data.len() as u64).ok_or(LinkError::Violation("a file outgrew its size"))?;
         digest.update(&data);
-        pack.append(&data).await?;
+        if let Some(pack) = &mut pack {
+            pack.append(&data).await?;
+        }
         link.repay(Channel::Files, link::cost(&data))?;
     }
     Ok(hex::encode(digest.finalize()))

@@ -96,6 +96,11 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
                 "Inputs, outputs and temporary files share the storage cap of {storage}: write less, or fewer files."
             ),
         ),
+        Breach::Quota => (
+            Status::StorageExceeded,
+            "The code has ended, and some of its outputs do not fit the workspace's storage quota.".to_owned(),
+            "Write less, or have an admin delete old runs and uploads.".to_owned(),
+        ),
         Breach::Home => (
             Status::StorageExceeded,
             "Its home folder is full, and stays as it was before the call.".to_owned(),

@@ -8,7 +8,9 @@ mod pool;
 pub mod protocol;
 mod tunnels;
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use docker::{DockerBackend, Scratch};
@@ -52,6 +54,8 @@ pub struct Spec {
     /// The timeout is not the sandbox's business, and is zero here.
     limits: Limits,
     pub fittings: Fittings,
+    /// Stored inputs that it has without a copy.
+    pub mounts: Vec<PathBuf>,
 }
 
 impl Spec {
@@ -73,7 +77,29 @@ impl Spec {
             network,
             limits,
             fittings: Fittings::default(),
+            mounts: Vec::new(),
         }
+    }
+
+    pub fn preloads(&self, module: &ImportPath) -> bool {
+        self.preload.contains(module)
+    }
+
+    pub fn preloading(&self, more: &[ImportPath]) -> Self {
+        Self { preload: [&self.preload[..], more].concat(), ..self.clone() }
+    }
+
+    /// The files count towards the storage cap all the same. It preloads nothing, since its first run waits for it.
+    pub fn mounting(&self, files: &[(PathBuf, u64)]) -> Self {
+        let room = self.limits.storage.0.saturating_sub(files.iter().map(|(_, size)| size).sum());
+        let limits = Limits { storage: Size(room).max(Size::megabytes(1)), ..self.limits };
+        let mounts = BTreeSet::from_iter(files.iter().map(|(file, _)| file.clone())).into_iter().collect();
+        Self { preload: Vec::new(), limits, mounts, ..self.clone() }
+    }
+
+    /// Where it has a file of this machine, if it does.
+    pub fn mount_point(&self, file: &Path) -> Option<String> {
+        self.mounts.iter().position(|mounted| mounted == file).map(|number| format!("/mnt/hotbed-input-{number}"))
     }
 }
 
@@ -85,7 +111,8 @@ pub struct Sandbox {
     container: Container,
     /// Whether the guest has said, since its last job, that it is clean.
     is_ready: bool,
-    haste: pool::Haste,
+    /// How many jobs have had to wait for its wipe.
+    pub waits_in_a_row: u32,
 }
 
 impl Sandbox {

@@ -9,25 +9,19 @@ use super::{Sandbox, Spec};
 /// A wipe that takes longer than this costs more than a new sandbox.
 const WIPE_TIMEOUT: Duration = Duration::from_secs(10);
 
-const WAITS_BEFORE_A_SPARE: u32 = 4;
-const BETWEEN_SPARES: Duration = Duration::from_secs(30);
-
-/// How hard on each other's heels a sandbox's jobs come.
-#[derive(Default)]
-pub struct Haste {
-    waits_in_a_row: u32,
-    last_spare: Option<Instant>,
-}
+const BETWEEN_STARTS_AHEAD: Duration = Duration::from_secs(30);
 
 pub struct Pool {
     capacity: usize,
     /// Longest idle first.
     idle: Mutex<VecDeque<(Sandbox, Instant)>>,
+    /// What has lately been started with no run waiting for it.
+    started_ahead: Mutex<Vec<(Spec, Instant)>>,
 }
 
 impl Pool {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, idle: Mutex::default() }
+        Self { capacity, idle: Mutex::default(), started_ahead: Mutex::default() }
     }
 
     pub fn has(&self, spec: &Spec) -> bool {
@@ -44,22 +38,20 @@ impl Pool {
                 let position = position.or_else(|| idle.iter().position(|(sandbox, _)| sandbox.spec == *spec))?;
                 idle.remove(position)?
             };
-            sandbox.haste.waits_in_a_row = if sandbox.is_ready { 0 } else { sandbox.haste.waits_in_a_row + 1 };
+            sandbox.waits_in_a_row = if sandbox.is_ready { 0 } else { sandbox.waits_in_a_row + 1 };
             if sandbox.is_alive() && sandbox.await_ready(WIPE_TIMEOUT).await.is_ok() {
                 return Some(sandbox);
             }
         }
     }
 
-    /// Where jobs keep waiting for its wipe, a second sandbox can be wiped while this one works.
-    pub fn wants_spare_for(&self, Sandbox { haste, spec, .. }: &mut Sandbox) -> bool {
-        let is_wanted = haste.waits_in_a_row >= WAITS_BEFORE_A_SPARE
-            && haste.last_spare.is_none_or(|last| last.elapsed() > BETWEEN_SPARES)
-            && !self.has(spec);
-        if is_wanted {
-            haste.last_spare = Some(Instant::now());
-        }
-        is_wanted
+    /// Says yes to one spec only now and then, and only while it has none.
+    pub fn may_start_ahead(&self, spec: &Spec) -> bool {
+        let mut lately = self.started_ahead.lock().unwrap();
+        lately.retain(|(_, at)| at.elapsed() < BETWEEN_STARTS_AHEAD);
+        let is_due = lately.iter().all(|(other, _)| other != spec) && !self.has(spec);
+        lately.extend(is_due.then(|| (spec.clone(), Instant::now())));
+        is_due
     }
 
     pub fn put_after_run(&self, mut sandbox: Sandbox) {

@@ -22,6 +22,10 @@ pub enum ToGuest<'a> {
     Folder {
         path: &'a RelativePath,
     },
+    Link {
+        path: &'a RelativePath,
+        target: &'a str,
+    },
     /// End the code now, and go on as if it had ended by itself.
     Stop,
 }
@@ -114,5 +118,8 @@ pub enum Breach {
     HostMemory,
     Storage,
     Home,
+    /// Found by the service, and never by the guest.
+    #[serde(skip)]
+    Quota,
     FileCount,
 }

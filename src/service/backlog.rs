@@ -92,7 +92,7 @@ impl Service {
         let (service, line) = (self.clone(), self.backlog.line(&handler));
         line.waiting.lock().unwrap().insert(call);
         self.spawn(
-            async move { while !service.stopping.is_cancelled() && !service.try_delivery(&handler, &line).await {} },
+            async move { while !service.draining.is_cancelled() && !service.try_delivery(&handler, &line).await {} },
         );
     }
 
@@ -118,7 +118,7 @@ impl Service {
 
     /// The call stays queued until its code is about to start, and from then on is never started again.
     async fn deliver(self: &Arc<Self>, id: &HandlerId, call: &Name, is_alone: bool) -> Result<bool, Problem> {
-        if self.stopping.is_cancelled() {
+        if self.draining.is_cancelled() {
             return Ok(false);
         }
         let catalog = self.catalog(&id.workspace).await?;
@@ -132,7 +132,7 @@ impl Service {
         }
         let updates = Updates::default();
         let ready = self.make_ready_to_call(&catalog, listener, &event, Occasion::Real, &updates);
-        let ready = match self.stopping.run_until_cancelled(ready).await {
+        let ready = match self.draining.run_until_cancelled(ready).await {
             None => return Ok(false),
             Some(Err(
                 problem @ Problem { code: Code::EngineUnavailable | Code::QueueFull | Code::StoreFailed, .. },
@@ -150,7 +150,9 @@ impl Service {
             Err(problem) => calls::fail(&mut call, problem),
         }
         hooks::judge(listener, &mut call);
-        self.store.advance_call(&call, CallStatus::Running).await?;
+        while self.store.advance_call(&call, CallStatus::Running).await.is_err() && !self.stopping.is_cancelled() {
+            tokio::time::sleep(RETRY_AFTER).await;
+        }
         Ok(true)
     }
 }

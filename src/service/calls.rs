@@ -91,6 +91,8 @@ impl Service {
             workspace: catalog.workspace.clone(),
             environment: environment.clone(),
             network,
+            more_preloads: Vec::new(),
+            large_inputs: Vec::new(),
             limits: Limits { timeout: handler.time_cap(), ..limits },
             fittings: Fittings {
                 home: Some(handler.home.cap()),

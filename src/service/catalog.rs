@@ -8,7 +8,9 @@ use tokio::sync::OnceCell;
 use super::Service;
 use super::resolved::{Resolved, over_built_in};
 use crate::hooks::Listener;
-use crate::model::{Code, Definition, Document, EventName, HandlerId, Key, Kind, ModuleName, Name, Problem, Snippet};
+use crate::model::{
+    Code, Definition, Document, EventName, HandlerId, Key, Kind, ModuleName, Name, Problem, Snippet, Workspace,
+};
 use crate::select;
 
 pub struct Catalog {
@@ -73,9 +75,15 @@ impl Catalog {
         Some(self.environments.entry(name.clone()).or_insert(Resolved::new(definition, parent, document)).clone())
     }
 
+    pub fn settings(&self) -> Workspace {
+        match self.documents.get(&(Kind::Workspace, self.workspace.to_string())) {
+            Some(Document { definition: Definition::Workspace(settings), .. }) => settings.clone(),
+            _ => Workspace::named(self.workspace.clone()),
+        }
+    }
+
     pub fn allows_custom_environments(&self) -> bool {
-        let settings = self.definition(Kind::Workspace, &self.workspace);
-        !matches!(settings, Ok(Definition::Workspace(workspace)) if !workspace.custom_environments)
+        self.settings().custom_environments
     }
 
     pub fn names(&self, kind: Kind) -> impl Iterator<Item = &str> {

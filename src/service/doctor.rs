@@ -11,7 +11,8 @@ use crate::updates::Updates;
 
 impl Service {
     /// Whether a run could be served now: the engine answers and can cap it, and the store can be read.
-    pub async fn check_ready(&self, _: &Actor) -> Result<(), Problem> {
+    pub async fn check_ready(&self, actor: &Actor) -> Result<(), Problem> {
+        self.check_open_for_runs(actor)?;
         let engine = &self.connected().await?.engine;
         engine.docker.ping().await.map_err(EngineError::during("answer"))?;
         engine.check_caps()?;

@@ -7,7 +7,7 @@ use super::{Actor, Service};
 use crate::model::{Code, FileInfo, Name, Page, Paging, Problem, Size, Time};
 use crate::runner::Caller;
 use crate::sandbox::link::STALL_TIMEOUT;
-use crate::store::Slice;
+use crate::store::{Allowance, Slice};
 
 /// Other uploads fill the disk too, so its room is looked at again this often.
 const ROOM_CHECK_BYTES: u64 = 16 << 20;
@@ -16,16 +16,23 @@ impl Service {
     /// Must be awaited to its end, so that it leaves nothing of an upload that breaks off.
     pub async fn upload(&self, actor: &Actor, announced: Option<u64>, caller: Caller) -> Result<FileInfo, Problem> {
         self.check_upload(0, announced.unwrap_or(0))?;
-        let id = Name::generate();
+        let (id, allowance) = (Name::generate(), self.allowance(&*self.catalog(&actor.workspace).await?));
+        check_quota(&allowance, announced.unwrap_or(0)).await?;
         self.store.begin_file(&actor.workspace, &actor.agent, &id).await?;
-        let received = self.receive(actor, &id, caller).await;
+        let received = self.receive(actor, &id, caller, if announced.is_some() { &None } else { &allowance }).await;
         if received.is_err() {
             self.store.delete_file(&id).await?;
         }
         received
     }
 
-    async fn receive(&self, actor: &Actor, id: &Name, mut caller: Caller) -> Result<FileInfo, Problem> {
+    async fn receive(
+        &self,
+        actor: &Actor,
+        id: &Name,
+        mut caller: Caller,
+        allowance: &Option<Allowance>,
+    ) -> Result<FileInfo, Problem> {
         let (mut pack, mut digest, mut size, mut checked) = (self.store.write_pack(id), Sha256::new(), 0, 0);
         loop {
             let next =
@@ -41,6 +48,7 @@ impl Service {
             if length == 0 {
                 break;
             }
+            check_quota(allowance, length as u64).await?;
             digest.update(chunk);
             pack.append(chunk).await?;
             caller.input_bytes.consume(length);
@@ -84,6 +92,18 @@ impl Service {
     pub async fn delete_file(&self, actor: &Actor, id: &Name) -> Result<FileInfo, Problem> {
         let (info, _) = self.file(actor, id).await?;
         self.store.delete_file(id).await?;
+        self.let_go_of_pack(id);
         Ok(info)
+    }
+}
+
+async fn check_quota(allowance: &Option<Allowance>, bytes: u64) -> Result<(), Problem> {
+    match allowance {
+        Some(allowance) if !allowance.take(bytes).await? => Err(Problem::new(
+            Code::TooLarge,
+            "the upload does not fit the workspace's storage quota",
+            "Delete uploads or runs, or ask the operator for a larger quota.",
+        )),
+        _ => Ok(()),
     }
 }

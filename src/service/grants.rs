@@ -2,7 +2,7 @@
 
 use super::Admin;
 use crate::egress::is_plainly_private;
-use crate::model::{Definition, Document, Environment, Mistakes, Role};
+use crate::model::{Definition, Document, Environment, Mistakes, Role, Workspace};
 
 /// Sets `granted`, whatever the caller has put there.
 pub fn settle(admin: &Admin, document: &mut Document, stored: Option<&Document>, mistakes: &mut Mistakes) {
@@ -31,7 +31,19 @@ pub fn settle(admin: &Admin, document: &mut Document, stored: Option<&Document>,
         Definition::Hook(handler) | Definition::Action(handler) => {
             (if handler.network.is_none() { "url" } else { "network" }, handler.own_network())
         }
-        Definition::Workspace(_) => return require_operator("kind", "a workspace's definition"),
+        Definition::Workspace(now) => {
+            let before = match stored.map(|stored| &stored.definition) {
+                Some(Definition::Workspace(before)) => before,
+                _ => &Workspace::named(now.name.clone()),
+            };
+            if now.custom_environments != before.custom_environments {
+                require_operator("custom_environments", "changing `custom_environments`");
+            }
+            if before.storage_quota.is_some_and(|quota| now.storage_quota.is_none_or(|new| new > quota)) {
+                require_operator("storage_quota", "raising `storage_quota`");
+            }
+            return;
+        }
         _ => return,
     };
     for entry in network.0 {

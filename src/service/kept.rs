@@ -46,9 +46,9 @@ impl Service {
             self.store.set_session_ending(seat.key(), SERVICE_STOPPED).await?;
         }
         begin();
+        plan.job.earlier = Some(earlier);
+        let executed = self.execute(sandbox, plan, caller).await;
         let Plan { job, run, .. } = plan;
-        job.earlier = Some(earlier);
-        let executed = self.execute(sandbox, job, run, caller).await;
         let Ok(Some(sandbox)) = executed else {
             seat.announce(Default::default());
             self.store.set_session_ending(seat.key(), &ending(run)).await?;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::SetOnce;
 use tokio_util::sync::CancellationToken;
 
-use crate::model::{Name, Problem, RunSummary, SessionKey, Status};
+use crate::model::{Name, Problem, Run, RunSummary, SessionKey, Status};
 use crate::updates::Feed;
 
 pub struct LiveRun {
@@ -21,7 +21,11 @@ pub struct LiveRun {
 }
 
 #[derive(Clone, Default)]
-pub struct LiveRuns(Arc<Mutex<HashMap<Name, Arc<LiveRun>>>>);
+pub struct LiveRuns {
+    listed: Arc<Mutex<HashMap<Name, Arc<LiveRun>>>>,
+    /// Lost runs whose records still say `running`, since the store could not be written.
+    pub unrecorded: Arc<Mutex<HashMap<Name, Run>>>,
+}
 
 /// Lists a run as live until it is dropped.
 pub struct Listing {
@@ -35,24 +39,26 @@ impl LiveRuns {
     pub fn list(&self, run: &RunSummary, session: Option<SessionKey>, cancel: CancellationToken) -> Listing {
         let (workspace, (feed, has_begun, ended)) = (run.workspace.clone(), Default::default());
         let live = Arc::new(LiveRun { workspace, session, cancel, feed, has_begun, ended });
-        self.0.lock().unwrap().insert(run.id.clone(), live.clone());
+        self.listed.lock().unwrap().insert(run.id.clone(), live.clone());
         Listing { all: self.clone(), id: run.id.clone(), live, refusal: None }
     }
 
     pub fn get(&self, id: &Name) -> Option<Arc<LiveRun>> {
-        self.0.lock().unwrap().get(id).cloned()
+        self.listed.lock().unwrap().get(id).cloned()
     }
 
     pub fn all(&self) -> Vec<Arc<LiveRun>> {
-        self.0.lock().unwrap().values().cloned().collect()
+        self.listed.lock().unwrap().values().cloned().collect()
     }
 
     /// A record says `running` from the start, which spares each run a write.
-    pub fn mark_if_queued(&self, run: &mut RunSummary) {
-        if run.status == Status::Running
-            && self.get(&run.id).is_some_and(|live| !live.has_begun.load(Ordering::Relaxed))
-        {
-            run.status = Status::Queued;
+    pub fn correct(&self, run: &mut RunSummary) {
+        match run.status {
+            Status::Running if self.unrecorded.lock().unwrap().contains_key(&run.id) => run.status = Status::Lost,
+            Status::Running if self.get(&run.id).is_some_and(|live| !live.has_begun.load(Ordering::Relaxed)) => {
+                run.status = Status::Queued
+            }
+            _ => {}
         }
     }
 }
@@ -65,7 +71,7 @@ impl Listing {
 
 impl Drop for Listing {
     fn drop(&mut self) {
-        self.all.0.lock().unwrap().remove(&self.id);
+        self.all.listed.lock().unwrap().remove(&self.id);
         self.live.feed.end();
         let _ = self.live.ended.set(self.refusal.take().map_or(Ok(()), Err));
     }

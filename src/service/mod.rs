@@ -16,6 +16,7 @@ mod handlers;
 mod headroom;
 mod inputs;
 mod kept;
+mod lifetime;
 mod live;
 mod lock;
 mod metrics;
@@ -27,6 +28,7 @@ mod queue;
 mod rates;
 mod records;
 mod resolved;
+mod restore;
 mod run;
 mod sandboxes;
 mod schedules;
@@ -34,6 +36,7 @@ mod secrets;
 mod selection;
 mod sessions;
 mod sign_ins;
+mod storage;
 mod stored;
 mod tokens;
 mod tools;
@@ -44,7 +47,7 @@ mod webhooks;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
@@ -52,7 +55,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Home};
-use crate::model::{Name, Problem, ServiceStatus};
+use crate::model::{Kind, Name, Problem, ServiceStatus};
 use crate::sandbox::Pool;
 use crate::select::Embedders;
 use crate::store::Store;
@@ -62,6 +65,7 @@ use catalog::Catalog;
 use headroom::Headroom;
 pub use overview::Period;
 use queue::Queue;
+pub use restore::{SecretsKey, restore};
 use sandboxes::Connected;
 pub use secrets::MAX_SECRET_BYTES;
 pub use sign_ins::SIGN_IN_LASTS;
@@ -95,6 +99,10 @@ pub struct Service {
     /// Work that must finish, or clean up, before the service ends.
     tasks: TaskTracker,
     stopping: CancellationToken,
+    /// Cancelled with `stopping`, or before it.
+    draining: CancellationToken,
+    /// Locked while what has expired is deleted.
+    last_expiry: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
 impl Service {
@@ -108,6 +116,7 @@ impl Service {
         let id = Sha256::new().chain_update(store.id().await?).chain_update(path.as_os_str().as_encoded_bytes());
         let slots = usize::from(config.slots.get());
         let headroom = Arc::new(Headroom::new(config.reserve, path.clone()));
+        let stopping = CancellationToken::new();
         let queue = |places| {
             let host = headroom.clone();
             Queue::new(slots, places, move || host.has_room())
@@ -134,13 +143,15 @@ impl Service {
             rates: Default::default(),
             metrics: metrics::Metrics::new(),
             tasks: TaskTracker::new(),
-            stopping: CancellationToken::new(),
+            draining: stopping.child_token(),
+            stopping,
+            last_expiry: Default::default(),
         });
         service.store.tokens().await?.into_iter().for_each(|(hash, info)| service.honour_token(hash, info));
         if let Err(problem) = service.connected().await {
             tracing::warn!(%problem, "starting without an engine");
         }
-        for workspace in service.store.workspaces_with_actions().await? {
+        for workspace in service.store.workspaces_with(Kind::Action).await? {
             service.load_schedules(&*service.catalog(&workspace).await?).await?;
         }
         for (handler, call) in service.store.settle_unfinished_calls().await? {
@@ -171,62 +182,5 @@ impl Service {
         work: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {
         self.tasks.spawn(work)
-    }
-
-    pub fn is_busy(&self) -> bool {
-        !self.tasks.is_empty()
-            || self.sessions.count() > 0
-            || self.connected.get().is_some_and(|connected| connected.images.is_building())
-    }
-
-    /// A schedule keeps a service from leaving, but not from making way for another.
-    pub fn has_schedules(&self) -> bool {
-        !self.schedules.is_empty()
-    }
-
-    /// To be called every second or so.
-    pub async fn keep_house(self: &Arc<Self>) {
-        let needs_memory = self.queue.waiting() > 0 && !self.headroom.has_memory();
-        self.pool.evict(if needs_memory { Duration::ZERO } else { self.config.sandbox_idle.0 });
-        [&self.queue, &self.hook_queue, &self.action_queue].into_iter().for_each(Queue::give_out_slots);
-        if let Err(problem) = self.close_idle_sessions().await {
-            tracing::warn!(%problem, "an idle session's end was not recorded");
-        }
-        if self.sessions.has_ended_ones() {
-            let service = self.clone();
-            self.spawn(async move { service.tell_of_ended_sessions().await });
-        }
-        if let Err(problem) = self.start_due_actions().await {
-            tracing::warn!(%problem, "a scheduled action was not started");
-        }
-    }
-
-    pub async fn stop(&self, operator: &Operator) -> ServiceStatus {
-        // A full disk must not keep it from stopping.
-        let _ = self.store.add_to_audit(operator.audit_for_all("stop service", &self.id)).await;
-        self.stopping.cancel();
-        self.status(operator)
-    }
-
-    /// Cancelled when the service is told to stop. Every run's own token descends from it.
-    pub fn stopping(&self) -> &CancellationToken {
-        &self.stopping
-    }
-
-    /// Cancels and records the live runs, then removes all that the service has on the engine.
-    pub async fn shut_down(self: &Arc<Self>) {
-        self.stopping.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
-        self.sessions.drop_all();
-        self.tell_of_ended_sessions().await;
-        self.tasks.wait().await;
-        self.pool.evict(Duration::ZERO);
-        if let Some(connected) = self.connected.get()
-            && let Err(error) = connected.engine.remove_own().await
-        {
-            tracing::warn!(problem = %Problem::from(error), "containers may be left until the next start");
-        }
-        self.store.close().await;
     }
 }

@@ -40,7 +40,7 @@ impl Service {
     /// The bytes of all of a run's outputs, end to end, in the order of its record.
     pub async fn pack(&self, actor: &Actor, id: &Name) -> Result<Slice, Problem> {
         let run = self.find_run(actor, id).await?;
-        Ok(self.store.slice(id, 0, run.outputs.iter().map(|output| output.size).sum()))
+        Ok(self.store.slice(id, 0, run.output_bytes()))
     }
 }
 

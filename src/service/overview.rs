@@ -8,8 +8,7 @@ use crate::model::{Problem, Status, Time};
 /// The runs that began within some time.
 #[derive(Default)]
 pub struct Period {
-    /// In Unix seconds.
-    pub start: i64,
+    pub start: Time,
     pub runs: u64,
     pub failures: u64,
     /// How many ran for each number of milliseconds.
@@ -41,10 +40,15 @@ impl Service {
     /// Oldest first, ending with the one that has begun; and all of them as one.
     pub async fn overview(&self, admin: &Admin, count: usize, seconds: i64) -> Result<(Vec<Period>, Period), Problem> {
         let start = (Time::now().0.as_second() / seconds + 1 - count as i64) * seconds;
-        let empty = |start| Period { start, ..Period::default() };
+        let empty = |start| Period {
+            start: Time(jiff::Timestamp::from_second(start).unwrap_or_default()),
+            ..Period::default()
+        };
         let (mut periods, mut whole) =
             (Vec::from_iter((0..count as i64).map(|n| empty(start + n * seconds))), empty(start));
-        for (number, status, duration_ms, runs) in self.store.count_runs(&admin.workspace, start, seconds).await? {
+        for (number, status, duration_ms, runs) in
+            self.store.count_runs(&admin.workspace, periods[0].start, seconds).await?
+        {
             if let Some(period) = periods.get_mut(number) {
                 period.add(status, duration_ms, runs);
                 whole.add(status, duration_ms, runs);

@@ -12,12 +12,17 @@ use super::sandboxes::Needs;
 use super::sessions::Seat;
 use super::{Actor, Service, inputs, stored};
 use crate::model::{
-    Arguments, Environment, LimitRequest, Limits, MAX_CODE_BYTES, Mode, ModuleName, Name, Problem, Run, RunRequest,
-    SecretUse, SessionKey, Snippet, Task,
+    Arguments, Environment, ImportPath, LimitRequest, Limits, MAX_CODE_BYTES, Mode, ModuleName, Name, Problem, Run,
+    RunRequest, SecretUse, SessionKey, Size, Snippet, Task,
 };
 use crate::runner::{Job, Mask, Program, Source};
+use crate::store::Allowance;
 use crate::updates::Updates;
 use crate::{python, text};
+
+const MIN_MEMORY_FOR_MORE_PRELOADS: Size = Size::megabytes(2048);
+/// Copying less is quicker than starting a sandbox.
+const MIN_MOUNTED: Size = Size::megabytes(256);
 
 pub struct Plan {
     pub run: Run,
@@ -27,6 +32,8 @@ pub struct Plan {
     pub seat: Option<Seat>,
     /// A snippet's, with their defaults.
     pub parameters: Map<String, Value>,
+    /// Kept until the run is recorded.
+    pub allowance: Option<Allowance>,
     asked: LimitRequest,
     /// Set for a run that hooks and actions are told of, to how many actions led to it.
     pub depth: Option<u8>,
@@ -40,6 +47,23 @@ impl Plan {
             network: self.environment.rule(),
             limits: self.run.limits,
             fittings: Default::default(),
+            more_preloads: Vec::new(),
+            large_inputs: Vec::new(),
+        }
+    }
+
+    /// With what suits this one run, and so not a session.
+    pub fn needs_afresh(&self) -> Needs {
+        let sources = || self.job.modules.iter().map(|(_, code)| code).chain([&self.job.code]);
+        let is_named =
+            |module: &ImportPath| sources().any(|code| code.contains(module.split('.').next().unwrap_or(module)));
+        let on_use = &self.environment.preload_on_use;
+        let is_worth_it = self.run.limits.memory >= MIN_MEMORY_FOR_MORE_PRELOADS && on_use.iter().any(is_named);
+        let large = self.job.inputs.iter().filter(|input| input.size >= MIN_MOUNTED.0);
+        Needs {
+            more_preloads: if is_worth_it { on_use.clone() } else { Vec::new() },
+            large_inputs: large.filter_map(|input| Some((input.whole_file()?, input.size))).collect(),
+            ..self.needs()
         }
     }
 }
@@ -85,7 +109,20 @@ impl Service {
         if let Some(agent) = view.agent {
             self.count_against_rate(&catalog, agent, &run.summary, actor.instigation.depth).await?;
         }
-        Ok((Plan { run, job, catalog, environment, seat, parameters, asked, depth: None }, ticket))
+        Ok((
+            Plan {
+                run,
+                job,
+                allowance: self.allowance(&catalog),
+                catalog,
+                environment,
+                seat,
+                parameters,
+                asked,
+                depth: None,
+            },
+            ticket,
+        ))
     }
 
     /// A hook's input is held to all that the caller's own was.

@@ -60,6 +60,10 @@ impl Queue {
         Ok(Ticket(self.clone(), workspace.clone()))
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.state.lock().unwrap().lines.values().all(|line| line.tickets + line.running == 0)
+    }
+
     pub fn waiting(&self) -> usize {
         self.state.lock().unwrap().lines.values().map(|line| line.tickets).sum()
     }

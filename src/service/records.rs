@@ -10,7 +10,7 @@ impl Service {
     pub async fn runs(&self, actor: &Actor, filter: RunFilter, paging: &Paging) -> Result<Page<RunSummary>, Problem> {
         let (size, filter) = (paging.size()?, own_runs(actor, filter)?);
         let mut runs = self.store.runs(&actor.workspace, &filter, paging.cursor.as_deref(), size + 1).await?;
-        runs.iter_mut().for_each(|run| self.live_runs.mark_if_queued(run));
+        runs.iter_mut().for_each(|run| self.live_runs.correct(run));
         Ok(Page::first_of(runs, size, |run| run.id.to_string()))
     }
 
@@ -20,8 +20,8 @@ impl Service {
             let message = format!("the workspace `{}` has no run `{id}`", actor.workspace);
             Problem::new(Code::NotFound, message, "Check the id, and the workspace.")
         })?;
-        self.live_runs.mark_if_queued(&mut run.summary);
-        Ok(run)
+        self.live_runs.correct(&mut run.summary);
+        Ok(self.live_runs.unrecorded.lock().unwrap().get(id).cloned().unwrap_or(run))
     }
 
     /// As it ran, with its secrets masked.
@@ -62,6 +62,7 @@ impl Service {
             return Err(Problem::new(Code::Conflict, format!("the run `{id}` has not ended"), hint));
         }
         self.store.delete_run(id, &[admin.audit("delete run", id)]).await?;
+        self.let_go_of_pack(id);
         Ok(run.summary)
     }
 }

@@ -22,6 +22,7 @@ pub struct Resolved {
     pub packages: Vec<Requirement>,
     pub indexes: Vec<Index>,
     pub preload: Vec<ImportPath>,
+    pub preload_on_use: Vec<ImportPath>,
     /// Stands for all that a lock is made from.
     pub digest: String,
     /// The lock that came with the definition, whether or not it still fits.
@@ -57,8 +58,16 @@ pub fn over_built_in(stored: Option<Environment>, allows_custom: bool) -> Enviro
         return stored;
     }
     let preload = if stored.preload.is_empty() { built_in.preload } else { stored.preload };
+    let preload_on_use = if stored.preload_on_use.is_empty() { built_in.preload_on_use } else { stored.preload_on_use };
     let check = stored.check.or(built_in.check);
-    Environment { packages: built_in.packages, system_packages: built_in.system_packages, preload, check, ..stored }
+    Environment {
+        packages: built_in.packages,
+        system_packages: built_in.system_packages,
+        preload,
+        preload_on_use,
+        check,
+        ..stored
+    }
 }
 
 impl Resolved {
@@ -86,6 +95,7 @@ impl Resolved {
         let indexes = joined(&definition.indexes, inherited.map_or(&[], |parent| &parent.indexes));
         let preload = joined(inherited.map_or(&[], |parent| &parent.preload), &definition.preload);
 
+        let preload_on_use = joined(inherited.map_or(&[], |parent| &parent.preload_on_use), &definition.preload_on_use);
         let mut inputs: Vec<_> = packages.iter().map(Requirement::canonical).collect();
         inputs.extend(packages.iter().flat_map(Requirement::hashes).map(str::to_owned));
         inputs.sort();
@@ -106,6 +116,7 @@ impl Resolved {
             packages,
             indexes,
             preload,
+            preload_on_use,
             digest,
             given_lock,
             source,

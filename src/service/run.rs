@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::queue::Ticket;
 use super::{Actor, Service};
 use crate::model::{Code, IdempotencyKey, Problem, Run, RunRequest, Status};
-use crate::runner::{self, Caller, Job};
+use crate::runner::{self, Caller};
 use crate::sandbox::Sandbox;
 use crate::store::Retry;
 use crate::updates::Update;
@@ -40,6 +40,7 @@ impl Service {
         if let Some(run) = self.repeated(&actor, retry.as_ref(), is_polled, &mut caller).await? {
             return Ok(run);
         }
+        self.check_open_for_runs(&actor)?;
         let is_detached = is_polled || retry.is_some();
         if is_detached && request.inputs.iter().any(|input| input.size.is_some()) {
             let message = "inputs cannot follow the request of a run that outlives it";
@@ -139,12 +140,19 @@ impl Service {
             }
             Err(problem) => {
                 listing.refusal = Some(problem.clone());
-                self.store.delete_run(&run.summary.id, &[]).await?;
+                if self.store.delete_run(&run.summary.id, &[]).await.is_err() {
+                    self.give_up_on(run, &problem).await;
+                }
                 return Err(problem);
             }
         }
-        self.filter_result(&mut plan, &caller.updates).await?;
-        self.store.update_run(&plan.run).await?;
+        let recorded = async {
+            self.filter_result(&mut plan, &caller.updates).await?;
+            Ok(self.store.update_run(&plan.run).await?)
+        };
+        if let Err(problem) = recorded.await {
+            self.give_up_on(&mut plan.run, &problem).await;
+        }
         self.after_run(&plan).await;
         let run = plan.run;
         unheld.inspect(|updates| updates.send_output(&run));
@@ -162,6 +170,25 @@ impl Service {
         Ok(run)
     }
 
+    /// A result that cannot be stored is not reported either.
+    async fn give_up_on(&self, run: &mut Run, problem: &Problem) {
+        (run.stdout, run.stderr, run.value, run.outputs, run.skipped, run.additional_context) = Default::default();
+        run.mark_lost(format!("The run's result could not be stored: {}", problem.message));
+        self.live_runs.unrecorded.lock().unwrap().insert(run.summary.id.clone(), run.clone());
+        self.record_lost_runs().await;
+    }
+
+    /// Until the store takes them, readers are told from memory.
+    pub(super) async fn record_lost_runs(&self) {
+        let unrecorded: Vec<_> = self.live_runs.unrecorded.lock().unwrap().values().cloned().collect();
+        for run in unrecorded {
+            if self.store.remove_pack(&run.summary.id).await.is_err() || self.store.update_run(&run).await.is_err() {
+                return;
+            }
+            self.live_runs.unrecorded.lock().unwrap().remove(&run.summary.id);
+        }
+    }
+
     /// Does not call `begin` if the run is cancelled while it waits.
     async fn run_afresh(
         self: &Arc<Self>,
@@ -170,12 +197,17 @@ impl Service {
         caller: &mut Caller,
         begin: impl FnOnce(),
     ) -> Result<(), Problem> {
-        let needs = plan.needs();
+        let needs = plan.needs_afresh();
         let leased = caller.cancel.run_until_cancelled(self.lease(&needs, ticket, &caller.updates));
         let Some((sandbox, _slot)) = leased.await.transpose()? else { return Ok(()) };
         begin();
-        let sandbox = self.execute(sandbox, &plan.job, &mut plan.run, caller).await?;
+        plan.job.inputs.iter_mut().for_each(|input| input.look_for_mount_in(&sandbox.spec));
+        let lacks_preloads =
+            sandbox.spec.mounts.is_empty() && needs.more_preloads.iter().any(|module| !sandbox.spec.preloads(module));
+        let for_the_next = lacks_preloads.then(|| sandbox.spec.preloading(&needs.more_preloads));
+        let sandbox = self.execute(sandbox, plan, caller).await?;
         self.give_back(sandbox, &plan.environment);
+        for_the_next.into_iter().for_each(|spec| self.start_ahead(spec));
         Ok(())
     }
 
@@ -183,12 +215,13 @@ impl Service {
     pub(super) async fn execute(
         &self,
         sandbox: Sandbox,
-        job: &Job,
-        run: &mut Run,
+        Plan { job, run, allowance, .. }: &mut Plan,
         caller: &mut Caller,
     ) -> Result<Option<Sandbox>, Problem> {
         let id = run.summary.id.clone();
-        let executed = runner::execute(sandbox, job, run, self.store.write_pack(&id), caller).await;
+        let mut pack = self.store.write_pack(&id);
+        pack.allowance.clone_from(allowance);
+        let executed = runner::execute(sandbox, job, run, pack, caller).await;
         if executed.is_err() {
             run.outputs.clear();
             self.store.remove_pack(&id).await?;

@@ -1,5 +1,6 @@
 //! Reaching the engine, and getting a sandbox from it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -10,9 +11,11 @@ use super::resolved::{Resolved, Serving};
 use crate::egress::Rule;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
-use crate::model::{Code, Limits, Name, Problem};
+use crate::model::{Code, ImportPath, Limits, Name, Problem};
 use crate::sandbox::{DockerBackend, Fittings, Sandbox, Spec};
 use crate::updates::Updates;
+
+const WAITS_BEFORE_A_SPARE: u32 = 4;
 
 pub struct Connected {
     pub engine: Arc<Engine>,
@@ -27,6 +30,10 @@ pub struct Needs {
     pub network: Rule,
     pub limits: Limits,
     pub fittings: Fittings,
+    /// Worth having, and not worth waiting for.
+    pub more_preloads: Vec<ImportPath>,
+    /// Stored files, with their sizes, that are quicker to mount than to copy.
+    pub large_inputs: Vec<(PathBuf, u64)>,
 }
 
 impl Service {
@@ -46,7 +53,7 @@ impl Service {
 
     /// Also says whether its image is only the last good one. Builds the image if none is known.
     pub(super) async fn spec(&self, needs: &Needs, updates: &Updates) -> Result<(Spec, bool), Problem> {
-        let Needs { workspace, environment, network, limits, fittings } = needs;
+        let Needs { workspace, environment, network, limits, fittings, .. } = needs;
         let Serving { image, failure } = self.serving(workspace, environment, updates).await?;
         let (definition, preload) = (&environment.definition, environment.preload.clone());
         let mut spec = Spec::new(workspace.clone(), definition, image, preload, network.clone(), *limits);
@@ -71,7 +78,7 @@ impl Service {
         // A build can take minutes, and holds no slot.
         let spec = loop {
             let (spec, is_outdated) = self.spec(needs, updates).await?;
-            let is_warm = self.pool.has(&spec);
+            let is_warm = self.pool.has(&spec) || self.pool.has(&spec.preloading(&needs.more_preloads));
             if !is_warm && connected.engine.find_image(&spec.image).await?.is_none() {
                 *needs.environment.serving.lock().unwrap() = None;
                 continue;
@@ -89,11 +96,38 @@ impl Service {
             break spec;
         };
         let slot = ticket.into_slot().await;
-        let Some(mut sandbox) = self.pool.take(&spec).await else { return Ok((self.start_sandbox(spec).await?, slot)) };
-        if self.pool.wants_spare_for(&mut sandbox) && self.headroom.has_room() {
+        Ok((self.best_sandbox(spec, needs).await?, slot))
+    }
+
+    async fn best_sandbox(self: &Arc<Self>, spec: Spec, needs: &Needs) -> Result<Sandbox, Problem> {
+        let backend = &self.connected().await?.backend;
+        if !needs.large_inputs.is_empty() && backend.may_mount() {
+            match self.warm_or_new(spec.mounting(&needs.large_inputs)).await {
+                Err(_) if !backend.may_mount() => {}
+                mounted => return mounted,
+            }
+        }
+        if let Some(sandbox) = self.pool.take(&spec.preloading(&needs.more_preloads)).await {
+            // Where jobs keep waiting for a wipe, a second sandbox can be wiped while this one works.
+            if sandbox.waits_in_a_row >= WAITS_BEFORE_A_SPARE {
+                self.start_ahead(sandbox.spec.clone());
+            }
+            return Ok(sandbox);
+        }
+        self.warm_or_new(spec).await
+    }
+
+    async fn warm_or_new(self: &Arc<Self>, spec: Spec) -> Result<Sandbox, Problem> {
+        match self.pool.take(&spec).await {
+            Some(sandbox) => Ok(sandbox),
+            None => self.start_sandbox(spec).await,
+        }
+    }
+
+    pub(super) fn start_ahead(self: &Arc<Self>, spec: Spec) {
+        if self.pool.may_start_ahead(&spec) && self.headroom.has_room() {
             drop(self.begin_sandbox(spec));
         }
-        Ok((sandbox, slot))
     }
 
     pub(super) async fn start_sandbox(self: &Arc<Self>, spec: Spec) -> Result<Sandbox, Problem> {

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::{Actor, Admin, Operator, Service};
-use crate::model::{
-    Arguments, Code, Definition, Kind, Mode, Name, Page, Paging, Problem, Rendered, Snippet, Workspace,
-};
+use crate::model::{Arguments, Code, Definition, Kind, Mode, Name, Page, Paging, Problem, Rendered, Snippet};
 use crate::template::{self, Template};
 
 impl Service {
@@ -57,8 +55,7 @@ impl Service {
     }
 
     async fn settings_of(&self, workspace: Name) -> Result<Definition, Problem> {
-        let stored = self.catalog(&workspace).await?.definition(Kind::Workspace, &workspace).cloned();
-        Ok(stored.unwrap_or_else(|_| Definition::Workspace(Workspace::named(workspace))))
+        Ok(Definition::Workspace(self.catalog(&workspace).await?.settings()))
     }
 
     /// With all that it holds.

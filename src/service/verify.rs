@@ -46,7 +46,8 @@ impl Service {
         // One with a marker may rightly be absent.
         let packages =
             environment.packages.iter().filter(|package| !package.has_marker()).map(Requirement::distribution);
-        let preloads = environment.preload.iter().map(|module| format!("module:{module}"));
+        let preloads =
+            environment.preload.iter().chain(&environment.preload_on_use).map(|module| format!("module:{module}"));
         let run = verifier.run(IMPORTS, Some(packages.chain(preloads).collect()), LimitRequest::default()).await?;
         report.add("imports", succeeded(&run).map(|()| format!("{} packages import", environment.packages.len())));
         if let Some(check) = &definition.check {

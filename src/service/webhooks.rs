@@ -68,7 +68,7 @@ impl Service {
         let hint = "`hotbed action key NAME` shows the path and the key. Send that as a bearer token, or as `?key=`.";
         let stranger = || Problem::new(Code::Unauthorized, "there is no webhook at this path with this key", hint);
         // Asked first, so that made-up names leave no catalog behind.
-        if proofs.is_empty() || !self.store.workspaces_with_actions().await?.contains(&workspace) {
+        if proofs.is_empty() || !self.store.workspaces_with(Kind::Action).await?.contains(&workspace) {
             return Err(stranger());
         }
         let catalog = self.catalog(&workspace).await?;

@@ -88,9 +88,9 @@ impl Store {
         Ok(is_new)
     }
 
-    pub async fn workspaces_with_actions(&self) -> Result<Vec<Name>, StoreError> {
+    pub async fn workspaces_with(&self, kind: Kind) -> Result<Vec<Name>, StoreError> {
         let query = sqlx::query_scalar("SELECT DISTINCT workspace FROM definitions WHERE kind = $1");
-        let names: Vec<String> = query.bind(Kind::Action.to_string()).fetch_all(&self.database).await?;
+        let names: Vec<String> = query.bind(kind.to_string()).fetch_all(&self.database).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 }

@@ -38,9 +38,14 @@ impl Store {
 
     /// Those that have anything stored, and `default`.
     pub async fn workspaces(&self) -> Result<Vec<Name>, StoreError> {
-        let query = "SELECT 'default' UNION SELECT workspace FROM definitions UNION SELECT workspace FROM secrets
-                     UNION SELECT workspace FROM runs UNION SELECT workspace FROM files
-                     UNION SELECT workspace FROM tokens ORDER BY 1";
+        // Leaps through the index of runs from one workspace to the next.
+        let query = "WITH RECURSIVE of_runs (name) AS (
+                         SELECT min(workspace) FROM runs UNION ALL
+                         SELECT (SELECT min(workspace) FROM runs WHERE workspace > name) FROM of_runs WHERE name IS NOT NULL
+                     )
+                     SELECT 'default' UNION SELECT name FROM of_runs WHERE name IS NOT NULL
+                     UNION SELECT workspace FROM definitions UNION SELECT workspace FROM secrets
+                     UNION SELECT workspace FROM usage WHERE bytes > 0 UNION SELECT workspace FROM tokens ORDER BY 1";
         let names: Vec<String> = sqlx::query_scalar(query).fetch_all(&self.database).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }

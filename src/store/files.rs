@@ -8,15 +8,15 @@ use crate::model::{FileInfo, Name};
 impl Store {
     /// Before any bytes are written, so that a crash leaves none that nothing names.
     pub async fn begin_file(&self, workspace: &Name, agent: &Option<Name>, id: &Name) -> Result<(), StoreError> {
-        let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3, NULL)").bind(&**id).bind(&**workspace);
+        let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3, NULL, 0)").bind(&**id).bind(&**workspace);
         query.bind(or_empty(agent)).execute(&self.database).await?;
         Ok(())
     }
 
     /// Fails if its workspace has been deleted meanwhile.
     pub async fn finish_file(&self, info: &FileInfo) -> Result<(), StoreError> {
-        let query = sqlx::query("UPDATE files SET info = $2 WHERE id = $1 RETURNING id");
-        query.bind(&*info.id).bind(Json(info)).fetch_one(&self.database).await?;
+        let query = sqlx::query("UPDATE files SET info = $2, bytes = $3 WHERE id = $1 RETURNING id");
+        query.bind(&*info.id).bind(Json(info)).bind(info.size as i64).fetch_one(&self.database).await?;
         Ok(())
     }
 

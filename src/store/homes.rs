@@ -12,7 +12,7 @@ use crate::model::{AuditEntry, HandlerId, Name, RelativePath};
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredHome {
     /// Two packs take turns, so that one is whole at any time and a crash leaves no third.
-    is_in_second_pack: bool,
+    generation: u64,
     size: u64,
     /// The checksum of each seed that it has been given.
     pub seeds: BTreeMap<RelativePath, String>,
@@ -21,13 +21,17 @@ pub struct StoredHome {
 impl StoredHome {
     /// Once the writer from `write_home` has been finished.
     pub fn move_to_next_pack(&mut self, size: u64) {
-        (self.is_in_second_pack, self.size) = (!self.is_in_second_pack, size);
+        (self.generation, self.size) = (self.generation + 1, size);
     }
 }
 
-fn pack(handler: &HandlerId, is_second: bool) -> Name {
+pub(super) fn pack_of(handler: &HandlerId, home: &StoredHome) -> Name {
+    pack(handler, home.generation)
+}
+
+fn pack(handler: &HandlerId, generation: u64) -> Name {
     let id = hex::encode(Sha256::digest(format!("{}/{}/{}", handler.workspace, handler.kind, handler.name)));
-    format!("home-{id:.32}-{}", u8::from(is_second)).parse().expect("made of hex digits")
+    format!("home-{id:.32}-{}", generation % 2).parse().expect("made of hex digits")
 }
 
 impl Store {
@@ -38,11 +42,11 @@ impl Store {
     }
 
     pub fn home_archive(&self, handler: &HandlerId, home: &StoredHome) -> Slice {
-        self.slice(&pack(handler, home.is_in_second_pack), 0, home.size)
+        self.slice(&pack_of(handler, home), 0, home.size)
     }
 
     pub async fn write_home(&self, handler: &HandlerId, home: &StoredHome) -> Result<PackWriter, StoreError> {
-        let next = pack(handler, !home.is_in_second_pack);
+        let next = pack(handler, home.generation + 1);
         self.remove_pack(&next).await?;
         Ok(self.write_pack(&next))
     }
@@ -67,7 +71,7 @@ impl Store {
     }
 
     pub async fn remove_home_packs(&self, handler: &HandlerId) -> Result<(), StoreError> {
-        self.remove_pack(&pack(handler, false)).await?;
-        self.remove_pack(&pack(handler, true)).await
+        self.remove_pack(&pack(handler, 0)).await?;
+        self.remove_pack(&pack(handler, 1)).await
     }
 }

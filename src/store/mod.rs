@@ -1,6 +1,7 @@
 //! What outlives the service: records in SQLite, and outputs and uploads on disk.
 
 mod audit;
+mod backup;
 mod builds;
 mod calls;
 mod definitions;
@@ -12,6 +13,7 @@ mod runs;
 mod secrets;
 mod sessions;
 mod tokens;
+mod usage;
 
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -24,6 +26,7 @@ use sqlx::types::Json;
 pub use homes::StoredHome;
 pub use pack::{PackWriter, Slice};
 pub use runs::Retry;
+pub use usage::Allowance;
 
 use crate::model::{Code, HandlerId, Name, Problem};
 
@@ -39,6 +42,8 @@ pub enum StoreError {
     Key,
     #[error("the secret `{0}` cannot be decrypted")]
     Unseal(String),
+    #[error("the backup cannot be used: {0}")]
+    Backup(String),
 }
 
 impl From<StoreError> for Problem {
@@ -46,17 +51,22 @@ impl From<StoreError> for Problem {
         let hint = match error {
             StoreError::Migrate(MigrateError::VersionMissing(_)) => "A newer hotbed wrote this state folder. Upgrade.",
             StoreError::Key | StoreError::Unseal(_) => "Restore the key file (secrets.key), or set the secrets again.",
+            StoreError::Backup(_) => "Nothing has been restored.",
             _ => "Check the state folder's permissions and free space. `hotbed runs delete` frees a run's outputs.",
         };
         Problem::caused_by(Code::StoreFailed, &error, hint)
     }
 }
 
+static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!("src/store/migrations");
+
+type Database = SqlitePool;
 type Transaction = sqlx::Transaction<'static, sqlx::Sqlite>;
 type Query = sqlx::QueryBuilder<sqlx::Sqlite>;
 
 pub struct Store {
-    database: SqlitePool,
+    database: Database,
+    tallies: usage::Tallies,
     packs: PathBuf,
     key_file: PathBuf,
 }
@@ -75,8 +85,13 @@ impl Store {
         // SQLite has one writer, and waiting for a connection is quicker than its sleeping on a lock.
         let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
         let database = pool.connect_with(options).await?;
-        sqlx::migrate!("src/store/migrations").run(&database).await?;
-        Ok(Self { database, packs, key_file: key_file.unwrap_or_else(|| folder.join("secrets.key")) })
+        MIGRATIONS.run(&database).await?;
+        Ok(Self {
+            database,
+            tallies: Default::default(),
+            packs,
+            key_file: key_file.unwrap_or_else(|| folder.join("secrets.key")),
+        })
     }
 
     /// Made up once, when the store is new.

@@ -2,17 +2,20 @@
 //!
 //! Ten thousand outputs then cost one sync, and no name that a sandbox chose reaches the service's disk.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use tokio::io::{AsyncBufRead, AsyncReadExt, BufReader};
 use tokio::task::JoinHandle;
 
-use super::{Store, StoreError};
+use super::{Allowance, Store, StoreError};
 use crate::model::Name;
 
-const BUFFER_BYTES: usize = 1 << 20;
+const BUFFER_BYTES: usize = 2 << 20;
+#[cfg(target_os = "linux")]
+const CACHED_BYTES: u64 = 32 << 20;
 const READ_BYTES: u64 = 256 << 10;
 
 /// Some bytes of a pack.
@@ -29,6 +32,13 @@ impl Slice {
         Self { offset: self.offset + skipped, size: self.size - skipped, ..self }
     }
 
+    /// Only one that a sandbox's user could read. The folder around it is what keeps it private.
+    pub fn whole_file(&self) -> Option<PathBuf> {
+        let is_whole = self.offset == 0 && self.path.metadata().ok()?.len() == self.size;
+        (is_whole && std::fs::set_permissions(&self.path, Permissions::from_mode(0o444)).is_ok())
+            .then(|| self.path.clone())
+    }
+
     pub async fn open(&self) -> Result<Box<dyn AsyncBufRead + Send + Unpin>, StoreError> {
         // A pack with no bytes has no file.
         if self.size == 0 {
@@ -43,15 +53,24 @@ impl Slice {
 
 pub struct PackWriter {
     path: PathBuf,
-    /// Made when there is something to write.
-    file: Option<File>,
     buffer: Vec<u8>,
-    syncing: Option<JoinHandle<io::Result<()>>>,
+    /// The write of the buffer before, which goes on while this one fills. It makes the file if it is the first.
+    writing: Option<JoinHandle<io::Result<Disk>>>,
+    /// Set where a quota holds.
+    pub allowance: Option<Allowance>,
+}
+
+/// What passes between two writes.
+struct Disk {
+    file: File,
+    spare: Vec<u8>,
+    length: u64,
+    syncing: Option<std::thread::JoinHandle<io::Result<()>>>,
 }
 
 impl Store {
     pub fn write_pack(&self, run: &Name) -> PackWriter {
-        PackWriter { path: self.packs.join(&**run), file: None, buffer: Vec::new(), syncing: None }
+        PackWriter { path: self.packs.join(&**run), buffer: Vec::new(), writing: None, allowance: None }
     }
 
     pub fn slice(&self, pack: &Name, offset: u64, size: u64) -> Slice {
@@ -67,59 +86,83 @@ impl Store {
 }
 
 impl PackWriter {
+    /// Whether the quota has room for a file, which then counts against it.
+    pub async fn reserve(&mut self, size: u64) -> Result<bool, StoreError> {
+        match &mut self.allowance {
+            Some(allowance) => allowance.take(size).await,
+            None => Ok(true),
+        }
+    }
+
     pub async fn append(&mut self, data: &[u8]) -> Result<(), StoreError> {
         self.buffer.extend_from_slice(data);
         if self.buffer.len() >= BUFFER_BYTES {
-            self.write_then(|_| Ok(())).await?;
-            self.sync_ahead().await?;
+            self.write_then(Disk::sync_ahead).await?;
         }
         Ok(())
     }
 
     /// Makes the first `length` bytes durable. Any more belong to a file that did not arrive whole.
     pub async fn finish(mut self, length: u64) -> Result<(), StoreError> {
-        if self.file.is_none() && length == 0 {
+        if self.writing.is_none() && length == 0 {
             return Ok(());
         }
-        self.await_sync().await?;
         let folder = self.path.with_file_name("");
-        self.write_then(move |file| {
-            file.set_len(length)?;
-            file.sync_all()?;
+        let make_durable = move |disk: &mut Disk| {
+            disk.await_sync()?;
+            disk.file.set_len(length)?;
+            disk.file.sync_all()?;
             File::open(folder)?.sync_all()
-        })
-        .await
+        };
+        self.write_then(make_durable).await?;
+        Ok(self.await_write().await.map(drop)?)
     }
 
+    async fn await_write(&mut self) -> io::Result<Option<Disk>> {
+        match self.writing.take() {
+            Some(writing) => writing.await?.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn write_then(&mut self, after: impl FnOnce(&mut Disk) -> io::Result<()> + Send + 'static) -> io::Result<()> {
+        let mut disk = match self.await_write().await? {
+            Some(disk) => disk,
+            // Made here, so that a write that is left behind never brings back a pack that has been removed.
+            None => Disk { file: File::create_new(&self.path)?, spare: Vec::new(), length: 0, syncing: None },
+        };
+        std::mem::swap(&mut self.buffer, &mut disk.spare);
+        self.writing = Some(tokio::task::spawn_blocking(move || {
+            disk.file.write_all(&disk.spare)?;
+            disk.length += disk.spare.len() as u64;
+            disk.spare.clear();
+            after(&mut disk).map(|()| disk)
+        }));
+        Ok(())
+    }
+}
+
+impl Disk {
     /// Keeps the disk busy while more arrives, so that the last sync finds little left to do.
-    async fn sync_ahead(&mut self) -> Result<(), StoreError> {
-        if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.await_sync().await?;
-            let file = self.file.as_ref().map(File::try_clone).transpose()?;
-            self.syncing = file.map(|file| tokio::task::spawn_blocking(move || file.sync_data()));
+    fn sync_ahead(&mut self) -> io::Result<()> {
+        if self.syncing.as_ref().is_none_or(std::thread::JoinHandle::is_finished) {
+            self.await_sync()?;
+            let (file, length) = (self.file.try_clone()?, self.length);
+            self.syncing = Some(std::thread::spawn(move || file.sync_data().map(|()| uncache(&file, length))));
         }
         Ok(())
     }
 
-    async fn await_sync(&mut self) -> io::Result<()> {
-        match self.syncing.take() {
-            Some(syncing) => syncing.await?,
-            None => Ok(()),
-        }
+    fn await_sync(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |syncing| syncing.join().expect("a sync does not panic"))
     }
+}
 
-    async fn write_then(
-        &mut self,
-        after: impl FnOnce(&File) -> io::Result<()> + Send + 'static,
-    ) -> Result<(), StoreError> {
-        let (path, file, mut buffer) = (self.path.clone(), self.file.take(), std::mem::take(&mut self.buffer));
-        let written = tokio::task::spawn_blocking(move || {
-            let mut file = file.map_or_else(|| File::create_new(path), Ok)?;
-            file.write_all(&buffer)?;
-            buffer.clear();
-            after(&file).map(|()| (Some(file), buffer))
-        });
-        (self.file, self.buffer) = written.await.map_err(io::Error::other)??;
-        Ok(())
+/// A large pack then goes through the same few pages, which is quicker and pushes nothing else out of memory.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+fn uncache(file: &File, length: u64) {
+    #[cfg(target_os = "linux")]
+    if let Some(excess) = std::num::NonZero::new(length.saturating_sub(CACHED_BYTES)) {
+        let _ = rustix::fs::fadvise(file, CACHED_BYTES, Some(excess), rustix::fs::Advice::DontNeed);
     }
 }

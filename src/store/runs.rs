@@ -1,7 +1,7 @@
 use sqlx::types::Json;
 
 use super::{Query, Store, StoreError, or_empty, push_page};
-use crate::model::{AuditEntry, IdempotencyKey, Name, Run, RunFilter, RunSummary, Status};
+use crate::model::{AuditEntry, IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
 
 /// What lets a repeated request find its run.
 pub struct Retry {
@@ -22,7 +22,7 @@ impl Store {
     ) -> Result<bool, StoreError> {
         macro_rules! insert {
             () => {
-                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, $12, $13, 0) ON CONFLICT DO NOTHING"
+                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, $12, $13, 0, 0) ON CONFLICT DO NOTHING"
             };
         }
         let statements = match is_durable {
@@ -48,21 +48,21 @@ impl Store {
             .await;
         if inserted.is_err() {
             // It may not have got to its last statement.
-            connection.close_on_drop();
+            sqlx::query("PRAGMA synchronous = FULL").execute(&mut *connection).await?;
         }
         Ok(inserted?.rows_affected() > 0 || retry.is_none())
     }
 
     pub async fn update_run(&self, run: &Run) -> Result<(), StoreError> {
         sqlx::query(
-            "UPDATE runs SET status = $2, summary = $3, record = $4, output_count = $5, duration_ms = $6 WHERE id = $1",
+            "UPDATE runs SET status = $2, summary = $3, record = $4, output_count = $5, duration_ms = $6, bytes = $7 WHERE id = $1",
         )
         .bind(&*run.summary.id)
         .bind(run.summary.status.to_string())
         .bind(Json(&run.summary))
         .bind(Json(run))
         .bind(run.outputs.len() as i64)
-        .bind(run.summary.duration_ms as i64)
+        .bind(run.summary.duration_ms as i64).bind(run.output_bytes() as i64)
         .execute(&self.database)
         .await?;
         Ok(())
@@ -96,14 +96,16 @@ impl Store {
     pub async fn count_runs(
         &self,
         workspace: &Name,
-        start: i64,
+        start: Time,
         seconds: i64,
     ) -> Result<Vec<(usize, Status, u64, u64)>, StoreError> {
         let query = "SELECT (created - $2) / $3, status, duration_ms, count(*) FROM runs
                      WHERE workspace = $1 AND id >= $4 AND created >= $2 GROUP BY 1, 2, 3";
-        // An id starts with its time in milliseconds.
-        let query =
-            sqlx::query_as(query).bind(&**workspace).bind(start).bind(seconds).bind(format!("{:012x}", start * 1000));
+        let query = sqlx::query_as(query)
+            .bind(&**workspace)
+            .bind(start.0.as_second())
+            .bind(seconds)
+            .bind(super::usage::id_at(start));
         let rows: Vec<(i64, String, i64, i64)> = query.fetch_all(&self.database).await?;
         let read = |(period, status, duration, count): (i64, String, i64, i64)| {
             Some((period as usize, status.parse().ok()?, duration as u64, count as u64))
@@ -171,6 +173,7 @@ fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {
         }
     }
     if let Some(status) = filter.status {
+        query.push(if status == Status::Succeeded { "" } else { " AND status <> 'succeeded'" });
         query.push(" AND status = ").push_bind(if status.has_ended() { status } else { Status::Running }.to_string());
     }
     query

@@ -52,15 +52,17 @@ impl Store {
 
     pub async fn secret(&self, workspace: &Name, name: &str) -> Result<Option<SecretSlice<u8>>, StoreError> {
         let query = sqlx::query_scalar::<_, String>("SELECT sealed FROM secrets WHERE workspace = $1 AND name = $2");
-        let Some(sealed) = query.bind(&**workspace).bind(name).fetch_optional(&self.database).await? else {
-            return Ok(None);
-        };
+        let sealed = query.bind(&**workspace).bind(name).fetch_optional(&self.database).await?;
+        sealed.map(|sealed| self.unseal(workspace, name, &sealed)).transpose()
+    }
+
+    pub(super) fn unseal(&self, workspace: &str, name: &str, sealed: &str) -> Result<SecretSlice<u8>, StoreError> {
         let open = || {
             let sealed = hex::decode(sealed).ok()?;
             let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
             self.cipher().ok()?.decrypt(nonce.into(), Payload { msg, aad: &label(workspace, name) }).ok()
         };
-        open().map(|value| Some(value.into())).ok_or_else(|| StoreError::Unseal(name.to_owned()))
+        open().map(Into::into).ok_or_else(|| StoreError::Unseal(name.to_owned()))
     }
 
     /// Without the keys of hooks and actions, whose names are not those of secrets.
@@ -92,12 +94,18 @@ impl Store {
 
     /// The key is whole and on disk before anything is sealed with it, and never replaces another.
     fn make_key_if_missing(&self) -> std::io::Result<()> {
-        if self.key_file.exists() {
-            return Ok(());
-        }
+        if self.key_file.exists() { Ok(()) } else { self.keep_key(&hex::encode(Key::<XChaCha20Poly1305>::generate())) }
+    }
+
+    pub fn key_file(&self) -> &std::path::Path {
+        &self.key_file
+    }
+
+    /// Unless there is one already.
+    pub fn keep_key(&self, digits: &str) -> std::io::Result<()> {
         let folder = self.key_file.with_file_name("");
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-        writeln!(file, "{}", hex::encode(Key::<XChaCha20Poly1305>::generate()))?;
+        writeln!(file, "{digits}")?;
         file.as_file().sync_all()?;
         match file.persist_noclobber(&self.key_file) {
             Err(refusal) if refusal.error.kind() != std::io::ErrorKind::AlreadyExists => Err(refusal.error),
@@ -107,6 +115,6 @@ impl Store {
 }
 
 /// Sealed in with the value, so that a row cannot be moved to another name or workspace.
-fn label(workspace: &Name, name: &str) -> Vec<u8> {
+fn label(workspace: &str, name: &str) -> Vec<u8> {
     format!("{workspace}/{name}").into_bytes()
 }

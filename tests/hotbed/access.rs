@@ -20,7 +20,7 @@ const ROLES: [(&str, &str); 3] = [
     ),
     (
         "admin",
-        "DELETE /v1/runs/{id}, POST /v1/apply, POST /v1/console, POST /v1/locks, GET /v1/audit, \
+        "DELETE /v1/runs/{id}, POST /v1/apply, POST /v1/console, POST /v1/locks, GET /v1/audit, GET /v1/usage, \
          POST /v1/environments/{name}/build, POST /v1/environments/{name}/verify, DELETE /v1/environments/{name}, \
          DELETE /v1/snippets/{name}, GET /v1/modules, GET /v1/modules/{name}, DELETE /v1/modules/{name}, \
          GET /v1/agents, GET /v1/agents/{name}, DELETE /v1/agents/{name}, \
@@ -36,7 +36,7 @@ const ROLES: [(&str, &str); 3] = [
     (
         "operator",
         "GET /v1/workspaces, GET /v1/workspaces/{name}, DELETE /v1/workspaces/{name}, \
-         GET /metrics, GET /v1/status, POST /v1/doctor, POST /v1/prune, POST /v1/stop",
+         GET /v1/backup, GET /metrics, GET /v1/status, POST /v1/doctor, POST /v1/prune, POST /v1/stop",
     ),
 ];
 
@@ -248,7 +248,7 @@ fn only_the_operator_grants_what_reaches_past_a_workspace_and_changes_are_audite
         (environment("network", json!(["10.0.0.1:5432"])), "10.0.0.1"),
         (environment("network", json!(["LOCALHOST"])), "localhost"),
         (environment("workspace", json!("other")), "other"),
-        (json!({"kind": "Workspace", "name": "default"}), "workspace's definition"),
+        (json!({"kind": "Workspace", "name": "default", "custom_environments": false}), "custom_environments"),
     ] {
         assert_refused(&apply(definition.clone()), "forbidden", part);
         assert_refused(&admin.post("/v1/locks", json!({"documents": [{"definition": definition}]})), "forbidden", part);

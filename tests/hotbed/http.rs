@@ -84,7 +84,7 @@ impl Deref for Served {
 
 impl Drop for Served {
     fn drop(&mut self) {
-        signal("TERM", self.process.id());
+        signal("INT", self.process.id());
         let _ = self.process.wait();
     }
 }

@@ -56,3 +56,32 @@ fn a_host_that_is_short_of_memory_or_disk_takes_one_run_at_a_time() {
         assert_eq!(admin.upload("x")["error"].is_object(), resource == "disk");
     }
 }
+
+#[test]
+fn sigterm_lets_accepted_runs_end_and_takes_no_more() {
+    let served = Served::new(Hotbed::with_config("slots: 1"));
+    let admin = served.caller(&["--admin"]);
+    let first = admin.start(json!({"code": "import time; print('began'); time.sleep(3)"}));
+    let second = text(&admin.run(json!({"code": "6 * 7", "wait": false}))["id"]).to_owned();
+    signal("TERM", served.pid());
+    eventually("it is no longer ready", || admin.ask("GET /readyz")["error"].is_object());
+    assert_refused(&admin.run(json!({"code": "1"})), "service_stopping", "stopping");
+    assert_status(&admin.ask(&format!("GET /v1/runs/{first}/follow")), "succeeded");
+    eventually("it has gone", || !served.path("home/service.sock").exists());
+    assert_eq!(served.json(&["runs", "show", &second])["value"], 42);
+}
+
+#[test]
+fn libraries_that_code_names_are_preloaded_for_such_code_alone() {
+    let hotbed = Hotbed::new();
+    let has_it = |comment: &str| {
+        hotbed.run(&format!("import sys; 'sea' 'born' in sys.modules # {comment}"), &[])["value"] == true
+    };
+    assert!(!has_it("seaborn"));
+    eventually("a sandbox has them", || has_it("seaborn"));
+    assert!(!has_it(""));
+    let work = "import numpy as np, plotly.express as px, seaborn as sns\nfrom sklearn.cluster import KMeans\n\
+                [len(set(KMeans(2).fit_predict(np.random.rand(5000, 2)))), px.bar(x=[1]).layout.title.text, np.random.rand()]";
+    let [first, second] = [(); 2].map(|()| hotbed.run(work, &["--timeout", "30s"])["value"].clone());
+    assert!(first[0] == 2 && first[1].is_null() && first[2] != second[2], "{first} {second}");
+}

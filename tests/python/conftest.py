@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -51,5 +52,5 @@ def service(request):
         try:
             yield service
         finally:
-            service.process.terminate()
+            service.process.send_signal(signal.SIGINT)
             service.process.wait()

@@ -318,7 +318,14 @@ def test_every_page_says_what_to_do_when_empty_and_fits_a_phone(page, open_page,
 def test_nothing_that_a_run_produces_acts_in_the_page(page, service):
     script = "<script>alert(1)</script><img src=x onerror=alert(2)>"
     svg = "<svg xmlns='http://www.w3.org/2000/svg' width='9' height='9'><script>alert(3)</script></svg>"
-    files = {"a.html": script, "a.svg": svg, "a.csv": f"{script}\n{script}", "a.js": "alert(4)", "empty.csv": "", '"><i>.png': svg}
+    files = {
+        "a.html": script,
+        "a.svg": svg,
+        "a.csv": f"{script}\n{script}",
+        "a.js": "alert(4)",
+        "empty.csv": "",
+        '"><i>.png': svg,
+    }
     go(page, "playground")
     fill(page, Code=f"for name, text in {files!r}.items(): open(name, 'w').write(text)\nprint({script!r})\n{script!r}")
     press(page, "Run")

@@ -73,14 +73,16 @@ def _receive_inputs(link: Link, job: Message) -> None:
             continue
         if "/" in entry["path"]:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open(path, "xb") as file:
+        if entry["type"] == "link":
+            os.symlink(entry["target"], path)
+            continue
+        with open(path, "xb", buffering=0) as file:
             missing = entry["size"]
             while missing:
-                chunk = link.receive_next()
-                assert isinstance(chunk, bytes)
-                file.write(chunk)
-                missing -= len(chunk)
-                owed += max(len(chunk), MIN_COST_BYTES)
+                count = link.receive_next(file.fileno())
+                assert isinstance(count, int)
+                missing -= count
+                owed += max(count, MIN_COST_BYTES)
                 if owed >= WINDOW_BYTES // 4:
                     link.grant(FILES, owed)
                     owed = 0
@@ -153,8 +155,6 @@ def _send_file(link: Link, root: str, path: str, size: int) -> None:
             while link.credit[FILES] <= 0:
                 link.flush()
                 link.receive()
-            chunk = file.read(min(size, CHUNK_BYTES, link.credit[FILES]))
-            if not chunk:
-                raise EOFError(f"{path} shrank while it was read")
-            link.send_data(FILES, chunk)
-            size -= len(chunk)
+            count = min(size, CHUNK_BYTES, link.credit[FILES])
+            link.send_from(file.fileno(), count)
+            size -= count

@@ -19,6 +19,7 @@ MIN_COST_BYTES = 1024
 
 _HEADER = struct.Struct(">IBH")
 _LENGTH_BYTES = 4
+_WORTH_SPLICING_BYTES = 64 << 10
 _SET_PIPE_SIZE = 1031
 
 Message = dict[str, Any]
@@ -41,10 +42,17 @@ class Link:
         """Each job starts afresh, so that one run's stalled reader cannot hold up the next."""
         self.credit.update(dict.fromkeys((STDOUT, STDERR, FILES), WINDOW_BYTES))
 
-    def receive(self) -> Message | bytes | None:
-        """Waits for one frame. Credit, and all that is for a tunnel, is dealt with here and gives None."""
+    def receive(self, file: int | None = None) -> Message | bytes | int | None:
+        """Waits for one frame. Credit, and all that is for a tunnel, is dealt with here and gives None.
+
+        With a file, an input's bytes go there, and give their number.
+        """
         length, kind, channel = _HEADER.unpack(self._read(_HEADER.size))
-        payload = self._read(length + _LENGTH_BYTES - _HEADER.size)
+        count = length + _LENGTH_BYTES - _HEADER.size
+        if file is not None and (kind, channel) == (DATA, FILES):
+            self._pour(count, file)
+            return int(count)
+        payload = self._read(count)
         if channel >= FIRST_TUNNEL:
             self.on_tunnel_frame(kind, channel, payload)
             return None
@@ -53,8 +61,8 @@ class Link:
             return None
         return json.loads(payload) if kind == MESSAGE else payload
 
-    def receive_next(self) -> Message | bytes:
-        while (frame := self.receive()) is None:
+    def receive_next(self, file: int | None = None) -> Message | bytes | int:
+        while (frame := self.receive(file)) is None:
             pass
         return frame
 
@@ -65,6 +73,23 @@ class Link:
     def send_data(self, channel: int, data: bytes) -> None:
         self.credit[channel] -= max(len(data), MIN_COST_BYTES)
         self.queue(DATA, channel, data)
+
+    def send_from(self, file: int, count: int) -> None:
+        """The next bytes of an output. Many go from the kernel to the kernel."""
+        self.credit[FILES] -= max(count, MIN_COST_BYTES)
+        self._outgoing += _HEADER.pack(count + _HEADER.size - _LENGTH_BYTES, DATA, FILES)
+        if count >= _WORTH_SPLICING_BYTES or len(self._outgoing) >= CHUNK_BYTES:
+            self.flush()
+        while count:
+            if self._outgoing:
+                piece = os.read(file, count)
+                self._outgoing += piece
+                moved = len(piece)
+            else:
+                moved = os.sendfile(self._writing, file, None, count)
+            if not moved:
+                raise EOFError("an output shrank while it was read")
+            count -= moved
 
     def grant(self, channel: int, count: int) -> None:
         self.queue(CREDIT, channel, count.to_bytes(4, "big"))
@@ -84,6 +109,16 @@ class Link:
         rest = memoryview(payload)
         while rest:
             rest = rest[os.write(self._writing, rest) :]
+
+    def _pour(self, count: int, file: int) -> None:
+        while count:
+            if hasattr(os, "splice"):
+                count -= os.splice(self.reading, file, count) or os._exit(0)
+            else:
+                piece = memoryview(self._read(count))
+                while piece:
+                    piece = piece[os.write(file, piece) :]
+                return
 
     def _read(self, count: int) -> bytes:
         pieces = []

@@ -46,6 +46,12 @@ figure.tight_layout()
 figure.savefig(io.BytesIO(), format="png")
 plt.close(figure)
 """,
+    # None for scikit-learn: once OpenMP has been used, it hangs in a fork.
+    "plotly.express": """
+import plotly.express as px
+for draw in (px.bar, px.line, px.scatter):
+    draw(x=[1, 2], y=[3, 4], color=["a", "b"], title="Title").to_html(include_plotlyjs=False)
+""",
 }
 
 

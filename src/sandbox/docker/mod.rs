@@ -4,6 +4,7 @@ mod loop_device;
 mod request;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::OnceCell;
 
@@ -30,6 +31,7 @@ pub struct DockerBackend {
     /// Any image with Python and mkfs.ext4.
     helper_image: String,
     scratch: OnceCell<Scratch>,
+    has_refused_mount: AtomicBool,
 }
 
 /// A file takes an inode however empty it is. Small caps get more than their share, for jobs with many tiny files.
@@ -39,7 +41,12 @@ fn inodes(storage: Size) -> u64 {
 
 impl DockerBackend {
     pub fn new(engine: Arc<Engine>, choice: ScratchChoice, helper_image: String) -> Self {
-        Self { engine, choice, helper_image, scratch: OnceCell::new() }
+        Self { engine, choice, helper_image, scratch: OnceCell::new(), has_refused_mount: AtomicBool::new(false) }
+    }
+
+    /// Whether the engine may see this machine's files. One that turns out not to is not asked again.
+    pub fn may_mount(&self) -> bool {
+        self.engine.address.starts_with("unix://") && !self.has_refused_mount.load(Ordering::Relaxed)
     }
 
     pub async fn start(&self, spec: &Spec) -> Result<Sandbox, Problem> {
@@ -70,14 +77,17 @@ impl DockerBackend {
     }
 
     async fn probe(&self, spec: &Spec) -> Result<Sandbox, Problem> {
-        let because = match self.choice {
-            ScratchChoice::Tmpfs => "config.yaml says so".to_owned(),
-            ScratchChoice::Loop => return self.create(spec, Scratch::Disk).await,
-            ScratchChoice::Auto => match self.create(spec, Scratch::Disk).await {
+        let mut because = "config.yaml says so".to_owned();
+        if self.choice == ScratchChoice::Loop {
+            return self.create(spec, Scratch::Disk).await;
+        }
+        // Twice, so that one cut connection does not decide for good.
+        for _ in 0..if self.choice == ScratchChoice::Auto { 2 } else { 0 } {
+            match self.create(spec, Scratch::Disk).await {
                 Ok(sandbox) => return Ok(sandbox),
-                Err(problem) => problem.message,
-            },
-        };
+                Err(problem) => because = problem.message,
+            }
+        }
         self.create(spec, Scratch::Memory { because }).await
     }
 
@@ -91,7 +101,9 @@ impl DockerBackend {
             Scratch::Memory { .. } => None,
         };
         let body = request::sandbox(&self.engine, spec, device.as_ref().map(LoopDevice::path), &volumes);
-        let (container, pipes) = self.engine.start("sandbox", body).await?;
+        let (container, pipes) = self.engine.start("sandbox", body).await.inspect_err(|error| {
+            self.has_refused_mount.fetch_or(!spec.mounts.is_empty() && error.is_bad_request(), Ordering::Relaxed);
+        })?;
         if let Some(device) = device {
             device.hand_over().await?;
         }
@@ -101,7 +113,7 @@ impl DockerBackend {
             spec: spec.clone(),
             container,
             is_ready: false,
-            haste: Default::default(),
+            waits_in_a_row: 0,
         })
     }
 }

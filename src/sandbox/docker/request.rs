@@ -36,6 +36,13 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         tmpfs.insert(HOOK_HOME.to_owned(), options);
     }
     let ulimit = |name: &str, most| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
+    let inputs = spec.mounts.iter().map(|file| Mount {
+        source: Some(file.display().to_string()),
+        target: spec.mount_point(file),
+        typ: Some(MountType::BIND),
+        read_only: Some(true),
+        ..Default::default()
+    });
     let host = HostConfig {
         memory,
         memory_swap: memory,
@@ -50,7 +57,9 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         ipc_mode: Some("private".to_owned()),
         extra_hosts: Some(hosts(&listeners)),
         tmpfs: Some(tmpfs),
-        mounts: device.map(|device| vec![volume(engine, "/tmp", Some(disk(device)))]),
+        mounts: Some(
+            device.map(|device| volume(engine, "/tmp", Some(disk(device)))).into_iter().chain(inputs).collect(),
+        ),
         ..locked_down()
     };
     ContainerCreateBody {

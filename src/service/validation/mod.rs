@@ -5,7 +5,7 @@ mod handlers;
 use super::catalog::Catalog;
 use crate::model::{
     Agent, Definition, Document, Environment, Kind, Limits, Mistakes, Mode, Module, ModuleName, Network, Origin,
-    Problem, Snippet,
+    Problem, Snippet, Workspace,
 };
 use crate::python::{self, Dialect, Fault};
 use crate::template::{self, Template};
@@ -13,6 +13,7 @@ use crate::template::{self, Template};
 const MAX_MODULES: usize = 10;
 const MAX_DESTINATIONS: usize = 100;
 const MAX_DESCRIPTION_BYTES: usize = 2000;
+const MIN_RETENTION: std::time::Duration = std::time::Duration::from_secs(3600);
 const MAX_EXAMPLES: usize = 50;
 
 /// Checks one document against the catalog that it would be part of.
@@ -34,6 +35,15 @@ impl Validator<'_> {
             Definition::Agent(Agent { code: false, environments, .. }) if !environments.is_empty() => {
                 let hint = "Remove `environments`: each snippet brings its own.";
                 self.refuse(origin, "environments", "an agent with `code: false` has no use for environments", hint);
+            }
+            // A bare number counts seconds, which would delete at once what was meant to stay for days.
+            Definition::Workspace(Workspace { retention: Some(time), .. }) if time.0 < MIN_RETENTION => {
+                self.refuse(
+                    origin,
+                    "retention",
+                    format!("a retention of {time} is shorter than an hour"),
+                    "Write one such as 30d.",
+                );
             }
             Definition::Agent(_) | Definition::Workspace(_) => {}
         }
@@ -86,6 +96,7 @@ impl Validator<'_> {
     fn environment(&mut self, environment: &Environment, origin: &Origin) {
         let sets_more = !environment.limits.is_empty()
             || !environment.preload.is_empty()
+            || !environment.preload_on_use.is_empty()
             || environment.reuse.is_some()
             || environment.runtime.is_some();
         let is_custom = !environment.name.is_default() || environment.image_field().is_some() || sets_more;

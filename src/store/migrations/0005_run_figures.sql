@@ -10,3 +10,5 @@ UPDATE runs SET
 
 DROP INDEX runs_by_workspace;
 CREATE INDEX runs_by_workspace ON runs (workspace, id, status, environment, created, duration_ms);
+CREATE INDEX runs_by_environment ON runs (workspace, environment, id);
+CREATE INDEX runs_by_status ON runs (workspace, status, id) WHERE status <> 'succeeded';

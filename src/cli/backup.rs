@@ -1,0 +1,79 @@
+//! `hotbed backup`, `restore` and `usage`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+use tokio::io::AsyncBufReadExt;
+
+use super::console::{Console, fields};
+use super::serve;
+use crate::client::{Client, cut_off};
+use crate::config::Home;
+use crate::model::{Problem, Size, Usage};
+use crate::service::{self, SecretsKey};
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct RestoreArgs {
+    file: PathBuf,
+    /// The secrets.key of the service that was backed up
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Leave the secrets out, where their key is lost
+    #[arg(long, conflicts_with = "key")]
+    without_secrets: bool,
+}
+
+/// The file appears whole or not at all, and only its owner can read it.
+pub async fn back_up(client: &Client, path: &Path, console: &Console) -> Result<(), Problem> {
+    let failed = |error: std::io::Error| {
+        Problem::invalid(
+            format!("cannot write {}: {error}", path.display()),
+            "Name a file in a folder that has room for it.",
+        )
+    };
+    let folder = std::path::absolute(path).map_err(failed)?.with_file_name("");
+    let (mut file, mut size) = (tempfile::NamedTempFile::new_in(&folder).map_err(failed)?, 0);
+    let mut archive = client.download("backup").await?;
+    while let chunk @ [_, ..] = archive.fill_buf().await.map_err(|error| cut_off(&error))? {
+        let length = chunk.len();
+        file.write_all(chunk).map_err(failed)?;
+        archive.consume(length);
+        size += length as u64;
+    }
+    file.as_file().sync_all().map_err(failed)?;
+    file.persist(path).map_err(|refusal| failed(refusal.error))?;
+    std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
+    console.result(&json!({"file": path.display().to_string(), "size": size}), |_| {
+        format!("wrote {} to {}", Size(size), path.display())
+    });
+    console.note("the key to the secrets is not in it; keep a copy of the service's secrets.key somewhere else");
+    Ok(())
+}
+
+pub async fn restore(home: &Home, args: RestoreArgs, console: &Console) -> Result<(), Problem> {
+    let archive =
+        std::fs::File::open(&args.file).map_err(|error| text::unreadable(&args.file.display().to_string(), &error))?;
+    let key = match &args.key {
+        Some(file) => SecretsKey::Given(text::read_file(file)?),
+        None if args.without_secrets => SecretsKey::Lost,
+        None => SecretsKey::InPlace,
+    };
+    serve::ask_background_service_to_leave(home).await?;
+    let _lock = serve::own_state_folder(home).await?;
+    service::restore(home, std::io::BufReader::new(archive), key).await?;
+    console.result(&json!({"restored": true}), |_| format!("restored into {}", home.path().display()));
+    Ok(())
+}
+
+pub async fn usage(client: &Client, console: &Console) -> Result<(), Problem> {
+    console.result(&client.get("usage").await?, |usage: &Usage| {
+        fields([
+            ("stored", usage.stored_bytes.to_string()),
+            ("quota", usage.quota_bytes.map_or("none".to_owned(), |quota| quota.to_string())),
+            ("retention", usage.retention_seconds.map_or("until deleted".to_owned(), |time| time.to_string())),
+        ])
+    });
+    Ok(())
+}

@@ -1,0 +1,327 @@
+//! A backup is a tar archive of rows and packs, which says nothing of the database or the disk that they came from.
+//!
+//! `format` holds the schema's version. Each `rows/TABLE/N` is a JSON list of rows by their columns' names, and each
+//! `packs/ID` a pack. The last entry, `sha256`, is the checksum of all names and contents before it.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+use sqlx::{AssertSqlSafe, Row};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
+
+use super::{MIGRATIONS, Query, Store, StoreError, Transaction, homes};
+use crate::model::{HandlerId, Kind, Name};
+
+type Fields = Map<String, Value>;
+/// A table, its columns of text, and those of numbers.
+type Table = (&'static str, &'static str, &'static str);
+
+/// Read at one moment, since they refer to each other.
+const SMALL_TABLES: [Table; 8] = [
+    ("definitions", "workspace kind name document", ""),
+    ("secrets", "workspace name sealed updated_at", ""),
+    ("tokens", "hash workspace agent info", ""),
+    ("resolutions", "scope key lock", ""),
+    ("last_good_images", "workspace environment image", ""),
+    ("sessions", "workspace agent chat ending", ""),
+    ("schedules", "workspace name schedule", "served_until"),
+    ("goals", "id workspace agent session goal record", ""),
+];
+/// Read a few rows at a time, by their ids.
+const LARGE_TABLES: [Table; 4] = [
+    (
+        "runs",
+        "id workspace chat message status summary record code agent idempotency_key request_digest environment",
+        "output_count created duration_ms bytes",
+    ),
+    ("files", "id workspace agent info", "bytes"),
+    ("calls", "id workspace kind name status record event", ""),
+    ("audit", "id workspace entry", ""),
+];
+const HOMES: Table = ("homes", "workspace kind name info", "");
+/// A row may take several megabytes.
+const ROWS_AT_ONCE: i64 = 32;
+const BLOCK_BYTES: u64 = 512;
+
+fn format() -> i64 {
+    MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
+}
+
+fn columns((_, texts, numbers): Table) -> impl Iterator<Item = (&'static str, bool)> {
+    texts.split_whitespace().map(|name| (name, false)).chain(numbers.split_whitespace().map(|name| (name, true)))
+}
+
+fn select(table: Table) -> Query {
+    Query::new(format!("SELECT {} FROM {}", Vec::from_iter(columns(table).map(|(name, _)| name)).join(", "), table.0))
+}
+
+async fn fetch(transaction: &mut Transaction, table: Table, mut query: Query) -> Result<Vec<Fields>, sqlx::Error> {
+    let mut rows = Vec::new();
+    for row in query.build().fetch_all(&mut **transaction).await? {
+        let cell = |(name, is_number): (&str, bool)| {
+            let value = if is_number {
+                row.try_get::<i64, _>(name)?.into()
+            } else {
+                row.try_get::<Option<String>, _>(name)?.into()
+            };
+            Ok((name.to_owned(), value))
+        };
+        rows.push(columns(table).map(cell).collect::<Result<_, sqlx::Error>>()?);
+    }
+    Ok(rows)
+}
+
+struct Writer<W> {
+    archive: W,
+    digest: Sha256,
+    batches: usize,
+}
+
+impl<W: AsyncWrite + Unpin> Writer<W> {
+    async fn entry(&mut self, name: &str, size: u64, mut content: impl AsyncBufRead + Unpin) -> io::Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_path(name)?;
+        header.set_size(size);
+        header.set_mode(0o600);
+        header.set_cksum();
+        self.digest.update(name);
+        self.archive.write_all(header.as_bytes()).await?;
+        let mut missing = size;
+        while missing > 0 {
+            let chunk = content.fill_buf().await?;
+            let length = Some(chunk.len()).filter(|&length| length > 0).ok_or(io::ErrorKind::UnexpectedEof)?;
+            self.digest.update(chunk);
+            self.archive.write_all(chunk).await?;
+            content.consume(length);
+            missing -= length as u64;
+        }
+        self.archive.write_all(&[0; BLOCK_BYTES as usize][..(size.next_multiple_of(BLOCK_BYTES) - size) as usize]).await
+    }
+
+    async fn text(&mut self, name: &str, text: String) -> io::Result<()> {
+        self.entry(name, text.len() as u64, text.as_bytes()).await
+    }
+
+    async fn rows(&mut self, table: Table, rows: Vec<Fields>) -> io::Result<()> {
+        self.batches += 1;
+        self.text(&format!("rows/{}/{}", table.0, self.batches), Value::from(rows).to_string()).await
+    }
+
+    /// False if it has been deleted meanwhile.
+    async fn pack(&mut self, store: &Store, id: &Name, size: u64) -> Result<bool, StoreError> {
+        match store.slice(id, 0, size).open().await {
+            Err(StoreError::File(error)) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            _ if size == 0 => {}
+            content => self.entry(&format!("packs/{id}"), size, content?).await?,
+        }
+        Ok(true)
+    }
+}
+
+impl Store {
+    pub async fn back_up(&self, archive: impl AsyncWrite + Unpin) -> Result<(), StoreError> {
+        let (mut writer, end) = (Writer { archive, digest: Sha256::new(), batches: 0 }, Name::generate());
+        let (mut transaction, mut small) = (self.database.begin().await?, Vec::new());
+        for table in SMALL_TABLES {
+            small.push((table, fetch(&mut transaction, table, select(table)).await?));
+        }
+        let homes = fetch(&mut transaction, HOMES, select(HOMES)).await?;
+        transaction.commit().await?;
+        writer.text("format", format().to_string()).await?;
+        for (table, rows) in small {
+            writer.rows(table, rows).await?;
+        }
+        for home in homes {
+            self.back_up_home(&mut writer, home).await?;
+        }
+        for table in LARGE_TABLES {
+            self.back_up_table(&mut writer, table, &end).await?;
+        }
+        writer.text("sha256", hex::encode(writer.digest.clone().finalize())).await?;
+        writer.archive.write_all(&[0; 2 * BLOCK_BYTES as usize]).await?;
+        Ok(writer.archive.shutdown().await?)
+    }
+
+    async fn back_up_table(
+        &self,
+        writer: &mut Writer<impl AsyncWrite + Unpin>,
+        table: Table,
+        end: &Name,
+    ) -> Result<(), StoreError> {
+        let mut last = String::new();
+        loop {
+            let (mut transaction, mut query) = (self.database.begin().await?, select(table));
+            query
+                .push(" WHERE id > ")
+                .push_bind(&last)
+                .push(" AND id < ")
+                .push_bind(&**end)
+                .push(" ORDER BY id LIMIT ")
+                .push_bind(ROWS_AT_ONCE);
+            let (rows, mut whole) = (fetch(&mut transaction, table, query).await?, Vec::new());
+            transaction.commit().await?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            for row in rows {
+                last = row["id"].as_str().unwrap_or_default().to_owned();
+                let (id, size) = (last.parse().map_err(io::Error::other)?, row.get("bytes").and_then(Value::as_u64));
+                if writer.pack(self, &id, size.unwrap_or(0)).await? {
+                    whole.push(row);
+                }
+            }
+            writer.rows(table, whole).await?;
+        }
+    }
+
+    /// A home's packs are written again and again, so it counts only if it stood still while it was read.
+    async fn back_up_home(
+        &self,
+        writer: &mut Writer<impl AsyncWrite + Unpin>,
+        mut row: Fields,
+    ) -> Result<(), StoreError> {
+        let name = |column: &str| row[column].as_str().unwrap_or_default().parse::<Name>().map_err(io::Error::other);
+        let kind = if row["kind"] == "hook" { Kind::Hook } else { Kind::Action };
+        let handler = HandlerId { workspace: name("workspace")?, kind, name: name("name")? };
+        let (home, content) = loop {
+            let home = self.home(&handler).await?;
+            let content = self.home_archive(&handler, &home).open().await;
+            if self.home(&handler).await? == home {
+                break (home, content?);
+            }
+        };
+        writer
+            .entry(
+                &format!("packs/{}", homes::pack_of(&handler, &home)),
+                self.home_archive(&handler, &home).size,
+                content,
+            )
+            .await?;
+        row["info"] = serde_json::json!(home).to_string().into();
+        Ok(writer.rows(HOMES, vec![row]).await?)
+    }
+
+    /// All or nothing, and only into a store that has nothing. The secrets are left out unless `with_secrets`.
+    pub async fn restore(&self, archive: impl Read, with_secrets: bool) -> Result<(), StoreError> {
+        let mut transaction = self.database.begin().await?;
+        for (table, ..) in SMALL_TABLES
+            .iter()
+            .chain(&LARGE_TABLES)
+            .filter(|(table, ..)| !["audit", "resolutions", "last_good_images"].contains(table))
+        {
+            if sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
+                .fetch_optional(&mut *transaction)
+                .await?
+                .is_some()
+            {
+                return Err(StoreError::Backup(format!(
+                    "the store has {table} of its own, so restore into a new state folder"
+                )));
+            }
+        }
+        let mut packs = Vec::new();
+        let restored = match self.read_backup(&mut transaction, archive, with_secrets, &mut packs).await {
+            Ok(()) => transaction.commit().await.map_err(Into::into),
+            failure => failure,
+        };
+        for id in packs.iter().filter(|_| restored.is_err()) {
+            self.remove_pack(id).await?;
+        }
+        restored
+    }
+
+    async fn read_backup(
+        &self,
+        transaction: &mut Transaction,
+        archive: impl Read,
+        with_secrets: bool,
+        packs: &mut Vec<Name>,
+    ) -> Result<(), StoreError> {
+        let damaged = || StoreError::Backup("it is damaged, cut short, or no backup of hotbed".to_owned());
+        let (mut archive, mut digest) = (tar::Archive::new(archive), Sha256::new());
+        for entry in archive.entries().map_err(|_| damaged())? {
+            let entry = entry.map_err(|_| damaged())?;
+            let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
+            let (expected, mut content) =
+                (hex::encode(digest.clone().finalize()), BufReader::with_capacity(1 << 20, entry));
+            digest.update(&name);
+            if let Some(id) = name.strip_prefix("packs/") {
+                let id = &*packs.push_mut(id.parse().map_err(|_| damaged())?);
+                // An attempt that was killed may have left it.
+                self.remove_pack(id).await?;
+                let mut pack = self.write_pack(id);
+                while !content.fill_buf()?.is_empty() {
+                    digest.update(content.buffer());
+                    pack.append(content.buffer()).await?;
+                    content.consume(content.buffer().len());
+                }
+                pack.finish(size).await?;
+                continue;
+            }
+            let text = io::read_to_string(content).map_err(|_| damaged())?;
+            digest.update(&text);
+            let table = SMALL_TABLES
+                .iter()
+                .chain(&LARGE_TABLES)
+                .chain([&HOMES])
+                .find(|table| name.starts_with(&format!("rows/{}/", table.0)));
+            match (&*name, table) {
+                ("format", _) if text.parse().is_ok_and(|theirs: i64| theirs <= format()) => {}
+                ("format", _) => return Err(StoreError::Backup("a newer hotbed made it".to_owned())),
+                ("sha256", _) if text == expected => return Ok(()),
+                (_, Some(("secrets", ..))) if !with_secrets => {}
+                (_, Some(&table)) => {
+                    for row in serde_json::from_str::<Vec<Fields>>(&text).map_err(|_| damaged())? {
+                        self.insert(transaction, table, row).await?;
+                    }
+                }
+                _ => break,
+            }
+        }
+        Err(damaged())
+    }
+
+    async fn insert(&self, transaction: &mut Transaction, table: Table, row: Fields) -> Result<(), StoreError> {
+        let text = |column: &str| row.get(column).and_then(Value::as_str);
+        if let (("secrets", ..), Some(workspace), Some(name), Some(sealed)) =
+            (table, text("workspace"), text("name"), text("sealed"))
+        {
+            let lacking = "its secrets need the key that they were stored with: give --key, or --without-secrets";
+            self.unseal(workspace, name, sealed).map_err(|_| StoreError::Backup(lacking.to_owned()))?;
+        }
+        let mut query = Query::new(format!(
+            "INSERT INTO {} ({}) VALUES (",
+            table.0,
+            Vec::from_iter(columns(table).map(|(name, _)| name)).join(", ")
+        ));
+        for (place, (column, is_number)) in columns(table).enumerate() {
+            query.push(if place == 0 { "" } else { ", " });
+            match is_number {
+                true => query.push_bind(row.get(column).and_then(Value::as_i64)),
+                false => query.push_bind(text(column)),
+            };
+        }
+        query.push(") ON CONFLICT DO NOTHING").build().execute(&mut **transaction).await?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn no_table_or_column_is_missing_from_a_backup() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path(), None).await.unwrap();
+        let query = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+                     WHERE t.type = 'table' AND t.name NOT IN ('_sqlx_migrations', 'settings', 'usage')";
+        let stored: Vec<String> = sqlx::query_scalar(query).fetch_all(&store.database).await.unwrap();
+        let tables = SMALL_TABLES.into_iter().chain(LARGE_TABLES).chain([HOMES]);
+        let saved = tables.flat_map(|table| columns(table).map(move |(column, _)| format!("{}.{column}", table.0)));
+        assert_eq!(BTreeSet::from_iter(stored), saved.collect());
+    }
+}

@@ -1,0 +1,168 @@
+"""A service whose engine connection, disk and processes can be harmed, and each way of harming them."""
+
+import contextlib
+import errno
+import json
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from pathlib import Path
+
+import httpx
+from conftest import BINARY
+
+KILL_FORK_SERVER = "import os; os.kill(int(open('/proc/1/task/1/children').read().split()[0]), 9)"
+
+
+def docker(*arguments):
+    return subprocess.run(["docker", *arguments], capture_output=True, text=True).stdout.split()
+
+
+def loop_devices():
+    return set(Path("/sys/block").glob("loop*/loop/backing_file"))
+
+
+def wait_until(what, is_so):
+    deadline = time.monotonic() + 120
+    while not is_so():
+        assert time.monotonic() < deadline, f"never happened: {what}"
+        time.sleep(0.1)
+
+
+class EngineProxy:
+    def __init__(self, path):
+        self.real = docker("context", "inspect", "--format", "{{.Endpoints.docker.Host}}")[0].removeprefix("unix://")
+        self.listener, self.open, self.is_cut = socket.create_server(str(path), family=socket.AF_UNIX), set(), False
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        while True:
+            near, far = self.listener.accept()[0], socket.socket(socket.AF_UNIX)
+            if self.is_cut:
+                near.close()
+                continue
+            far.connect(self.real)
+            self.open |= {near, far}
+            for ends in ((near, far), (far, near)):
+                threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    def carry(self, source, target):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                target.sendall(data)
+        self.close([source, target])
+
+    def close(self, ends):
+        for end in ends:
+            self.open.discard(end)
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+class Stage:
+    """The state folder is a small file system in a mount namespace that only the service is in."""
+
+    def __init__(self, folder, witness_port):
+        self.folder, self.proxy, home = folder, EngineProxy(folder / "engine.sock"), folder / "home"
+        home.mkdir()
+        hold = f"mount -t tmpfs -o size=2G none {home} && echo && exec cat"
+        namespaces = ["unshare", "--map-root-user", "--mount", "sh", "-c", hold]
+        self.holder = subprocess.Popen(namespaces, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self.holder.stdout.readline()
+        self.home = Path(f"/proc/{self.holder.pid}/root{home}")
+        (self.home / "config.yaml").write_text("reserve: {disk: 0}")
+        settings = {"HOTBED_HOME": str(home), "DOCKER_HOST": f"unix://{folder}/engine.sock", "HOTBED_MODEL": "none"}
+        self.variables = {
+            name: value for name, value in os.environ.items() if not name.startswith("HOTBED_")
+        } | settings
+        self.inside = ["nsenter", "--preserve-credentials", "--user", "--mount", f"--target={self.holder.pid}", BINARY]
+        self.url = "http://127.0.0.1:0"
+        self.start()
+        environment = {"kind": "Environment", "name": "small", "description": "Small.", "packages": ["six==1.14.0"]}
+        environment |= {"network": [f"localhost:{witness_port}"], "limits": {"memory": "256MB", "storage": "64MB"}}
+        self.ask("apply", "/dev/stdin", stdin=json.dumps(environment).encode())
+        self.image, self.owned = (
+            self.ask("env", "build", "small")["image"],
+            f"label=hotbed.owner={self.ask('status')['id']}",
+        )
+        headers = {"Authorization": f"Bearer {self.ask('token', 'create', '--operator')['token']}"}
+        self.http = httpx.Client(base_url=f"{self.url}/v1/", headers=headers, timeout=120)
+
+    def ask(self, *arguments, stdin=None):
+        done = subprocess.run(
+            [*self.inside, "--json", *arguments], env=self.variables, input=stdin, capture_output=True
+        )
+        assert done.returncode == 0, done
+        return json.loads(done.stdout)
+
+    def start(self):
+        log = self.folder / "serve.log"
+        with log.open("w") as file:
+            command = [*self.inside, "serve", "--listen", self.url.removeprefix("http://")]
+            self.process = subprocess.Popen(command, env=self.variables, stderr=file)
+        wait_until("it listens", lambda: '"listening"' in log.read_text())
+        self.url = next(json.loads(line)["url"] for line in log.read_text().splitlines() if '"listening"' in line)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait()
+
+    def close(self):
+        self.stop()
+        self.holder.communicate()
+
+    def containers(self):
+        return docker("ps", "-aq", "--filter", self.owned)
+
+    def sandbox(self, chance):
+        return chance.choice(
+            docker("ps", "-q", "--filter", self.owned, "--filter", "name=hotbed-sandbox") or ["hotbed-none"]
+        )
+
+    def kill_service(self, _):
+        self.process.kill()
+        self.process.wait()
+        self.start()
+
+    def drain_service(self, _):
+        self.process.terminate()
+        assert self.process.wait() == 0
+        self.start()
+
+    def kill_sandbox(self, chance):
+        docker("kill", self.sandbox(chance))
+
+    def kill_fork_server(self, chance):
+        docker("exec", self.sandbox(chance), "python3", "-c", KILL_FORK_SERVER)
+
+    def cut_engine(self, chance):
+        # Twice, so that the second falls among the starts of new sandboxes.
+        for _ in range(2):
+            self.proxy.is_cut = True
+            self.proxy.close(list(self.proxy.open))
+            time.sleep(chance.uniform(0, 1.5))
+            self.proxy.is_cut = False
+            time.sleep(chance.uniform(0.1, 1))
+
+    def remove_image(self, chance):
+        docker("rmi", "--force", self.image)
+        self.kill_sandbox(chance)
+
+    def fill_disk(self, chance):
+        with open(self.home / "filler", "wb", buffering=0) as filler:
+            deadline = time.monotonic() + chance.uniform(2, 4)
+            while time.monotonic() < deadline:
+                space = os.statvfs(self.home)
+                try:
+                    os.posix_fallocate(
+                        filler.fileno(), os.fstat(filler.fileno()).st_size, space.f_bavail * space.f_frsize or 1
+                    )
+                except OSError as error:
+                    assert error.errno == errno.ENOSPC
+                time.sleep(0.05)
+        (self.home / "filler").unlink()
+
+    FAULTS = (kill_service, drain_service, kill_sandbox, kill_fork_server, cut_engine, remove_image, fill_disk)

@@ -1,0 +1,102 @@
+"""Mixed load under faults. The seed fixes what is done and in which order; scripts/faults runs the long form."""
+
+import itertools
+import os
+import random
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from faults.callers import Callers, Witness
+from faults.stage import Stage, docker, loop_devices, wait_until
+
+SEED = os.environ.get("HOTBED_FAULT_SEED", "1")
+ROUNDS = int(os.environ.get("HOTBED_FAULT_ROUNDS", "1"))
+SOAK_RUNS = int(os.environ.get("HOTBED_SOAK_RUNS", "300"))
+CALLERS = 4
+STATE_FILES = {"config.yaml", "hotbed.db", "outputs", "service.lock"}
+
+
+@pytest.fixture
+def callers():
+    devices = loop_devices()
+    with Witness() as witness, tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        stage = Stage(Path(folder), witness.server_address[1])
+        try:
+            yield Callers(stage, witness, longest_seconds=0)
+            stage.stop()
+            assert stage.containers() == docker("volume", "ls", "-q", "--filter", stage.owned) == []
+            assert set(os.listdir(stage.home)) == STATE_FILES
+            wait_until("its loop devices are gone", lambda: loop_devices() <= devices)
+        finally:
+            stage.close()
+
+
+def check_at_rest(callers):
+    """While the service that has seen the faults still runs."""
+    stage = callers.stage
+
+    def holds_only_what_it_uses():
+        status = stage.http.get("status").json()
+        used = status["idle_sandboxes"] + status["sessions"]
+        return not status["live_runs"] and len(stage.containers()) == used >= len(
+            docker("volume", "ls", "-q", "--filter", stage.owned)
+        )
+
+    wait_until("nothing is left over", holds_only_what_it_uses)
+    statuses, packs = callers.check_records()
+    assert set(os.listdir(stage.home / "outputs")) == packs
+    print(dict(statuses))
+    return statuses
+
+
+def test_faults_under_load_lose_nothing_and_leave_nothing(callers):
+    callers.longest_seconds, has_ended, chance = 1, threading.Event(), random.Random(SEED)
+
+    def call_until_the_end(number):
+        own = random.Random(f"{SEED} {number}")
+        for count in itertools.takewhile(lambda _: not has_ended.is_set(), itertools.count()):
+            callers.call(own.choice(Callers.HABITS), f"mark-{number}-{count}", own)
+
+    def successes():
+        return sum(run["status"] == "succeeded" for run in callers.reported)
+
+    with ThreadPoolExecutor(CALLERS) as threads:
+        calling = threads.map(call_until_the_end, range(CALLERS))
+        try:
+            for _ in range(ROUNDS):
+                # The restarts come first, since they would clear up after the others.
+                for fault in (*chance.sample(Stage.FAULTS[:2], 2), *chance.sample(Stage.FAULTS[2:], 5)):
+                    time.sleep(chance.random())
+                    fault(callers.stage, chance)
+                    enough = successes() + 2 * CALLERS
+                    wait_until(f"it works again after {fault.__name__}", lambda enough=enough: successes() > enough)
+        finally:
+            has_ended.set()
+        list(calling)
+    assert check_at_rest(callers)["lost"] > 0
+
+
+def test_many_mixed_runs_are_all_right_and_leave_no_descriptors(callers):
+    def call_some(name, count):
+        own = random.Random(f"{SEED} {name}")
+        for number in range(count):
+            run = callers.call(own.choice(Callers.GOOD_HABITS), f"{name}-{number}", own)
+            assert run.get("status") == "succeeded", run
+
+    def descriptors_after(name, count):
+        with ThreadPoolExecutor(CALLERS) as threads:
+            list(
+                threads.map(
+                    call_some, [f"{name}-{number}" for number in range(CALLERS)], itertools.repeat(count // CALLERS)
+                )
+            )
+        return len(os.listdir(f"/proc/{callers.stage.process.pid}/fd"))
+
+    before = descriptors_after("first", 100)
+    # Connections and sandboxes come and go.
+    assert descriptors_after("then", SOAK_RUNS) < before + 20
+    assert check_at_rest(callers) == {"succeeded": 100 + SOAK_RUNS}
