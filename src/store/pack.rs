@@ -111,8 +111,9 @@ impl PackWriter {
         let make_durable = move |disk: &mut Disk| {
             disk.await_sync()?;
             disk.file.set_len(length)?;
-            disk.file.sync_all()?;
-            File::open(folder)?.sync_all()
+            // Side by side, they share one wait for the disk.
+            let entry = std::thread::spawn(move || File::open(folder)?.sync_all());
+            disk.file.sync_all().and(entry.join().expect("a sync does not panic"))
         };
         self.write_then(make_durable).await?;
         Ok(self.await_write().await.map(drop)?)

@@ -7,7 +7,6 @@ import gc
 import importlib
 import os
 import resource
-import select
 import socket
 import struct
 import sys
@@ -74,17 +73,15 @@ def _await_job(
     report = fcntl.fcntl(control, fcntl.F_DUPFD_CLOEXEC, _REPORT_DESCRIPTOR)
     for descriptor in (stdout, stderr, control):
         os.close(descriptor)
+    # It is made only once the last run's processes are gone, so none shares its user.
+    user.become()
     if waiter:
         os.set_inheritable(report, True)
-        user.become()
         program.become_command(waiter)
     # `random` reseeds itself after a fork; NumPy does not.
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
 
-    # It waits as root, out of any run's reach, and reads its job as the user.
-    pages.touch(plan, until_readable=report)
-    select.select([report], [], [])
-    user.become()
+    pages.touch(plan, has_libraries="numpy" in sys.modules, until_readable=report)
     reporter = Reporter(report)
     return reporter.next_job(), reporter

@@ -31,6 +31,11 @@ _RUN = re.compile(rb"([^\0])\1{0,%d}" % (_MAX_PAGES_PER_CALL - 1))
 _madvise = libc.madvise
 _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
+_malloc, _free = libc.malloc, libc.free
+_malloc.restype, _free.argtypes = ctypes.c_void_p, (ctypes.c_void_p,)
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_RESERVE_BYTES = 6 << 20
+
 # Address, length and advice.
 Plan = list[tuple[int, int, int]]
 
@@ -53,7 +58,7 @@ def learn(stages: Iterable[None]) -> Plan:
     return marshal.loads(data) if data else []
 
 
-def touch(plan: Plan, until_readable: int) -> None:
+def touch(plan: Plan, has_libraries: bool, until_readable: int) -> None:
     job = select.poll()
     job.register(until_readable, select.POLLIN)
     for start in range(0, len(plan), _CALLS_BETWEEN_LOOKS):
@@ -61,6 +66,21 @@ def touch(plan: Plan, until_readable: int) -> None:
             return
         for call in plan[start : start + _CALLS_BETWEEN_LOOKS]:
             _madvise(*call)
+    if has_libraries and hasattr(libc, "mallopt"):
+        _reserve_heap(job)
+
+
+def _reserve_heap(job: select.poll) -> None:
+    """Leaves malloc some free memory that is already there, and the limits that it would reach by itself in time."""
+    libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_TRIM_THRESHOLD, 64 << 20)
+    start = _malloc(_RESERVE_BYTES) or 0
+    step = _MAX_PAGES_PER_CALL * mmap.PAGESIZE
+    for address in range(start - start % mmap.PAGESIZE, start + _RESERVE_BYTES - step, step):
+        if job.poll(0):
+            break
+        _madvise(address, step, _POPULATE_WRITE)
+    _free(start)
 
 
 def _trace(stages: Iterable[None]) -> Plan:
