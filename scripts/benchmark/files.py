@@ -19,7 +19,10 @@ from .timing import median_ms, ms, once_ms, print_head, print_row
 from .ways import ENVIRONMENT, Ways
 
 GIGABYTE = 1 << 30
-WRITE = 'import os\nblock = os.urandom(1 << 20)\nwith open("out.bin", "wb") as file:\n    for _ in range(1024): file.write(block)'
+WRITE = """import os
+block = os.urandom(1 << 20)
+with open("out.bin", "wb") as file:
+    for _ in range(1024): file.write(block)"""
 DISCARD = f"""import os
 count = 0
 while count < {GIGABYTE}: count += len(os.read(0, 1 << 20))
@@ -109,9 +112,7 @@ async def move_a_gigabyte(ways: Ways, _: int) -> None:
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(QuietFiles, directory=str(ways.inputs))) as server:
         threading.Thread(target=server.handle_request).start()
         ways.apply({**ENVIRONMENT, "network": [f"localhost:{server.server_port}"]})
-        print(
-            f"A run fetches it from an allowed host at {ways.client.run(FETCH.format(port=server.server_port)).value:.0f} MB/s."
-        )
+        print(f"From an allowed host: {ways.client.run(FETCH.format(port=server.server_port)).value:.0f} MB/s.")
     ways.apply(ENVIRONMENT)
     print(f"The service's peak memory: {ways.memory_mb('VmHWM:'):.0f} MB.")
 
@@ -129,7 +130,8 @@ async def use_a_stored_input(ways: Ways, rounds: int) -> None:
     first, later = median(firsts), await median_ms(run, rounds)
     docker = await median_ms(functools.partial(peers.docker_run, ways, EMPTY), rounds)
     print(
-        f"The first run on a stored 2 GB input: {ms(first)} ms, {first / docker:.1f} times an empty `docker run`. Later ones: {ms(later)} ms."
+        f"The first run on a stored 2 GB input: {ms(first)} ms, "
+        f"{first / docker:.1f} times an empty `docker run`. Later ones: {ms(later)} ms."
     )
     ways.client.delete_upload(upload)
 

@@ -19,7 +19,7 @@ CALLERS = 8
 
 async def time_jobs(ways: Ways, rounds: int) -> None:
     with peers.llm_sandbox(ways) as pooled, peers.autogen(ways) as reused, peers.jupyter(ways) as kernel:
-        others = {
+        others: dict[str, peers.Peer] = {
             DOCKER: partial(peers.docker_run, ways),
             "llm-sandbox": pooled,
             "AutoGen": reused,

@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +68,9 @@ class Ways(Service):
         return http.client.HTTPConnection(self.url.removeprefix("http://"))
 
     def calls(self, job: Job, **options: Any) -> dict[str, Call]:
+        ways: dict[str, Callable[..., Any]]
         ways = {"HTTP": self.over_http, "Python client": self.through_client, "MCP on stdio": self.over_mcp}
-        command = {} if options else {"CLI": functools.partial(self.on_command_line, job)}
+        command: dict[str, Call] = {} if options else {"CLI": functools.partial(self.on_command_line, job)}
         return {name: functools.partial(way, job, **options) for name, way in ways.items()} | command
 
     def paths(self, job: Job) -> list[Path]:

@@ -1,6 +1,6 @@
 //! `hotbed backup`, `restore` and `usage`.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
@@ -25,7 +25,7 @@ pub struct RestoreArgs {
     without_secrets: bool,
 }
 
-/// The file appears whole or not at all, and only its owner can read it.
+/// The file appears whole or not at all, only its owner can read it, and it replaces nothing but a backup.
 pub async fn back_up(client: &Client, path: &Path, console: &Console) -> Result<(), Problem> {
     let failed = |error: std::io::Error| {
         Problem::invalid(
@@ -33,6 +33,11 @@ pub async fn back_up(client: &Client, path: &Path, console: &Console) -> Result<
             "Name a file in a folder that has room for it.",
         )
     };
+    let mut first_name = [0; 7];
+    let has_content = std::fs::File::open(path).and_then(|mut file| file.read(&mut first_name)).unwrap_or(0) > 0;
+    if has_content && first_name != *b"format\0" {
+        return Err(Problem::invalid(format!("{} exists, and is no backup", path.display()), "Name another file."));
+    }
     let folder = std::path::absolute(path).map_err(failed)?.with_file_name("");
     let (mut file, mut size) = (tempfile::NamedTempFile::new_in(&folder).map_err(failed)?, 0);
     let mut archive = client.download("backup").await?;

@@ -128,6 +128,8 @@ impl Client {
 
     /// Asks again only where the request cannot have been acted on.
     async fn send_until_served(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
+        let mut last =
+            Problem::new(Code::ServiceUnavailable, "no service answers on the socket", "See the service's log.");
         for attempt in 0..ATTEMPTS {
             match (request().send().await, &self.home) {
                 (Err(error), Some(home)) if error.is_connect() => launch::ensure_service(home, &*self.audience)?,
@@ -139,18 +141,15 @@ impl Client {
                 (Err(error), _) => return Err(cut_off(&error)),
                 (Ok(response), _) if response.status().is_success() => return Ok(response),
                 (Ok(response), home) => match self.refusal(response).await {
-                    Problem { code: Code::ServiceStopping, .. } if home.is_some() => {
+                    stopping @ Problem { code: Code::ServiceStopping, .. } if home.is_some() => {
+                        last = stopping;
                         tokio::time::sleep(std::time::Duration::from_millis(5 << attempt)).await;
                     }
                     problem => return Err(problem),
                 },
             }
         }
-        Err(Problem::new(
-            Code::ServiceUnavailable,
-            "no service answers on the socket",
-            "See service.log in the state folder.",
-        ))
+        Err(last)
     }
 
     async fn refusal(&self, response: Response) -> Problem {

@@ -23,6 +23,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
+use visit::Refused;
 pub use visit::caller_of_script;
 
 use crate::model::{Code, Problem};
@@ -51,7 +52,10 @@ pub fn router(service: &Arc<Service>) -> Routes {
         playground::routes,
         runs::routes,
     ];
-    let signed_in = pages.into_iter().fold(Routes::new(), |all, routes| all.merge(routes()));
+    let missing =
+        async || Refused::from(Problem::new(Code::NotFound, "there is no such page", "Choose one from the menu."));
+    let others = Routes::new().route("/w/{workspace}/{*rest}", get(missing));
+    let signed_in = pages.into_iter().fold(others, |all, routes| all.merge(routes()));
     let mut router =
         signed_in.route_layer(middleware::from_fn_with_state(service.clone(), visit::admit)).merge(sign_in::routes());
     for (name, media_type, content) in ASSETS {

@@ -115,7 +115,11 @@ async fn describe(visit: &Visit, run: &Run) -> Result<Value, Refused> {
         let (_, bytes) = visit.service.output(&visit.admin, &summary.id, &output.path).await?;
         let mut start = Vec::new();
         bytes.open().await?.take(PREVIEW_BYTES).read_to_end(&mut start).await.map_err(StoreError::from)?;
-        tables.push(json!({"file": file(output), "preview": preview(&start, output.size > PREVIEW_BYTES)}));
+        if let text = encoding_rs::UTF_8.decode(&start).0
+            && !text.contains('\0')
+        {
+            tables.push(json!({"file": file(output), "preview": preview(&text, output.size > PREVIEW_BYTES)}));
+        }
     }
     let bytes = |label, used: u64, cap: Size| json!({"label": label, "used": used, "cap": cap, "text": format!("{} of {cap}", Size(used))});
     let time = json!({
@@ -131,18 +135,17 @@ async fn describe(visit: &Visit, run: &Run) -> Result<Value, Refused> {
         ("Value", &value),
         ("Context from hooks", &run.additional_context.clone().unwrap_or_default()),
     ]
-    .map(|(label, text)| json!({"label": label, "text": without_middle(text, SHOWN_BYTES)}));
+    .map(|(label, text)| json!({"label": label, "text": without_middle(&::console::strip_ansi_codes(text), SHOWN_BYTES)}));
     Ok(json!({
         "run": summary, "has_ended": summary.status.has_ended(), "reason": run.reason, "hint": run.hint, "texts": texts,
         "caps": caps.chain(run.peak_storage_bytes.map(|used| bytes("Storage", used, limits.storage))).collect::<Vec<_>>(),
-        "images": run.outputs.iter().filter(|output| IMAGES.contains(&&*output.media_type)).take(SHOWN_IMAGES).map(file).collect::<Vec<_>>(),
+        "images": run.outputs.iter().filter(|output| output.size > 0 && IMAGES.contains(&&*output.media_type)).take(SHOWN_IMAGES).map(file).collect::<Vec<_>>(),
         "tables": tables, "files": run.outputs.iter().take(LISTED_OUTPUTS).map(file).collect::<Vec<_>>(),
         "unlisted": run.outputs.len().saturating_sub(LISTED_OUTPUTS), "skipped": run.skipped,
     }))
 }
 
-fn preview(start: &[u8], is_cut: bool) -> Value {
-    let text = encoding_rs::UTF_8.decode(start).0;
+fn preview(text: &str, is_cut: bool) -> Value {
     let records =
         csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes()).into_records();
     let mut records: Vec<_> = records.flatten().take(PREVIEW_ROWS + 2).collect();

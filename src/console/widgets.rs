@@ -81,13 +81,15 @@ impl Widget {
                 ];
                 self.names(path).into_iter().zip(cells).for_each(|(control, cell)| form.add(control, cell));
             }),
-            _ => form.add(path, plain(value)),
+            _ => form.add(path, plain(value).replace("\r\n", "\n")),
         }
     }
 
     /// Null where the definition is to leave the key out.
     pub fn read(self, path: &str, form: &Form) -> Result<Value, Problem> {
-        let (typed, chosen) = (form.get(path), || form.all(path).into_iter().filter(|choice| !choice.is_empty()));
+        let (typed, mut chosen) = (form.get(path), form.all(path));
+        chosen.sort_by_key(|choice| choice.trim_start_matches(AS_FILE));
+        let chosen = || chosen.iter().copied().filter(|choice| !choice.is_empty());
         let words = || typed.split([',', ' ', '\t', '\n']).filter(|word| !word.is_empty());
         let not_yaml =
             |error: serde_yaml::Error| Problem::invalid(error.to_string(), "Write it in YAML, as the example shows.");

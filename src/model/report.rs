@@ -30,7 +30,7 @@ pub struct EnvironmentInfo {
     /// Null unless the engine has the image. A list leaves it null.
     pub image_bytes: Option<u64>,
     pub warm_sandboxes: usize,
-    /// Why the last build failed, while an older image serves in its place.
+    /// Why the last build failed. An older image serves in its place, if there is one.
     pub build_error: Option<String>,
     pub extends: Option<Name>,
     /// With those that it inherits.

@@ -74,7 +74,10 @@ impl Service {
                 self.recipe(workspace, environment, Some(updates)).await?.expect("all that is missing is made");
             Ok((recipe.reference().to_owned(), connected.images.ensure(&recipe, updates).await?))
         };
-        let (serving, built) = match made.await {
+        let made = made.await;
+        let failure = made.as_ref().err().filter(|problem: &&Problem| problem.code == Code::BuildFailed);
+        *environment.build_error.lock().unwrap() = failure.map(|problem| problem.message.clone());
+        let (serving, built) = match made {
             Ok((image, built)) => {
                 self.store.keep_good_image(workspace, name, &image).await?;
                 (Serving { image, failure: None }, built)

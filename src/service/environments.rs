@@ -52,10 +52,7 @@ impl Service {
             image,
             image_bytes: None,
             warm_sandboxes: self.pool.count(|spec| spec.workspace == *workspace && spec.environment == definition.name),
-            build_error: serving
-                .and_then(|serving| serving.failure)
-                .filter(|_| is_admin)
-                .map(|failure| failure.message),
+            build_error: environment.build_error.lock().unwrap().clone().filter(|_| is_admin),
             limits: self.limits_of(&definition).0,
             packages: environment.packages.clone(),
             locked: pins.iter().map(|pin| pin.without_hashes().to_owned()).collect(),

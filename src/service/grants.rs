@@ -40,7 +40,7 @@ pub fn settle(admin: &Admin, document: &mut Document, stored: Option<&Document>,
                 require_operator("custom_environments", "changing `custom_environments`");
             }
             if before.storage_quota.is_some_and(|quota| now.storage_quota.is_none_or(|new| new > quota)) {
-                require_operator("storage_quota", "raising `storage_quota`");
+                require_operator("storage_quota", "raising `storage_quota`, or leaving it out,");
             }
             return;
         }

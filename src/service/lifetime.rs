@@ -76,8 +76,12 @@ impl Service {
     /// An action that is under way may still call its tools.
     pub(super) fn check_open_for_runs(&self, actor: &Actor) -> Result<(), Problem> {
         match self.draining.is_cancelled() && actor.instigation.depth == 0 {
-            true => Err(Problem::new(Code::ServiceStopping, "the service is stopping", "Try again.")
-                .retry_after(Duration::from_secs(1))),
+            true => Err(Problem::new(
+                Code::ServiceStopping,
+                "the service is stopping",
+                "Try again once its last runs have ended.",
+            )
+            .retry_after(Duration::from_secs(1))),
             false => Ok(()),
         }
     }

@@ -32,6 +32,8 @@ pub struct Resolved {
     /// Locked while the image is looked for or built.
     pub preparing: tokio::sync::Mutex<()>,
     pub serving: std::sync::Mutex<Option<Serving>>,
+    /// Why the last build failed, until one succeeds.
+    pub build_error: std::sync::Mutex<Option<String>>,
 }
 
 /// The image that an environment's runs get.
@@ -109,7 +111,7 @@ impl Resolved {
             document.map(|found| (found.lock, found.origin.full_path, found.granted)).unwrap_or_default();
         let source = Some(source).filter(|path| !path.as_os_str().is_empty());
         let given_lock = lock.or_else(|| (BUILT_IN.1.digest == digest).then(|| BUILT_IN.1.clone()));
-        let (preparing, serving) = Default::default();
+        let (preparing, serving, build_error) = Default::default();
         Arc::new(Self {
             definition,
             parent,
@@ -123,6 +125,7 @@ impl Resolved {
             granted,
             preparing,
             serving,
+            build_error,
         })
     }
 

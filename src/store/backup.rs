@@ -287,7 +287,12 @@ impl Store {
         if let (("secrets", ..), Some(workspace), Some(name), Some(sealed)) =
             (table, text("workspace"), text("name"), text("sealed"))
         {
-            let lacking = "its secrets need the key that they were stored with: give --key, or --without-secrets";
+            let lacking = match self.key_file.exists() {
+                true => {
+                    "this key is not the one that its secrets were stored with: give that one, or --without-secrets"
+                }
+                false => "its secrets need the key that they were stored with: give --key, or --without-secrets",
+            };
             self.unseal(workspace, name, sealed).map_err(|_| StoreError::Backup(lacking.to_owned()))?;
         }
         let mut query = Query::new(format!(

@@ -61,8 +61,8 @@ pub fn template(code: &str, value: &str) -> bool {
                 kind.is_keyword() || matches!(kind, TokenKind::Name | TokenKind::Newline | TokenKind::Semi)
             };
             let words = tree.tokens().iter().filter(|token| counts(token.kind())).map(|token| &rendered[token.range()]);
-            // With these the renderer spells a string where no escape is allowed.
-            Vec::from_iter(words.filter(|word| !["bytes", "fromhex", "decode"].contains(word)).map(str::to_owned))
+            // With these the renderer spells a string where no escape is allowed, or an empty one.
+            Vec::from_iter(words.filter(|word| !["bytes", "fromhex", "decode", "s"].contains(word)).map(str::to_owned))
         });
         Some((rendered.matches('\n').count(), words.expect("what is rendered parses")))
     };

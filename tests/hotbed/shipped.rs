@@ -48,7 +48,7 @@ fn every_test_that_the_guarantees_cite_exists() {
     assert!(cited.len() > 30);
     for [test, file] in cited {
         assert!(
-            std::fs::read_to_string(repository(file)).unwrap().contains(&format!("fn {test}()")),
+            std::fs::read_to_string(repository(file)).unwrap().contains(&format!(" {test}(")),
             "{file} has no {test}"
         );
     }

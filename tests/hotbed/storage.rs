@@ -114,6 +114,7 @@ fn a_backup_of_a_busy_service_restores_whole_and_needs_its_key() {
             assert!(served.json(&["backup", "all.tar"])["size"].is_u64());
         }
     });
+    assert_refused(&served.json(&["backup", "home/secrets.key"]), "invalid_input", "is no backup");
     let (archive, key) = (std::fs::read(served.path("all.tar")).unwrap(), served.read("home/secrets.key"));
     assert!([key.trim(), "kept-apart"].iter().all(|part| !String::from_utf8_lossy(&archive).contains(part)));
 
@@ -128,7 +129,7 @@ fn a_backup_of_a_busy_service_restores_whole_and_needs_its_key() {
     flipped[archive.len() / 2] ^= 1;
     for (archive, options, cause) in [
         (&archive[..], &[][..], "--key"),
-        (&archive, &["--key", "wrong"], "--key"),
+        (&archive, &["--key", "wrong"], "is not the one"),
         (&archive[..archive.len() - 4096], &["--key", "key"], "damaged"),
         (&flipped, &["--key", "key"], "damaged"),
     ] {

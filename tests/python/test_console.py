@@ -1,4 +1,4 @@
-"""The console's journeys, in Debian's Chromium. With HOTBED_SCREENSHOTS set, each page's picture goes to that folder."""
+"""The console's journeys, in Debian's Chromium. HOTBED_SCREENSHOTS names a folder for each page's picture."""
 
 import os
 import re
@@ -42,7 +42,10 @@ code: return [<<region>>] * <<count>>
 ---
 {kind: Hook, name: guard, event: PreToolUse, matcher: ^Bash$, language: bash, code: "echo 'not here' >&2; exit 2"}
 ---
-{kind: Action, name: orders, event: webhook, code: "async def handle(event, ctx):\\n    ctx.audit('order', event.payload)"}
+kind: Action
+name: orders
+event: webhook
+code: "async def handle(event, ctx):\\n    ctx.audit('order', event.payload)"
 """
 
 
@@ -246,6 +249,32 @@ def test_a_hook_and_an_action_are_written_tested_and_followed(page, service):
         page.wait_for_timeout(100)
     page.reload()
     expect(page.locator(".call")).to_contain_text(re.compile('succeeded.*seen "<b>Hello</b>"', re.S))
+
+
+def test_saving_an_untouched_form_changes_nothing(page, service):
+    service.apply(r"""
+{kind: Hook, name: shebang, event: Stop, code: "#!/usr/bin/env python3\nprint('{}')\n"}
+---
+{kind: Hook, name: address, event: Stop, url: "http://127.0.0.1:9/x", signing_secret: KEY}
+---
+{kind: Module, name: z.py, code: "a = 1\r\n"}
+---
+{kind: Module, name: a.py, code: "a = 1"}
+---
+kind: Snippet
+name: s
+mode: function
+code: return <<v>>
+modules: [z.py, a.py]
+secrets: [Z, {name: A, file: true}]
+parameters: {v: {description: "two\nlines"}}
+""")
+    for kind, name in (("hook", "shebang"), ("hook", "address"), ("module", "z.py"), ("snippet", "s")):
+        before = service.ask(kind, "show", name)
+        go(page, f"{kind}s/{name}")
+        save(page)
+        assert service.ask(kind, "show", name) == before
+    assert go(page, "new/nothing").status == 404
 
 
 def test_the_playground_chooses_streams_and_cancels_by_keyboard(page, service):

@@ -51,7 +51,7 @@ export async function attempt(form, place, work) {
   try {
     await work();
   } catch ({ message, hint = "" }) {
-    const note = Object.assign(make("p", "error", `${message}. ${hint}`), { role: "alert" });
+    const note = Object.assign(make("p", "error", `${message.replace(/\.$/, "")}. ${hint}`), { role: "alert" });
     const control = [...form.querySelectorAll("[data-parameter]")].find((one) => message.includes(`parameter \`${one.dataset.parameter}\``));
     if (control) control.ariaInvalid = "true";
     control ? control.after(note) : place.prepend(note);

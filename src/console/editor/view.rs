@@ -29,7 +29,9 @@ pub async fn groups(visit: &Visit, sheet: &Sheet) -> Result<Vec<Value>, Problem>
 }
 
 async fn draw(visit: &Visit, sheet: &Sheet, &Field { path, label, widget, help }: &Field) -> Result<Value, Problem> {
-    let (typed, chosen) = (sheet.form.get(path), sheet.form.all(path));
+    let (typed, mut chosen) = (sheet.form.get(path), sheet.form.all(path));
+    // Otherwise a browser would choose the first option for a key that the definition leaves out.
+    chosen.extend((chosen.is_empty() && sheet.stored.is_some()).then_some(""));
     let option =
         |value: &str, label: &str| json!({"value": value, "label": label, "is_chosen": chosen.contains(&value)});
     // What is listed and no longer there must stay in view, or saving would drop it unseen.
