@@ -99,6 +99,13 @@ impl Updates {
         }
     }
 
+    /// Returns once the listener is ready for more.
+    pub async fn pass_on(&self, update: Update) {
+        let (receipt, passed_on) = oneshot::channel::<()>();
+        self.send_with_receipt(update, receipt);
+        let _ = passed_on.await;
+    }
+
     pub fn step(&self, text: impl Into<String>) {
         self.send(Update::Step(text.into()));
     }
@@ -147,9 +154,7 @@ impl Feed {
                 backlog.updates.get(next - backlog.dropped).cloned()
             };
             let Some(update) = update else { return };
-            let (receipt, passed_on) = oneshot::channel::<()>();
-            updates.send_with_receipt(update, receipt);
-            let _ = passed_on.await;
+            updates.pass_on(update).await;
             next += 1;
         }
     }

@@ -42,7 +42,7 @@ pub async fn authenticate(
         None if door == Door::Socket && !request.headers().contains_key(header::AUTHORIZATION) => {
             service.socket_owner()
         }
-        None if let Some(actor) = crate::console::caller_of_script(&service, request.headers()) => actor,
+        None if let Some(actor) = crate::console::caller_of_script(&service, request.headers()).await => actor,
         None => {
             let hint = "Send `Authorization: Bearer TOKEN`, or set HOTBED_TOKEN. `hotbed token create` makes one.";
             return Err(Problem::new(Code::Unauthorized, "the request has no token", hint));

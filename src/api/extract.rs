@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::openapi::{Describe, Operation};
+use crate::client::KEY_HEADER;
 use crate::model::{HINT_SEPARATOR, IdempotencyKey, Name, Problem};
 use crate::service::Service;
 
-const KEY_HEADER: &str = "Idempotency-Key";
 const MAX_FAULT_CHARACTERS: usize = 1000;
 
 pub type Shared = State<Arc<Service>>;

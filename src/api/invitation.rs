@@ -48,5 +48,5 @@ async fn invite(State(service): Shared, admin: Admin, on_socket: OnSocket) -> An
         Some(loopback) => Some(loopback.origin().await?),
         None => None,
     };
-    Ok(Json(Invitation { origin, path: format!("/sign-in?code={}", service.invite(&admin)) }))
+    Ok(Json(Invitation { origin, path: format!("/sign-in?code={}", service.invite(&admin).await?) }))
 }

@@ -91,7 +91,7 @@ pub async fn serve(
     service.shut_down().await;
     servers.close();
     let _ = tokio::time::timeout(FAREWELL, servers.wait()).await;
-    Ok(())
+    service.check_lease_was_kept()
 }
 
 /// Returns when the service has been idle for too long.

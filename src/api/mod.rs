@@ -82,7 +82,10 @@ fn router(service: Arc<Service>, door: Door, own_client: Client) -> Router {
 async fn observe(State((service, door)): State<(Arc<Service>, Door)>, request: Request, next: Next) -> Response {
     let (method, route, began) =
         (request.method().clone(), request.extensions().get::<MatchedPath>().cloned(), Instant::now());
-    let response = next.run(request).await;
+    let response = match service.catch_up().await {
+        Ok(()) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
     let (route, status) = (route.as_ref().map_or("unknown", MatchedPath::as_str), response.status().as_u16());
     service.count_request(route, status);
     if door == Door::Tcp {

@@ -7,7 +7,7 @@ use super::body::SentRun;
 use super::extract::{Key, Named, Options, Shared};
 use super::openapi::Routes;
 use super::work::{Outcome, Work};
-use crate::model::{Code, Page, Paging, Problem, Run, RunFilter, RunSummary};
+use crate::model::{Page, Paging, Problem, Run, RunFilter, RunSummary};
 use crate::runner::Caller;
 use crate::service::{Actor, Admin};
 
@@ -48,14 +48,15 @@ async fn list(
 }
 
 async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
-    service.find_run(&actor, &id).await.map(Json)
+    service.show_run(&actor, &id).await.map(Json)
 }
 
 async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<Run> {
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
-        let cut_off =
-            || Problem::new(Code::ServiceStopping, "the service is stopping, or the token was revoked", "Ask again.");
-        cancel.run_until_cancelled(service.follow_run(&actor, &id, &updates)).await.ok_or_else(cut_off)?
+        cancel
+            .run_until_cancelled(service.follow_run(&actor, &id, &updates))
+            .await
+            .ok_or_else(Problem::cut_off_while_waiting)?
     });
     answer.await
 }

@@ -21,7 +21,7 @@ pub fn add_to(routes: &mut Routes) {
 }
 
 async fn list(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<SessionInfo>> {
-    service.sessions(&actor, &paging).map(Json)
+    service.sessions(&actor, &paging).await.map(Json)
 }
 
 async fn inputs(
@@ -30,7 +30,7 @@ async fn inputs(
     Named(chat): Named,
     Options(paging): Options<Paging>,
 ) -> Answer<Page<HeldInput>> {
-    service.held_inputs(&actor, chat, &paging).map(Json)
+    service.held_inputs(&actor, chat, &paging).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]

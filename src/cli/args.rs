@@ -110,16 +110,13 @@ pub enum Command {
     /// Check the engine, and say how each cap is enforced on it
     Doctor,
     /// Run the service in the foreground, with the HTTP API and MCP on TCP too
-    Serve {
-        /// The address and port, on which every call needs a token [default: 127.0.0.1:8420]
-        #[arg(long, value_name = "ADDR")]
-        listen: Option<String>,
-        /// How the CLI starts it
-        #[arg(long, hide = true)]
-        background: bool,
-    },
+    Serve(super::serve::ServeArgs),
     /// Show the service, starting it if need be
-    Status,
+    Status {
+        /// Start nothing, and fail unless a run could be served now
+        #[arg(long)]
+        ready: bool,
+    },
     /// Stop the service, and return once all is cleaned up
     Stop,
     /// Print a shell's completion script

@@ -9,7 +9,7 @@ use tokio::io::AsyncBufReadExt;
 use super::console::{Console, fields};
 use super::serve;
 use crate::client::{Client, cut_off};
-use crate::config::Home;
+use crate::config::{Config, Home};
 use crate::model::{Problem, Size, Usage};
 use crate::service::{self, SecretsKey};
 use crate::text;
@@ -65,10 +65,17 @@ pub async fn restore(home: &Home, args: RestoreArgs, console: &Console) -> Resul
         None if args.without_secrets => SecretsKey::Lost,
         None => SecretsKey::InPlace,
     };
-    serve::ask_background_service_to_leave(home).await?;
-    let _lock = serve::own_state_folder(home).await?;
-    service::restore(home, std::io::BufReader::new(archive), key).await?;
-    console.result(&json!({"restored": true}), |_| format!("restored into {}", home.path().display()));
+    let config = Config::load(home)?;
+    // Replicas notice what is restored beside them, and a service on SQLite would not.
+    let _lock = match config.database {
+        Some(_) => home.service_lock()?,
+        None => {
+            serve::ask_background_service_to_leave(home).await?;
+            serve::own_state_folder(home).await?
+        }
+    };
+    service::restore(home, &config, std::io::BufReader::new(archive), key).await?;
+    console.result(&json!({"restored": true}), |_| format!("restored {}", args.file.display()));
     Ok(())
 }
 

@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
     #[expect(deprecated, reason = "the provider with post-quantum key exchange is a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut runtime = match args.command {
-        Command::Serve { .. } => tokio::runtime::Builder::new_multi_thread(),
+        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build().expect("the system gives a runtime its threads and descriptors");
@@ -84,10 +84,9 @@ async fn dispatch(args: Args, console: &Arc<Console>) -> Result<u8, Problem> {
         Command::Openapi => console.print(&format!("{:#}\n", crate::api::document())),
         Command::Schema => console.print(&format!("{:#}\n", crate::definitions::schema().as_value())),
         Command::Doctor => return Ok(console.report(&client()?.follow("doctor", &()).await?)),
-        Command::Serve { listen, background } => {
-            serve::serve(&Home::locate()?, listen.as_deref(), background, console).await?
-        }
-        Command::Status => serve::status(&client()?, console).await?,
+        Command::Serve(options) => serve::serve(&Home::locate()?, options, console).await?,
+        Command::Status { ready: true } => serve::readiness(&client()?.starting_nothing(), console).await?,
+        Command::Status { ready: false } => serve::status(&client()?, console).await?,
         Command::Stop => serve::stop(&client()?, console).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::IsTerminal;
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -25,7 +26,24 @@ use crate::service::Service;
 const USUAL_ADDRESS: &str = "127.0.0.1:8420";
 const POLL_EVERY: Duration = Duration::from_millis(20);
 
-pub async fn serve(home: &Home, address: Option<&str>, background: bool, console: &Console) -> Result<(), Problem> {
+#[derive(clap::Args)]
+pub struct ServeArgs {
+    /// The address and port, on which every call needs a token [default: 127.0.0.1:8420]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// The address at which other replicas reach this one, where it listens on all
+    #[arg(long, value_name = "IP", env = "HOTBED_ADVERTISE")]
+    advertise: Option<IpAddr>,
+    /// How the CLI starts it
+    #[arg(long, hide = true)]
+    background: bool,
+}
+
+pub async fn serve(
+    home: &Home,
+    ServeArgs { listen: address, advertise, background }: ServeArgs,
+    console: &Console,
+) -> Result<(), Problem> {
     if background {
         // Out of reach of the terminal's Ctrl-C and hang-up.
         let _ = rustix::process::setsid();
@@ -44,11 +62,18 @@ pub async fn serve(home: &Home, address: Option<&str>, background: bool, console
         ask_background_service_to_leave(home).await?;
     }
     let _lock = own_state_folder(home).await?;
-    let tcp = if background { None } else { listen_on_tcp(address).await? };
-    let service = Service::open(home, config).await?;
+    let tcp = if background { None } else { listen_on_tcp(address.as_deref()).await? };
+    let bound = tcp.as_ref().and_then(|tcp| tcp.local_addr().ok());
+    let advertised = bound.map(|bound| SocketAddr::new(advertise.unwrap_or(bound.ip()), bound.port()));
+    if config.database.is_some() && advertised.is_some_and(|address| address.ip().is_unspecified()) {
+        let hint = "Give this machine's address with --advertise or HOTBED_ADVERTISE.";
+        return Err(Problem::invalid("other replicas would not know where to reach this one", hint));
+    }
+    let url_of = |address| format!("http://{address}");
+    let service = Service::open(home, config, advertised.map(url_of).as_deref()).await?;
     let socket = listen(home).map_err(|error| home.unusable(&error))?;
     tokio::spawn(obey_signals(service.clone()));
-    let url = tcp.as_ref().and_then(|tcp| tcp.local_addr().ok()).map(|address| format!("http://{address}"));
+    let url = bound.map(url_of);
     tracing::info!(socket = %home.socket().display(), url, "listening");
     if background {
         console.print(launch::READY);
@@ -134,6 +159,11 @@ fn listen(home: &Home) -> std::io::Result<UnixListener> {
     std::fs::set_permissions(&unnamed, Permissions::from_mode(0o600))?;
     std::fs::rename(unnamed, home.socket())?;
     Ok(listener)
+}
+
+pub async fn readiness(client: &Client, console: &Console) -> Result<(), Problem> {
+    console.result(&client.get("../readyz").await?, |_: &serde_json::Value| "ready".to_owned());
+    Ok(())
 }
 
 pub async fn status(client: &Client, console: &Console) -> Result<(), Problem> {

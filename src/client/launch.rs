@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use sha2::{Digest, Sha256};
 
 use super::Audience;
-use crate::config::Home;
+use crate::config::{DATABASE_VARIABLE, Home};
 use crate::image::HOST_VARIABLES;
 use crate::model::{Code, Problem, Refusal};
 use crate::select::MODEL_VARIABLES;
@@ -30,7 +30,8 @@ pub fn fingerprint(home: &Home) -> String {
         .filter(|(name, _)| {
             let name = name.to_string_lossy().to_uppercase();
             let is_listed = HOST_VARIABLES.iter().chain(&MODEL_VARIABLES).any(|listed| *listed == name);
-            is_listed || name.starts_with("DOCKER_") || name.ends_with("_PROXY")
+            let is_of_cluster = [DATABASE_VARIABLE, "KUBECONFIG"].contains(&&*name) || name.starts_with("AWS_");
+            is_listed || is_of_cluster || name.starts_with("DOCKER_") || name.ends_with("_PROXY")
         })
         .collect();
     variables.sort();

@@ -4,6 +4,7 @@ pub mod home;
 mod inputs;
 pub mod launch;
 pub mod outputs;
+mod relay;
 mod run;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ use crate::config::Home;
 use crate::model::{Code, MAX_PAGE_ITEMS, Name, Page, Paging, Problem, Refusal, RelativePath};
 use crate::updates::{Event, Update};
 
+pub const KEY_HEADER: &str = "Idempotency-Key";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 /// Enough to meet a service that is leaving, then none, then the new one, more than once.
@@ -75,6 +77,15 @@ impl Client {
                 "Write one such as http://127.0.0.1:8420, and put the token in HOTBED_TOKEN.",
             )),
         }
+    }
+
+    /// For one replica's calls to others, once `at` has said to which.
+    pub fn for_replicas() -> Result<Self, Problem> {
+        Self::new(reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).no_proxy(), "")
+    }
+
+    pub fn at(&self, address: &str) -> Self {
+        Self { address: address.to_owned(), ..self.clone() }
     }
 
     fn new(builder: reqwest::ClientBuilder, address: &str) -> Result<Self, Problem> {
@@ -211,11 +222,19 @@ impl Client {
 
     /// Passes on the updates as they come, and returns the result.
     async fn follow_request<T: DeserializeOwned>(&self, request: impl Fn() -> RequestBuilder) -> Result<T, Problem> {
+        self.follow_with(request, |update| async { self.audience.update(update) }).await
+    }
+
+    async fn follow_with<T: DeserializeOwned, Passed: Future>(
+        &self,
+        request: impl Fn() -> RequestBuilder,
+        pass_on: impl Fn(Update) -> Passed,
+    ) -> Result<T, Problem> {
         let mut lines = reader(self.send(|| request().header(ACCEPT, EVENT_STREAM)).await?).lines();
         while let Some(line) = lines.next_line().await.map_err(|error| cut_off(&error))? {
             let Some(data) = line.strip_prefix("data:") else { continue };
             match serde_json::from_str(data).map_err(|error| cut_off(&error))? {
-                Event::Update(update) => self.audience.update(update),
+                Event::Update(update) => drop(pass_on(update).await),
                 Event::Result(result) => return Ok(result),
                 Event::Error(problem) => return Err(problem),
             }

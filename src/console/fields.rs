@@ -192,7 +192,7 @@ fn handler(kind: Kind) -> Vec<Group> {
             ("bash", "Bash"),
             ("python", "Python"),
             ("javascript", "JavaScript"),
-            ("", "As its #! line shows, or it is an address"),
+            ("", "None: it is an address"),
         ]);
         let on_error = OneOf(&[("", "Deny, if the event is a deciding one"), ("allow", "Allow"), ("deny", "Deny")]);
         what.extend([

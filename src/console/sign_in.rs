@@ -10,7 +10,7 @@ use serde_json::json;
 use super::Routes;
 use super::form::Form;
 use super::templates::render;
-use super::visit::{cookie, cookie_name, csrf_of};
+use super::visit::{cookie, cookie_name, csrf_of, signed_in};
 use crate::model::{Name, Problem};
 use crate::service::{SIGN_IN_LASTS, Service};
 
@@ -22,7 +22,7 @@ pub fn routes() -> Routes {
 
 /// Also where the operator changes workspace.
 async fn enter(State(service): State<Arc<Service>>, Query(query): Fields, headers: HeaderMap) -> Redirect {
-    let Some(actor) = cookie(&service, &headers).and_then(|cookie| service.signed_in(cookie)) else {
+    let Some((actor, _)) = signed_in(&service, &headers).await else {
         return Redirect::to("/sign-in");
     };
     let wanted = query.get("workspace").and_then(|name| name.trim().parse::<Name>().ok());
@@ -31,14 +31,14 @@ async fn enter(State(service): State<Arc<Service>>, Query(query): Fields, header
 
 async fn by_link(State(service): State<Arc<Service>>, Query(query): Fields, headers: HeaderMap) -> Response {
     match query.get("code") {
-        Some(code) => answer(&service, &headers, service.sign_in_by_invitation(code)),
+        Some(code) => answer(&service, &headers, service.sign_in_by_invitation(code).await),
         None => page(None).into_response(),
     }
 }
 
 async fn by_token(State(service): State<Arc<Service>>, headers: HeaderMap, request: Request) -> Response {
-    let signed_in = Form::unchecked(request).await.and_then(|form| service.sign_in_by_token(form.get("token").trim()));
-    answer(&service, &headers, signed_in)
+    let signed_in = async { service.sign_in_by_token(Form::unchecked(request).await?.get("token").trim()).await };
+    answer(&service, &headers, signed_in.await)
 }
 
 async fn leave(State(service): State<Arc<Service>>, headers: HeaderMap, request: Request) -> Response {
@@ -46,8 +46,8 @@ async fn leave(State(service): State<Arc<Service>>, headers: HeaderMap, request:
     match cookie(&service, &headers) {
         Some(cookie) if form.get("csrf") != csrf_of(cookie) => Redirect::to("/").into_response(),
         cookie => {
-            service.sign_out(cookie.unwrap_or_default());
-            (set_cookie(&service, &headers, "", 0), Redirect::to("/sign-in")).into_response()
+            let signed_out = service.sign_out(cookie.unwrap_or_default()).await;
+            signed_out.map(|()| (set_cookie(&service, &headers, "", 0), Redirect::to("/sign-in"))).into_response()
         }
     }
 }

@@ -65,7 +65,7 @@ impl IntoResponse for Refused {
 
 /// Browsers share cookies between a host's ports, so each service has a name of its own.
 pub fn cookie_name(service: &Service) -> String {
-    format!("hotbed_{:.8}", service.id())
+    format!("hotbed_{:.8}", service.store_id())
 }
 
 pub fn cookie<'a>(service: &Service, headers: &'a HeaderMap) -> Option<&'a str> {
@@ -80,9 +80,15 @@ pub fn csrf_of(cookie: &str) -> String {
 }
 
 /// The console's script calls the API with the cookie and the page's CSRF token. The cookie alone opens no route of it.
-pub fn caller_of_script(service: &Service, headers: &HeaderMap) -> Option<Actor> {
-    let (cookie, token) = (cookie(service, headers)?, headers.get("x-csrf-token")?);
-    service.signed_in(cookie).filter(|_| Sha256::digest(token) == Sha256::digest(csrf_of(cookie)))
+pub async fn caller_of_script(service: &Service, headers: &HeaderMap) -> Option<Actor> {
+    let token = Sha256::digest(headers.get("x-csrf-token")?);
+    signed_in(service, headers).await.filter(|(_, csrf)| token == Sha256::digest(csrf)).map(|(actor, _)| actor)
+}
+
+/// With the sign-in's CSRF token.
+pub async fn signed_in(service: &Service, headers: &HeaderMap) -> Option<(Actor, String)> {
+    let cookie = cookie(service, headers)?;
+    Some((service.signed_in(cookie).await?, csrf_of(cookie)))
 }
 
 /// Around every page but the sign-in.
@@ -93,8 +99,7 @@ pub async fn admit(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let found =
-        cookie(&service, request.headers()).and_then(|cookie| Some((service.signed_in(cookie)?, csrf_of(cookie))));
+    let found = signed_in(&service, request.headers()).await;
     let Some((actor, csrf)) = found else { return Redirect::to("/sign-in").into_response() };
     let section = request.uri().path().split('/').skip(3).find(|part| *part != "new").unwrap_or_default().to_owned();
     let wanted = path.get("workspace").map(|name| name.parse()).transpose();

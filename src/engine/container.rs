@@ -24,7 +24,24 @@ pub struct Container {
     docker: Docker,
     id: String,
     ledger: Arc<Ledger>,
-    stderr: Arc<Mutex<VecDeque<u8>>>,
+    stderr: Tail,
+}
+
+/// The end of what a stream has carried.
+#[derive(Clone, Default)]
+pub struct Tail(Arc<Mutex<VecDeque<u8>>>);
+
+impl Tail {
+    pub fn push(&self, bytes: &[u8]) {
+        let mut kept = self.0.lock().unwrap();
+        kept.extend(bytes);
+        let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
+        kept.drain(..excess);
+    }
+
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.0.lock().unwrap().make_contiguous()).trim().to_owned()
+    }
 }
 
 pub struct Pipes {
@@ -60,7 +77,7 @@ impl Engine {
         self.ledger.hold(&id);
         let options = CreateContainerOptions { name: Some(id.clone()), ..Default::default() };
         let container =
-            Container { id, docker: self.docker.clone(), ledger: self.ledger.clone(), stderr: Arc::default() };
+            Container { id, docker: self.docker.clone(), ledger: self.ledger.clone(), stderr: Tail::default() };
         self.docker.create_container(Some(options), body).await.map_err(EngineError::during("create a container"))?;
         let pipes = container.attach().await?;
         self.docker.start_container(&container.id, None).await.map_err(EngineError::during("start a container"))?;
@@ -78,10 +95,7 @@ impl Container {
         let stdout = attached.output.map_err(io::Error::other).try_filter_map(move |piece| {
             std::future::ready(Ok(match piece {
                 LogOutput::StdErr { message } => {
-                    let mut kept = stderr.lock().unwrap();
-                    kept.extend(&message);
-                    let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
-                    kept.drain(..excess);
+                    stderr.push(&message);
                     None
                 }
                 other => Some(other.into_bytes()),
@@ -92,7 +106,7 @@ impl Container {
 
     /// The end of what the container has written to stderr, as far as its stdout has been read.
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(self.stderr.lock().unwrap().make_contiguous()).trim().to_owned()
+        self.stderr.text()
     }
 
     pub fn id(&self) -> &str {

@@ -11,11 +11,11 @@ use bollard::Docker;
 use bollard::models::{ImageInspect, SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::query_parameters::InspectImageOptions;
 
-pub use container::{Container, Pipes, locked_down};
+pub use container::{Container, Pipes, Tail, locked_down};
 
 use crate::model::{Code, Problem};
 
-const OWNER_LABEL: &str = "hotbed.owner";
+pub const OWNER_LABEL: &str = "hotbed.owner";
 
 #[derive(Debug, thiserror::Error)]
 #[error("the engine could not {step}")]
@@ -53,6 +53,11 @@ impl Engine {
         let (docker, address) = discover::connect().await?;
         let info = docker.info().await.map_err(EngineError::during("describe itself"))?;
         Ok(Self { ledger: leftovers::Ledger::new(docker.clone()), docker, address, info, owner: owner.to_owned() })
+    }
+
+    pub fn describe(&self) -> String {
+        let version = self.info.server_version.as_deref().unwrap_or("of unknown version");
+        format!("{version}, API {}, at {}", self.docker.client_version(), self.address)
     }
 
     pub fn owner(&self) -> &str {

@@ -35,7 +35,7 @@ pub async fn ensure(engine: &Engine, host: &HostSettings, updates: &Updates) -> 
             return Ok(reference);
         }
     }
-    let Err(refusal) = super::pull::pull(engine, OFFICIAL, updates).await else { return Ok(OFFICIAL) };
+    let Err(refusal) = super::registry::pull(engine, OFFICIAL, updates).await else { return Ok(OFFICIAL) };
     updates.step("No registry answered; making Debian with mmdebstrap");
     let unavailable = |error: io::Error| {
         Problem::new(

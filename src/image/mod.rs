@@ -4,8 +4,8 @@ mod build;
 mod debian;
 mod host;
 mod prune;
-mod pull;
 mod recipe;
+mod registry;
 mod resolve;
 mod top_up;
 mod workshop;
@@ -74,7 +74,7 @@ impl Images {
             let hint = "Check its name and tag. For a private registry, `docker login` as the user that runs hotbed.";
             Problem::new(Code::BuildFailed, format!("{reference} was not pulled: {why}"), hint)
         };
-        pull::pull(&self.engine, reference, updates).await.map_err(|error| failed(error.to_string()))?;
+        registry::pull(&self.engine, reference, updates).await.map_err(|error| failed(error.to_string()))?;
         Ok((self.id_of(reference).await?.ok_or_else(|| failed("the engine does not list it".to_owned()))?, true))
     }
 
@@ -85,7 +85,7 @@ impl Images {
         if old.repo_digests.unwrap_or_default().is_empty() {
             return false;
         }
-        if let Err(error) = pull::pull(&self.engine, reference, updates).await {
+        if let Err(error) = registry::pull(&self.engine, reference, updates).await {
             updates.step(format!("Keeping the engine's copy, since the pull failed: {error}"));
         }
         self.id_of(reference).await.is_ok_and(|new| new != old.id)
@@ -93,6 +93,25 @@ impl Images {
 
     async fn id_of(&self, reference: &str) -> Result<Option<String>, EngineError> {
         Ok(self.engine.find_image(reference).await?.and_then(|image| image.id))
+    }
+
+    /// Returns the image's name in the repository, by its digest.
+    pub async fn push(&self, image: &str, repository: &str, updates: &Updates) -> Result<String, Problem> {
+        let pushed = self.stopping.run_until_cancelled(registry::push(&self.engine, image, repository, updates));
+        pushed.await.ok_or_else(stopped)?.map_err(|error| {
+            let hint = "Check `repository` in config.yaml, and `docker login` as the user that runs hotbed.";
+            Problem::new(Code::BuildFailed, format!("the image was not pushed to {repository}: {error}"), hint)
+        })
+    }
+
+    /// Gives the engine an image that another has built. Where that fails, it is built again when it is needed.
+    pub async fn fetch(&self, recipe: &Recipe, pinned: &str, updates: &Updates) -> Result<(), Problem> {
+        if self.engine.find_image(recipe.reference()).await?.is_none()
+            && let Err(error) = registry::pull_as(&self.engine, pinned, recipe.reference(), updates).await
+        {
+            updates.step(format!("The pull failed: {error}"));
+        }
+        Ok(())
     }
 
     pub async fn resolve(

@@ -93,6 +93,10 @@ impl Recipe {
         Self { lock: lock.pins_text(), access, ..Self::bare(Parent::Built(self), &ENVIRONMENT) }.keyed()
     }
 
+    pub fn built_on(&self) -> Option<&Arc<Self>> {
+        if let Parent::Built(parent) = &self.parent { Some(parent) } else { None }
+    }
+
     fn bare(parent: Parent, layout: &'static Layout) -> Self {
         let (lock, reference) = Default::default();
         Self { parent, access: Access::default(), layout, system_packages: Vec::new(), lock, reference }

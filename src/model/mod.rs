@@ -92,7 +92,7 @@ macro_rules! checked_string {
         }
     };
 }
-use checked_string;
+pub(crate) use checked_string;
 
 /// Has a type travel as the text that its `Display` writes and its `FromStr` reads.
 macro_rules! as_text {
@@ -126,7 +126,7 @@ use as_text;
 pub const HINT_SEPARATOR: &str = "\nhint: ";
 
 /// Parses inside the visitor, where a YAML reader still knows the line to blame.
-struct Parsing<T>(std::marker::PhantomData<T>);
+pub(crate) struct Parsing<T>(pub(crate) std::marker::PhantomData<T>);
 
 impl<T: std::str::FromStr<Err = Problem>> serde::de::Visitor<'_> for Parsing<T> {
     type Value = T;

@@ -54,6 +54,10 @@ impl Problem {
         Self { code, message: message.into(), hint: hint.into(), retry_after_seconds: None }
     }
 
+    pub fn cut_off_while_waiting() -> Self {
+        Self::new(Code::ServiceStopping, "the service is stopping, or the token was revoked", "Ask again.")
+    }
+
     pub fn retry_after(self, wait: std::time::Duration) -> Self {
         Self { retry_after_seconds: Some(wait.as_secs_f64().ceil() as u64), ..self }
     }

@@ -48,6 +48,10 @@ pub fn for_failure(run: &Run, job: &Job, causes: &[Cause]) -> Option<String> {
     })
 }
 
+pub fn for_too_many_processes(run: &Run) -> String {
+    format!("A run may have {} processes and threads at once. Start fewer.", run.limits.processes)
+}
+
 pub fn for_setback(setback: &Setback) -> String {
     let remedy = if setback.is_refusal() {
         "Use a listed host, or pass the data as an input."
@@ -99,9 +103,7 @@ fn for_limits(run: &Run, cause: &Cause) -> Option<String> {
         ("MemoryError" | "_ArrayMemoryError", _) => {
             format!("That is more than the memory cap of {} allows. Work in smaller pieces.", run.limits.memory)
         }
-        (_, errno) if errno == Some(EAGAIN) || cause.message == "can't start new thread" => {
-            format!("A run may have {} processes and threads at once. Start fewer.", run.limits.processes)
-        }
+        (_, errno) if errno == Some(EAGAIN) || cause.message == "can't start new thread" => for_too_many_processes(run),
         _ => return None,
     })
 }

@@ -17,9 +17,9 @@ use tokio::io::AsyncBufRead;
 use tokio_util::sync::CancellationToken;
 
 use crate::model::{ModuleName, Run, SecretName, Status};
-use crate::sandbox::Sandbox;
 use crate::sandbox::link::LinkError;
 use crate::sandbox::protocol::{Breach, Home};
+use crate::sandbox::{Fate, Sandbox};
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Updates;
 use exchange::{Exchange, Interruption};
@@ -116,10 +116,13 @@ pub async fn execute(
         Some(Interruption::CallerGone) => facts.stopped_as = Some(Status::Cancelled),
         Some(Interruption::Link(error)) => {
             let has_died = matches!(error, LinkError::Closed | LinkError::Broken(_));
-            if has_died && sandbox.was_killed_for_memory().await {
-                facts.ended.breach = Some(Breach::Memory);
+            let mut why = sandbox.explain(&error);
+            match if has_died { sandbox.fate().await } else { Fate::Other(None) } {
+                Fate::OutOfMemory => facts.ended.breach = Some(Breach::Memory),
+                Fate::OutOfStorage => facts.ended.breach = Some(Breach::Storage),
+                Fate::Other(cause) => why = cause.unwrap_or(why),
             }
-            facts.broken_link = Some(job.mask.text(&sandbox.explain(&error)).into_owned());
+            facts.broken_link = Some(job.mask.text(&why).into_owned());
         }
     }
     verdict::decide(run, job, facts, &sandbox.scratch);

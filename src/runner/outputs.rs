@@ -89,7 +89,7 @@ mod tests {
         };
         let whole = [announce("a", 2), frame(1, 3, b"ab")].concat();
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path(), None).await.unwrap();
+        let store = Store::open(folder.path(), &Default::default()).await.unwrap();
         for excess in
             [announce("b", 9), announce("a", 0), announce("a/b", 0), [announce("b", 1), frame(1, 3, b"xy")].concat()]
         {

@@ -75,7 +75,7 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
     let (memory, storage) = (run.limits.memory, run.limits.storage);
     let shared = match scratch {
         Scratch::Disk => "",
-        Scratch::Memory { .. } => " On this engine files are kept in memory, so they count towards both caps.",
+        Scratch::Memory { .. } => " Here files are kept in memory, so they count towards both caps.",
     };
     let (status, reason, hint) = match breach {
         Breach::HostMemory => {
@@ -95,6 +95,11 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
             format!(
                 "Inputs, outputs and temporary files share the storage cap of {storage}: write less, or fewer files."
             ),
+        ),
+        Breach::Processes => (
+            Status::Failed,
+            "The run was ended for starting too many processes.".to_owned(),
+            hint::for_too_many_processes(run),
         ),
         Breach::Quota => (
             Status::StorageExceeded,

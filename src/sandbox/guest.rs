@@ -1,5 +1,8 @@
 //! The Python guest, embedded so that any image with Python can serve.
 
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+
 use serde_json::{Value, json};
 
 use super::{DESK, Spec};
@@ -8,6 +11,12 @@ pub const BOOT: &str = include_str!("../../images/guest/boot.py");
 
 /// With a script's path it runs that, and without it waits for a job.
 pub const NODE: &[&str] = &["node", "-e", include_str!("../../images/hooks/start.cjs")];
+
+pub const HOSTNAME: &str = "sandbox";
+pub const MAX_OPEN_FILES: i64 = 8192;
+
+/// The supervisor's alone, to change user and to read and wipe the user's files. A run has none.
+const CAPABILITIES: [&str; 5] = ["SETUID", "SETGID", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
 
 /// The same as in the guest's `scratch.py`.
 const HOME: &str = "/tmp/.home";
@@ -49,11 +58,30 @@ pub fn hello(spec: &Spec) -> Value {
         "preload": spec.preload,
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
+        "processes": spec.limits.processes,
         "home_bytes": spec.fittings.home,
         "waiter": spec.fittings.starts_node.then_some(NODE),
         "has_proxy": !spec.network.network.is_none(),
         "listeners": Vec::from_iter(listeners),
     })
+}
+
+/// With what it takes to listen for the listed hosts, in the sandbox's own network namespace.
+pub fn capabilities(spec: &Spec) -> Vec<&'static str> {
+    let listeners = spec.network.listeners();
+    let binds_low = listeners.iter().any(|listener| listener.address.port() < 1024);
+    let adds_address = listeners.iter().any(|listener| !listener.address.ip().is_loopback());
+    let more = [binds_low.then_some("NET_BIND_SERVICE"), adds_address.then_some("NET_ADMIN")];
+    CAPABILITIES.into_iter().chain(more.into_iter().flatten()).collect()
+}
+
+/// For its /etc/hosts.
+pub fn hosts(spec: &Spec) -> BTreeSet<(String, Ipv4Addr)> {
+    let aliases = spec.network.listeners().into_iter().filter_map(|listener| match listener.host {
+        Some(url::Host::Domain(name)) => Some((name, *listener.address.ip())),
+        _ => None,
+    });
+    aliases.chain([(HOSTNAME.to_owned(), Ipv4Addr::LOCALHOST)]).collect()
 }
 
 /// Set for the whole sandbox, since libraries read them while they are preloaded.

@@ -1,8 +1,11 @@
 //! Containers that serve runs: how one is started, spoken to and kept warm.
 
+mod backend;
 mod docker;
 mod frame;
 mod guest;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 pub mod link;
 mod pool;
 pub mod protocol;
@@ -13,12 +16,16 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use docker::{DockerBackend, Scratch};
+use backend::Enclosure;
+pub use backend::{Backend, Fate, Scratch};
+pub use docker::DockerBackend;
 pub use guest::NODE;
+#[cfg(feature = "kubernetes")]
+pub use kubernetes::KubernetesBackend;
 pub use pool::Pool;
 
 use crate::egress::Rule;
-use crate::engine::Container;
+use crate::engine::Pipes;
 use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, Runtime, Size};
 use link::{Incoming, Link, LinkError};
 use protocol::FromGuest;
@@ -103,12 +110,12 @@ impl Spec {
     }
 }
 
-/// Dropping it destroys the container.
+/// Dropping it destroys the container or pod.
 pub struct Sandbox {
     pub link: Link,
     pub scratch: Scratch,
     pub spec: Spec,
-    container: Container,
+    enclosure: Box<dyn Enclosure>,
     /// Whether the guest has said, since its last job, that it is clean.
     is_ready: bool,
     /// How many jobs have had to wait for its wipe.
@@ -116,6 +123,11 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
+    fn new(spec: &Spec, scratch: Scratch, enclosure: impl Enclosure + 'static, pipes: Pipes) -> Self {
+        let (link, enclosure) = (Link::new(pipes), Box::new(enclosure));
+        Self { link, scratch, spec: spec.clone(), enclosure, is_ready: false, waits_in_a_row: 0 }
+    }
+
     /// Closes the connections of earlier runs, and keeps all word of them from the next.
     fn renew_tunnels(&mut self) {
         self.link.tunnels = Tunnels::new(&self.spec.network);
@@ -131,7 +143,7 @@ impl Sandbox {
             Problem::new(
                 Code::SandboxFailed,
                 format!("a sandbox of `{}` did not start: {}", self.spec.environment, self.explain(&error)),
-                "The image needs Python 3.9 or later as `python3`. `hotbed doctor` checks the engine.",
+                "The image needs Python 3.9 or later as `python3`. `hotbed doctor` checks the rest.",
             )
         })
     }
@@ -164,13 +176,14 @@ impl Sandbox {
 
     /// Adds the guest's last words to a broken link.
     pub fn explain(&self, error: &LinkError) -> String {
-        match self.container.stderr().lines().last() {
+        match self.enclosure.stderr().lines().last() {
             Some(line) => format!("{error} ({line})"),
             None => error.to_string(),
         }
     }
 
-    pub async fn was_killed_for_memory(&mut self) -> bool {
-        self.container.was_killed_for_memory().await
+    /// For one whose stream has ended.
+    pub async fn fate(&mut self) -> Fate {
+        self.enclosure.fate().await
     }
 }

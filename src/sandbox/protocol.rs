@@ -118,6 +118,8 @@ pub enum Breach {
     HostMemory,
     Storage,
     Home,
+    /// Only where no cgroup refuses the process that is one too many.
+    Processes,
     /// Found by the service, and never by the guest.
     #[serde(skip)]
     Quota,

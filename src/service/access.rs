@@ -15,6 +15,8 @@ pub struct Actor {
     identity: Identity,
     lifetime: CancellationToken,
     pub(super) instigation: Instigation,
+    /// Whether another replica is calling in its name.
+    pub(super) is_forwarded: bool,
 }
 
 /// What a call has from the action that makes it.
@@ -34,11 +36,15 @@ pub struct Operator(Admin);
 impl Actor {
     pub(super) fn holding(token: &TokenInfo, lifetime: CancellationToken) -> Self {
         let TokenInfo { id, role, workspace, agent, .. } = token.clone();
-        Self {
-            identity: Identity { role, workspace: workspace.unwrap_or_default(), agent, token: Some(id) },
-            lifetime,
-            instigation: Instigation::default(),
-        }
+        Self::new(Identity { role, workspace: workspace.unwrap_or_default(), agent, token: Some(id) }, lifetime)
+    }
+
+    fn new(identity: Identity, lifetime: CancellationToken) -> Self {
+        Self { identity, lifetime, instigation: Instigation::default(), is_forwarded: false }
+    }
+
+    pub(super) fn forwarded(self) -> Self {
+        Self { is_forwarded: true, ..self }
     }
 
     /// An action, with its agent's rights.
@@ -49,9 +55,8 @@ impl Actor {
         lifetime: CancellationToken,
     ) -> Self {
         Self {
-            identity: Identity { role: Role::Agent, workspace, agent: Some(agent), token: None },
-            lifetime,
             instigation,
+            ..Self::new(Identity { role: Role::Agent, workspace, agent: Some(agent), token: None }, lifetime)
         }
     }
 
@@ -145,7 +150,7 @@ impl Service {
     /// Whoever could open the local socket.
     pub fn socket_owner(&self) -> Actor {
         let identity = Identity { role: Role::Operator, workspace: Name::default(), agent: None, token: None };
-        Actor { identity, lifetime: self.stopping.clone(), instigation: Instigation::default() }
+        Actor::new(identity, self.stopping.clone())
     }
 
     /// Newest first. The operator also gets what concerns the whole service, and deleted workspaces.

@@ -33,7 +33,7 @@ pub enum Saving {
 
 impl Service {
     pub async fn apply(self: &Arc<Self>, admin: &Admin, request: ApplyRequest) -> Result<Applied, Problem> {
-        let _alone = self.changing.lock().await;
+        let _alone = self.right_to_change().await?;
         let incoming = sort_by_workspace(admin, request.documents)?;
         let (mut plans, mut mistakes, mut notes) = (Vec::new(), Mistakes::default(), Vec::new());
         for (workspace, documents) in incoming {
@@ -65,7 +65,7 @@ impl Service {
         definition: Definition,
         seen: Option<&str>,
     ) -> Result<Saving, Problem> {
-        let _alone = self.changing.lock().await;
+        let _alone = self.right_to_change().await?;
         let (old, key) = (self.catalog(&admin.workspace).await?, definition.key());
         let stored = old.documents.get(&key);
         if stored.map(|stored| stored.definition.revision()).as_deref() != seen {
@@ -91,7 +91,7 @@ impl Service {
         kind: Kind,
         name: &str,
     ) -> Result<Definition, Problem> {
-        let _alone = self.changing.lock().await;
+        let _alone = self.right_to_change().await?;
         let old = self.catalog(&admin.workspace).await?;
         let deleted = old.definition(kind, name).cloned().map_err(|missing| match (kind, name) {
             (Kind::Environment, "default") => {
@@ -176,7 +176,7 @@ impl Service {
             if (action, kind) == (Action::Delete, Kind::Agent) {
                 let is_its = |agent: &Option<Name>| agent.as_deref() == Some(&name);
                 self.forget_tokens(|token| token.workspace.as_ref() == Some(&workspace) && is_its(&token.agent));
-                self.close_sessions(|key| key.workspace == workspace && is_its(&key.agent)).await?;
+                self.close_sessions(&workspace, |key| is_its(&key.agent)).await?;
             }
             if action != Action::Unchanged {
                 audit.push(AuditEntry {

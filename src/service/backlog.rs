@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Service;
 use super::calls::{self, Occasion};
 use crate::hooks::{self, Listener};
 use crate::model::{Call, CallStatus, Code, Event, HandlerId, Name, Problem};
+use crate::store::Lease;
 use crate::updates::Updates;
 
 /// An event that this many actions in a row have led to is passed to no more.
@@ -22,26 +23,25 @@ const RETRY_AFTER: Duration = Duration::from_secs(2);
 pub struct Backlog(Mutex<HashMap<HandlerId, Arc<Line>>>);
 
 /// The calls of one hook or action.
-pub struct Line {
-    turns: Semaphore,
+struct Line {
+    turns: Arc<Semaphore>,
     waiting: Mutex<BTreeSet<Name>>,
 }
 
+pub struct Turn {
+    _everywhere: Option<Lease>,
+    _here: OwnedSemaphorePermit,
+}
+
 impl Backlog {
-    pub fn line(&self, id: &HandlerId) -> Arc<Line> {
-        let new = || Arc::new(Line { turns: Semaphore::new(MAX_OVERLAPPING as usize), waiting: Mutex::default() });
+    fn line(&self, id: &HandlerId) -> Arc<Line> {
+        let new =
+            || Arc::new(Line { turns: Semaphore::new(MAX_OVERLAPPING as usize).into(), waiting: Mutex::default() });
         self.0.lock().unwrap().entry(id.clone()).or_insert_with(new).clone()
     }
 
     pub fn waiting(&self, id: &HandlerId) -> usize {
         self.line(id).waiting.lock().unwrap().len()
-    }
-}
-
-impl Line {
-    /// Calls that change the home go one at a time, so that none loses another's update.
-    pub async fn enter(&self, is_alone: bool) -> SemaphorePermit<'_> {
-        self.turns.acquire_many(if is_alone { MAX_OVERLAPPING } else { 1 }).await.expect("it is never closed")
     }
 }
 
@@ -51,6 +51,14 @@ fn told<'a>(listeners: &'a [Arc<Listener>], event: &Event) -> Vec<&'a Listener> 
 }
 
 impl Service {
+    /// Calls that change the home go one at a time, on all replicas together, so that none loses another's update.
+    pub(super) async fn await_turn(&self, id: &HandlerId, is_alone: bool) -> Result<Turn, Problem> {
+        let places = if is_alone { MAX_OVERLAPPING } else { 1 };
+        let _here = self.backlog.line(id).turns.clone().acquire_many_owned(places).await.expect("it is never closed");
+        let home = format!("home/{}/{}/{}", id.workspace, id.kind, id.name);
+        Ok(Turn { _everywhere: if is_alone { Some(self.store.lock(&home).await?) } else { None }, _here })
+    }
+
     pub(super) fn check_backlogs(&self, listeners: &[Arc<Listener>], event: &Event) -> Result<(), Problem> {
         let message =
             match told(listeners, event).iter().find(|listener| self.backlog.waiting(&listener.id) >= MAX_WAITING) {
@@ -103,9 +111,12 @@ impl Service {
             Some(catalog.listener(id.kind, &id.name).ok()?.handler.keeps_home())
         };
         let is_alone = keeps_home().await != Some(false);
-        let _turn = line.enter(is_alone).await;
+        let turn = self.await_turn(id, is_alone).await;
         let call = line.waiting.lock().unwrap().pop_first().expect("each delivery has put one there");
-        let outcome = Box::pin(self.deliver(id, &call, is_alone)).await;
+        let outcome = match &turn {
+            Ok(_) => Box::pin(self.deliver(id, &call, is_alone)).await,
+            Err(problem) => Err(problem.clone()),
+        };
         if !matches!(outcome, Ok(true)) {
             line.waiting.lock().unwrap().insert(call);
         }

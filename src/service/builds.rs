@@ -18,7 +18,7 @@ impl Service {
         let environment = catalog.environment(name)?;
         let _alone = environment.preparing.lock().await;
         let has_moved = match environment.foreign_image() {
-            Some(reference) => self.connected().await?.images.refresh(reference, updates).await,
+            Some(reference) => self.refresh_foreign(reference, updates).await?,
             None => false,
         };
         if has_moved {
@@ -27,8 +27,13 @@ impl Service {
         let (Serving { image, failure }, built) = self.prepare(workspace, environment, updates).await?;
         if built || has_moved {
             self.store.add_to_audit(admin.audit("build environment", name)).await?;
+            self.store.note_change(workspace).await?;
         }
         failure.map_or(Ok(Build { name: name.clone(), image, cached: !built && !has_moved }), Err)
+    }
+
+    pub(super) fn is_building(&self) -> bool {
+        self.connected.get().is_some_and(|connected| connected.images.is_building())
     }
 
     /// What is known to serve, or else what is found or built now.
@@ -46,7 +51,7 @@ impl Service {
             Ok(alone) => alone,
             Err(_) => {
                 // Others may be only looking the image up, which is not worth a word.
-                if self.connected().await?.images.is_building() {
+                if self.is_building() {
                     updates.step(format!("Waiting for the image of `{}`", environment.definition.name));
                 }
                 environment.preparing.lock().await
@@ -65,14 +70,14 @@ impl Service {
         environment: &Resolved,
         updates: &Updates,
     ) -> Result<(Serving, bool), Problem> {
-        let (name, connected) = (&environment.definition.name, self.connected().await?);
+        let name = &environment.definition.name;
         let made = async {
             if let Some(reference) = &environment.definition.image {
-                return Ok((reference.to_string(), connected.images.ensure_foreign(reference, updates).await?.1));
+                return self.supply_foreign(reference, updates).await;
             }
             let recipe =
                 self.recipe(workspace, environment, Some(updates)).await?.expect("all that is missing is made");
-            Ok((recipe.reference().to_owned(), connected.images.ensure(&recipe, updates).await?))
+            self.supply(&recipe, updates).await
         };
         let made = made.await;
         let failure = made.as_ref().err().filter(|problem: &&Problem| problem.code == Code::BuildFailed);
@@ -85,9 +90,7 @@ impl Service {
             Err(problem @ Problem { code: Code::BuildFailed, .. }) => {
                 let failure = Problem { message: format!("`{name}`: {}", problem.message), ..problem };
                 match self.store.last_good_image(workspace, name).await? {
-                    Some(image) if connected.engine.find_image(&image).await?.is_some() => {
-                        (Serving { image, failure: Some(failure) }, false)
-                    }
+                    Some(image) if self.has_image(&image).await? => (Serving { image, failure: Some(failure) }, false),
                     _ => return Err(failure),
                 }
             }
@@ -171,7 +174,7 @@ impl Service {
             (preferred, _) => preferred,
         };
         let (images, access) = (&self.connected().await?.images, self.access(workspace, environment).await?);
-        images.ensure(&system, updates).await?;
+        self.supply_to_engine(&system, updates).await?;
         updates.step(format!("Resolving the packages of `{}`", environment.definition.name));
         let pins = images.resolve(system.reference(), &environment.packages, preferred.as_ref(), &access).await?;
         let mut lock = Lock { digest: environment.digest.clone(), pins };

@@ -52,12 +52,16 @@ impl Service {
         occasion: Occasion,
         updates: &Updates,
     ) -> (Call, Option<Answer>) {
-        let (mut call, line) = (Call::queued(event), self.backlog.line(&listener.id));
-        let _turn = line.enter(listener.handler.keeps_home() && occasion == Occasion::Real).await;
+        let mut call = Call::queued(event);
+        let turn = self.await_turn(&listener.id, listener.handler.keeps_home() && occasion == Occasion::Real).await;
         // A hook is short, and one that audits must see a run that is cancelled or a service that stops.
         let cancel =
             if listener.handler.is_consulted() { CancellationToken::new() } else { self.stopping.child_token() };
-        match self.make_ready_to_call(catalog, listener, event, occasion, updates).await {
+        let ready = async {
+            turn.as_ref().map_err(Problem::clone)?;
+            self.make_ready_to_call(catalog, listener, event, occasion, updates).await
+        };
+        match ready.await {
             Ok(ready) => self.perform(ready, listener, event, &mut call, cancel).await,
             Err(problem) => fail(&mut call, problem),
         }

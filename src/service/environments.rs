@@ -43,7 +43,7 @@ impl Service {
             (Some(serving), _) => Some(serving.image.clone()),
             (None, Some(ready)) => Some(ready.to_string()),
             (None, None) => match self.recipe(workspace, environment, None).await? {
-                Some(recipe) => Some(recipe.reference().to_owned()),
+                Some(recipe) => self.published(recipe.reference()).await?.or(Some(recipe.reference().to_owned())),
                 None => self.store.last_good_image(workspace, &definition.name).await?,
             },
         };

@@ -91,8 +91,7 @@ impl Service {
     /// Its next call finds only the seeds.
     pub async fn clear_home(&self, admin: &Admin, handler: (Kind, &Name)) -> Result<(), Problem> {
         let id = self.handler_id(admin, handler).await?;
-        let line = self.backlog.line(&id);
-        let _turn = line.enter(true).await;
+        let _turn = self.await_turn(&id, true).await?;
         Ok(self.store.clear_home(&id, admin.audit(format!("clear {}'s home", id.kind), &id.name)).await?)
     }
 }

@@ -8,13 +8,14 @@ use crate::engine::Engine;
 
 pub struct Headroom {
     reserve: Reserve,
-    state_folder: PathBuf,
+    /// Unless files are kept in a bucket.
+    state_folder: Option<PathBuf>,
     /// Set if the engine is on this machine. No engine tells what another machine has free.
     engine_folder: OnceLock<PathBuf>,
 }
 
 impl Headroom {
-    pub fn new(reserve: Reserve, state_folder: PathBuf) -> Self {
+    pub fn new(reserve: Reserve, state_folder: Option<PathBuf>) -> Self {
         Self { reserve, state_folder, engine_folder: OnceLock::new() }
     }
 
@@ -34,7 +35,7 @@ impl Headroom {
 
     /// What the state folder's disk can take before it is down to the reserve.
     pub fn room_for_files(&self) -> u64 {
-        free_bytes(&self.state_folder).saturating_sub(self.reserve.disk.0)
+        self.state_folder.as_deref().map_or(u64::MAX, free_bytes).saturating_sub(self.reserve.disk.0)
     }
 
     pub fn has_room(&self) -> bool {

@@ -14,9 +14,7 @@ const LOOK_WHILE_DRAINING: Duration = Duration::from_millis(50);
 
 impl Service {
     pub fn is_busy(&self) -> bool {
-        !self.tasks.is_empty()
-            || self.sessions.count() > 0
-            || self.connected.get().is_some_and(|connected| connected.images.is_building())
+        !self.tasks.is_empty() || self.sessions.count() > 0 || self.is_building()
     }
 
     /// A schedule keeps a service from leaving, but not from making way for another.
@@ -64,6 +62,7 @@ impl Service {
         self.draining.cancel();
         let settled = async {
             while !self.live_runs.all().is_empty()
+                || !self.peers.calls.is_empty()
                 || [&self.queue, &self.hook_queue, &self.action_queue].iter().any(|queue| !queue.is_idle())
             {
                 tokio::time::sleep(LOOK_WHILE_DRAINING).await;
@@ -111,6 +110,9 @@ impl Service {
             && let Err(error) = connected.engine.remove_own().await
         {
             tracing::warn!(problem = %Problem::from(error), "containers may be left until the next start");
+        }
+        if let Err(problem) = self.leave_fleet().await {
+            tracing::warn!(%problem, "pods may be left for another replica to remove");
         }
         self.store.close().await;
     }

@@ -11,6 +11,7 @@ mod doctor;
 mod environments;
 mod events;
 mod files;
+mod fleet;
 mod grants;
 mod handlers;
 mod headroom;
@@ -22,6 +23,7 @@ mod lock;
 mod metrics;
 mod outputs;
 mod overview;
+mod peers;
 mod plan;
 mod prune;
 mod queue;
@@ -38,6 +40,7 @@ mod sessions;
 mod sign_ins;
 mod storage;
 mod stored;
+mod supply;
 mod tokens;
 mod tools;
 mod validation;
@@ -56,7 +59,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Home};
 use crate::model::{Kind, Name, Problem, ServiceStatus};
-use crate::sandbox::Pool;
+use crate::sandbox::{Backend, Pool};
 use crate::select::Embedders;
 use crate::store::Store;
 pub use access::{Actor, Admin, Operator};
@@ -74,13 +77,15 @@ const PLACES_FOR_CALLS: usize = 1000;
 
 pub struct Service {
     id: String,
+    store_id: String,
     config: Config,
     store: Store,
     /// Made on first need, so that records can be read while no engine answers.
     connected: OnceCell<Connected>,
+    backend: OnceCell<Box<dyn Backend>>,
+    fleet: fleet::Fleet,
+    peers: peers::Peers,
     catalogs: tokio::sync::Mutex<HashMap<Name, Arc<Catalog>>>,
-    /// Held while definitions are checked and stored.
-    changing: tokio::sync::Mutex<()>,
     embedders: Embedders,
     pool: Pool,
     headroom: Arc<Headroom>,
@@ -93,8 +98,6 @@ pub struct Service {
     live_runs: live::LiveRuns,
     sessions: sessions::Sessions,
     tokens: tokens::Tokens,
-    sign_ins: sign_ins::SignIns,
-    rates: rates::Rates,
     metrics: metrics::Metrics,
     /// Work that must finish, or clean up, before the service ends.
     tasks: TaskTracker,
@@ -106,23 +109,25 @@ pub struct Service {
 }
 
 impl Service {
-    /// The caller holds the state folder's lock.
-    pub async fn open(home: &Home, config: Config) -> Result<Arc<Self>, Problem> {
-        let store = Store::open(home.path(), config.secret_key_file.clone()).await?;
-        store.settle_unfinished_runs().await?;
-        store.delete_unfinished_files().await?;
+    /// The caller holds the state folder's lock. `address` is where other replicas reach it, if they can.
+    pub async fn open(home: &Home, config: Config, address: Option<&str>) -> Result<Arc<Self>, Problem> {
+        let store = Store::open(home.path(), &config).await?;
         // With the path in it, a copy of a state folder never removes the original's containers.
         let path = home.path().canonicalize().map_err(|error| home.unusable(&error))?;
-        let id = Sha256::new().chain_update(store.id().await?).chain_update(path.as_os_str().as_encoded_bytes());
+        let (store_id, host) = (store.id().await?, rustix::system::uname());
+        let id = Sha256::new().chain_update(&store_id).chain_update(path.as_os_str().as_encoded_bytes());
+        let id = id.chain_update(if store.is_shared() { host.nodename().to_bytes() } else { b"" });
+        let id = hex::encode(&id.finalize()[..16]);
         let slots = usize::from(config.slots.get());
-        let headroom = Arc::new(Headroom::new(config.reserve, path.clone()));
+        let headroom = Arc::new(Headroom::new(config.reserve, config.files.is_none().then(|| path.clone())));
         let stopping = CancellationToken::new();
         let queue = |places| {
             let host = headroom.clone();
             Queue::new(slots, places, move || host.has_room())
         };
         let service = Arc::new(Self {
-            id: hex::encode(&id.finalize()[..16]),
+            store_id: if store.is_shared() { store_id } else { id.clone() },
+            id,
             queue: queue(config.queue.into()),
             hook_queue: queue(PLACES_FOR_CALLS),
             action_queue: queue(PLACES_FOR_CALLS),
@@ -132,36 +137,34 @@ impl Service {
             store,
             connected: OnceCell::new(),
             catalogs: Default::default(),
-            changing: Default::default(),
+            backend: OnceCell::new(),
+            fleet: Default::default(),
+            peers: peers::Peers::new()?,
             embedders: Embedders::new(path),
             pool: Pool::new(2 * slots),
             headroom,
             live_runs: Default::default(),
             sessions: Default::default(),
             tokens: Default::default(),
-            sign_ins: Default::default(),
-            rates: Default::default(),
             metrics: metrics::Metrics::new(),
             tasks: TaskTracker::new(),
             draining: stopping.child_token(),
             stopping,
             last_expiry: Default::default(),
         });
-        service.store.tokens().await?.into_iter().for_each(|(hash, info)| service.honour_token(hash, info));
-        if let Err(problem) = service.connected().await {
+        if let Err(problem) = service.backend().await {
             tracing::warn!(%problem, "starting without an engine");
         }
+        service.join_fleet(address.unwrap_or_default()).await?;
         for workspace in service.store.workspaces_with(Kind::Action).await? {
             service.load_schedules(&*service.catalog(&workspace).await?).await?;
-        }
-        for (handler, call) in service.store.settle_unfinished_calls().await? {
-            service.deliver_in_turn(handler, call);
         }
         Ok(service)
     }
 
-    pub fn id(&self) -> &str {
-        &self.id
+    /// The same for all replicas.
+    pub fn store_id(&self) -> &str {
+        &self.store_id
     }
 
     pub fn status(&self, _: &Operator) -> ServiceStatus {

@@ -208,9 +208,7 @@ impl Service {
         }
         (job.mask, job.has_network) =
             (Mask::new(&[&job.secrets[..], &job.extras.also_masked].concat()), !environment.network.is_none());
-        let engine = &self.connected().await?.engine;
-        engine.check_caps()?;
-        Ok(Limits { cpus: limits.cpus.min(engine.cpus()), ..limits })
+        self.backend().await?.fit(limits)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::outputs::own_runs;
 use super::{Actor, Admin, Service};
+use crate::client::Client;
 use crate::model::{Code, Name, Page, Paging, Problem, Run, RunFilter, RunSummary};
 use crate::updates::{Update, Updates};
 
@@ -24,6 +25,32 @@ impl Service {
         Ok(self.live_runs.unrecorded.lock().unwrap().get(id).cloned().unwrap_or(run))
     }
 
+    /// Only its owner knows whether it has begun.
+    pub async fn show_run(&self, actor: &Actor, id: &Name) -> Result<Run, Problem> {
+        let run = self.find_run(actor, id).await?;
+        Ok(if run.summary.status.has_ended() { run } else { self.ask_owner_of_run(actor, id).await.unwrap_or(run) })
+    }
+
+    /// For one that this replica does not have. If its owner dies meanwhile, it is `lost`.
+    async fn end_elsewhere<Ended>(
+        &self,
+        actor: &Actor,
+        id: &Name,
+        call: impl Fn(Client) -> Ended,
+    ) -> Result<Run, Problem>
+    where
+        Ended: Future<Output = Result<Run, Problem>>,
+    {
+        while let Some(peer) = self.peer_with_run(actor, id).await? {
+            match self.forward(&peer, call(peer.client.clone())).await {
+                Err(Problem { code: Code::ServiceUnavailable | Code::ServiceStopping, .. }) => {}
+                answer => return answer,
+            }
+        }
+        self.store.settle_abandoned_runs().await?;
+        self.find_run(actor, id).await
+    }
+
     /// As it ran, with its secrets masked.
     pub async fn run_with_code(&self, actor: &Actor, id: &Name) -> Result<(Run, String), Problem> {
         Ok((self.find_run(actor, id).await?, self.store.code_of_run(id).await?))
@@ -36,8 +63,11 @@ impl Service {
         let run = self.find_run(actor, id).await?;
         updates.send(Update::Accepted(id.clone()));
         let Some(live) = live else {
-            updates.send_output(&run);
-            return Ok(run);
+            if run.summary.status.has_ended() {
+                updates.send_output(&run);
+                return Ok(run);
+            }
+            return self.end_elsewhere(actor, id, |owner| async move { owner.relay_follow(id, updates).await }).await;
         };
         live.feed.relay(updates).await;
         live.ended.wait().await.clone()?;
@@ -46,18 +76,29 @@ impl Service {
 
     /// Returns once the run has ended, whether by this or before it.
     pub async fn cancel_run(&self, actor: &Actor, id: &Name) -> Result<Run, Problem> {
-        self.find_run(actor, id).await?;
-        if let Some(live) = self.live_runs.get(id) {
-            live.cancel.cancel();
-            live.ended.wait().await.clone()?;
+        let run = self.find_run(actor, id).await?;
+        match self.live_runs.get(id) {
+            Some(live) => {
+                live.cancel.cancel();
+                live.ended.wait().await.clone()?;
+                self.find_run(actor, id).await
+            }
+            None if run.summary.status.has_ended() => Ok(run),
+            None => {
+                self.end_elsewhere(
+                    actor,
+                    id,
+                    |owner| async move { owner.post(&format!("runs/{id}/cancel"), &()).await },
+                )
+                .await
+            }
         }
-        self.find_run(actor, id).await
     }
 
     /// Not for an agent, which could otherwise erase what it has done.
     pub async fn delete_run(&self, admin: &Admin, id: &Name) -> Result<RunSummary, Problem> {
         let run = self.find_run(admin, id).await?;
-        if self.live_runs.get(id).is_some() {
+        if self.live_runs.get(id).is_some() || !run.summary.status.has_ended() {
             let hint = format!("Wait for it, or use `hotbed runs cancel {id}`.");
             return Err(Problem::new(Code::Conflict, format!("the run `{id}` has not ended"), hint));
         }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use sha2::{Digest, Sha256};
 
 use super::live::Listing;
+use super::peers::Place;
 use super::plan::Plan;
 use super::queue::Ticket;
 use super::{Actor, Service};
@@ -35,6 +36,17 @@ impl Service {
         mut caller: Caller,
     ) -> Result<Run, Problem> {
         let actor = actor.in_workspace(request.workspace.take())?;
+        let _tenure = match request.chat.clone().filter(|_| request.keep_state) {
+            None => None,
+            Some(chat) => match self.place_of_session(&actor, &actor.session_in(chat)).await? {
+                Place::Here(tenure) => tenure,
+                Place::There(peer) => {
+                    let relayed = peer.client.relay_run(&request, key.as_ref(), caller.input_bytes, &caller.updates);
+                    let answer = caller.cancel.run_until_cancelled(self.forward(&peer, relayed)).await;
+                    return answer.unwrap_or_else(|| Err(Problem::cut_off_while_waiting()));
+                }
+            },
+        };
         let is_polled = request.wait.take() == Some(false);
         let retry = key.map(|key| Retry { key, request_digest: digest(&request) });
         if let Some(run) = self.repeated(&actor, retry.as_ref(), is_polled, &mut caller).await? {
@@ -148,7 +160,8 @@ impl Service {
         }
         let recorded = async {
             self.filter_result(&mut plan, &caller.updates).await?;
-            Ok(self.store.update_run(&plan.run).await?)
+            let overtaken = || Problem::new(Code::StoreFailed, "its replica had been taken for dead", "");
+            self.store.update_run(&plan.run).await?.then_some(()).ok_or_else(overtaken)
         };
         if let Err(problem) = recorded.await {
             self.give_up_on(&mut plan.run, &problem).await;

@@ -1,4 +1,4 @@
-//! Reaching the engine, and getting a sandbox from it.
+//! Reaching the engine or the cluster, and getting a sandbox from it.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::egress::Rule;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
 use crate::model::{Code, ImportPath, Limits, Name, Problem};
-use crate::sandbox::{DockerBackend, Fittings, Sandbox, Spec};
+use crate::sandbox::{Backend, DockerBackend, Fittings, Sandbox, Spec};
 use crate::updates::Updates;
 
 const WAITS_BEFORE_A_SPARE: u32 = 4;
@@ -20,7 +20,6 @@ const WAITS_BEFORE_A_SPARE: u32 = 4;
 pub struct Connected {
     pub engine: Arc<Engine>,
     pub images: Arc<Images>,
-    pub backend: DockerBackend,
 }
 
 /// All that decides a sandbox, but for the image, which may have yet to be built.
@@ -41,14 +40,32 @@ impl Service {
         let connect = async || {
             let engine = Arc::new(Engine::connect(&self.id).await?);
             engine.remove_own().await?;
-            self.headroom.note_engine(&engine);
-            Ok(Connected {
-                images: Images::new(engine.clone(), self.stopping.clone()),
-                backend: DockerBackend::new(engine.clone(), self.config.scratch, Recipe::base().reference().to_owned()),
-                engine,
-            })
+            Ok(Connected { images: Images::new(engine.clone(), self.stopping.clone()), engine })
         };
         self.connected.get_or_try_init(connect).await
+    }
+
+    pub(super) async fn backend(&self) -> Result<&dyn Backend, Problem> {
+        let connect = async || {
+            let backend: Result<Box<dyn Backend>, Problem> = match &self.config.kubernetes {
+                None => {
+                    let engine = self.connected().await?.engine.clone();
+                    self.headroom.note_engine(&engine);
+                    Ok(Box::new(DockerBackend::new(engine, self.config.scratch, Recipe::base().reference().to_owned())))
+                }
+                #[cfg(feature = "kubernetes")]
+                Some(settings) => {
+                    let ids = [&*self.id, self.store_id(), self.store.replica()];
+                    Ok(Box::new(
+                        crate::sandbox::KubernetesBackend::connect(settings, ids, self.stopping.clone()).await?,
+                    ))
+                }
+                #[cfg(not(feature = "kubernetes"))]
+                Some(_) => Err(crate::store::StoreError::NotBuiltIn("kubernetes").into()),
+            };
+            backend
+        };
+        self.backend.get_or_try_init(connect).await.map(Box::as_ref)
     }
 
     /// Also says whether its image is only the last good one. Builds the image if none is known.
@@ -74,12 +91,25 @@ impl Service {
         ticket: Ticket,
         updates: &Updates,
     ) -> Result<(Sandbox, Slot), Problem> {
-        let connected = self.connected().await?;
         // A build can take minutes, and holds no slot.
-        let spec = loop {
+        let spec = self.spec_with_image(needs, updates).await?;
+        let slot = ticket.into_slot().await;
+        let sandbox = match self.best_sandbox(spec.clone(), needs).await {
+            Err(Problem { code: Code::NotFound, .. }) => {
+                self.store.forget_published_image(&spec.image).await?;
+                *needs.environment.serving.lock().unwrap() = None;
+                self.best_sandbox(self.spec_with_image(needs, updates).await?, needs).await
+            }
+            started => started,
+        };
+        Ok((sandbox?, slot))
+    }
+
+    async fn spec_with_image(&self, needs: &Needs, updates: &Updates) -> Result<Spec, Problem> {
+        loop {
             let (spec, is_outdated) = self.spec(needs, updates).await?;
             let is_warm = self.pool.has(&spec) || self.pool.has(&spec.preloading(&needs.more_preloads));
-            if !is_warm && connected.engine.find_image(&spec.image).await?.is_none() {
+            if !is_warm && !self.has_image(&spec.image).await? {
                 *needs.environment.serving.lock().unwrap() = None;
                 continue;
             }
@@ -89,18 +119,16 @@ impl Service {
                     "`{name}` did not build, so its last good image serves; see `hotbed env show {name}`"
                 ));
             }
-            if !is_warm {
+            if !is_warm && self.config.kubernetes.is_none() {
                 // The helper that makes scratch disks runs in this one.
-                connected.images.ensure(&Recipe::base(), updates).await?;
+                self.supply(&Recipe::base(), updates).await?;
             }
-            break spec;
-        };
-        let slot = ticket.into_slot().await;
-        Ok((self.best_sandbox(spec, needs).await?, slot))
+            return Ok(spec);
+        }
     }
 
     async fn best_sandbox(self: &Arc<Self>, spec: Spec, needs: &Needs) -> Result<Sandbox, Problem> {
-        let backend = &self.connected().await?.backend;
+        let backend = self.backend().await?;
         if !needs.large_inputs.is_empty() && backend.may_mount() {
             match self.warm_or_new(spec.mounting(&needs.large_inputs)).await {
                 Err(_) if !backend.may_mount() => {}
@@ -140,7 +168,7 @@ impl Service {
     fn begin_sandbox(self: &Arc<Self>, spec: Spec) -> oneshot::Receiver<Result<Sandbox, Problem>> {
         let ((sender, receiver), service) = (oneshot::channel(), self.clone());
         self.spawn(async move {
-            let started = async { service.connected().await?.backend.start(&spec).await };
+            let started = async { service.backend().await?.start(&spec).await };
             if let Err(Ok(unwanted)) = sender.send(started.await) {
                 service.pool.put(unwanted);
             }

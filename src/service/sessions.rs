@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use reqwest::Method;
 use tokio::sync::OnceCell;
 
 use super::kept::Kept;
@@ -11,6 +12,7 @@ use super::{Actor, Service};
 use crate::model::{
     Circumstances, Code, HeldInput, Name, Page, Paging, Problem, Run, RunRequest, SessionInfo, SessionKey, Size, Time,
 };
+use crate::store::Lease;
 
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
@@ -31,6 +33,8 @@ struct Session {
     inputs: BTreeSet<HeldInput>,
     seats: usize,
     idle_since: Instant,
+    /// Keeps other replicas from opening it too.
+    _tenure: Option<Arc<Lease>>,
 }
 
 /// Keeps a session open. One with no state goes with its last seat.
@@ -132,6 +136,7 @@ impl Service {
             self.check_room_for_session(all.keys().filter(|other| other.workspace == key.workspace).count())?;
         }
         let session = all.entry(key.clone()).or_insert_with(|| {
+            let _tenure = self.peers.tenure(&key);
             let (environment, message, now) = (environment.clone(), message.clone(), Time::now());
             let info = SessionInfo { key, environment, message, created_at: now, last_used_at: now };
             let (state, started, inputs, seats) = Default::default();
@@ -144,6 +149,7 @@ impl Service {
                 inputs,
                 seats,
                 idle_since: Instant::now(),
+                _tenure,
             }
         });
         let Session { info, memory, storage, .. } = &*session;
@@ -171,15 +177,21 @@ impl Service {
             .retry_after(RETRY_AFTER))
     }
 
-    pub fn sessions(&self, actor: &Actor, paging: &Paging) -> Result<Page<SessionInfo>, Problem> {
+    pub async fn sessions(&self, actor: &Actor, paging: &Paging) -> Result<Page<SessionInfo>, Problem> {
+        let elsewhere = self.sessions_elsewhere(actor).await?;
         let all = self.sessions.open.lock().unwrap();
         let own = all.iter().filter(|(key, _)| key.workspace == actor.workspace && actor.sees_work_of(&key.agent));
         let key = |info: &SessionInfo| format!("{}/{}", info.key.chat, info.key.agent.as_deref().unwrap_or_default());
-        paging.cut(own.map(|(_, session)| session.info.clone()), key)
+        paging.cut(own.map(|(_, session)| session.info.clone()).chain(elsewhere), key)
     }
 
     /// What the caller's session in this chat has, if there is one.
-    pub fn held_inputs(&self, actor: &Actor, chat: Name, paging: &Paging) -> Result<Page<HeldInput>, Problem> {
+    pub async fn held_inputs(&self, actor: &Actor, chat: Name, paging: &Paging) -> Result<Page<HeldInput>, Problem> {
+        if let Some(peer) = self.peer_with_session(actor, &actor.session_in(chat.clone())).await? {
+            return self
+                .forward(&peer, peer.client.call(Method::GET, &format!("sessions/{chat}/inputs"), paging))
+                .await;
+        }
         let all = self.sessions.open.lock().unwrap();
         let held = all.get(&actor.session_in(chat)).into_iter().flat_map(|session| &session.inputs);
         let Page { items, next } = paging.cut(held, |held| held.sha256.clone())?;
@@ -194,6 +206,10 @@ impl Service {
         agent: Option<Name>,
     ) -> Result<SessionInfo, Problem> {
         let key = SessionKey { agent: agent.or_else(|| actor.agent.clone()), ..actor.session_in(chat) };
+        if let Some(peer) = self.peer_with_session(actor, &key).await? {
+            let (path, owner) = (format!("sessions/{}", key.chat), [("agent", &key.agent)]);
+            return self.forward(&peer, peer.client.call(Method::DELETE, &path, &owner)).await;
+        }
         let found = self.sessions.open.lock().unwrap().get(&key).map(|session| session.info.clone());
         let info = found.filter(|_| actor.sees_work_of(&key.agent)).ok_or_else(|| {
             let hint = "`hotbed session list` shows the open ones. An admin names an agent's with --agent.";
@@ -202,14 +218,29 @@ impl Service {
         if let Some(agent) = key.agent.as_ref().filter(|_| actor.agent.is_none()) {
             self.store.add_to_audit(actor.audit("close session", format!("{} (agent {agent})", key.chat))).await?;
         }
-        self.close_sessions(|other| *other == key).await.map(|()| info)
+        self.close_own_sessions(|other| *other == key).await.map(|()| info)
+    }
+
+    /// On every replica.
+    pub(super) async fn close_sessions(
+        self: &Arc<Self>,
+        workspace: &Name,
+        is_closed: impl Fn(&SessionKey) -> bool,
+    ) -> Result<(), Problem> {
+        let actor = self.socket_owner().in_workspace(Some(workspace.clone()))?;
+        for SessionInfo { key, .. } in self.sessions_elsewhere(&actor).await? {
+            if is_closed(&key) {
+                match self.close_session(&actor, key.chat, key.agent).await {
+                    Err(problem) if problem.code != Code::NotFound => return Err(problem),
+                    _ => {}
+                }
+            }
+        }
+        self.close_own_sessions(|key| key.workspace == *workspace && is_closed(key)).await
     }
 
     /// Cancels their live runs first.
-    pub(super) async fn close_sessions(
-        self: &Arc<Self>,
-        is_closed: impl Fn(&SessionKey) -> bool,
-    ) -> Result<(), Problem> {
+    async fn close_own_sessions(self: &Arc<Self>, is_closed: impl Fn(&SessionKey) -> bool) -> Result<(), Problem> {
         self.live_runs
             .all()
             .iter()

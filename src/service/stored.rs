@@ -60,9 +60,11 @@ impl Service {
 
     /// With all that it holds.
     pub async fn delete_workspace(self: &Arc<Self>, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
-        let _alone = self.changing.lock().await;
+        let _alone = self.right_to_change().await?;
         let deleted = self.workspace(operator, name).await?;
-        if self.live_runs.all().iter().any(|live| live.workspace == *name) {
+        if self.live_runs.all().iter().any(|live| live.workspace == *name)
+            || self.store.has_runs_elsewhere(name).await?
+        {
             return Err(Problem::new(
                 Code::Conflict,
                 format!("`{name}` has live runs"),
@@ -70,7 +72,7 @@ impl Service {
             ));
         }
         self.forget_tokens(|token| token.workspace.as_ref() == Some(name));
-        self.close_sessions(|key| key.workspace == *name).await?;
+        self.close_sessions(name, |_| true).await?;
         let (old, mut catalogs) = (self.catalog(name).await?, self.catalogs.lock().await);
         catalogs.remove(name);
         self.store.delete_workspace(name, operator.audit_for_all("delete workspace", name)).await?;

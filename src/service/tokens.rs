@@ -1,14 +1,15 @@
 //! Making, checking and revoking tokens. Only their hashes are kept.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use super::peers::PASS;
 use super::{Actor, Admin, Service};
 use crate::model::{
-    AuditEntry, Code, Kind, Name, NewToken, Page, Paging, Problem, Role, Time, TokenInfo, TokenRequest,
+    AuditEntry, Code, Identity, Kind, Name, NewToken, Page, Paging, Problem, Role, Time, TokenInfo, TokenRequest,
 };
 
 const MAX_NOTE_BYTES: usize = 200;
@@ -28,8 +29,33 @@ pub(super) fn hash(token: &str) -> String {
 }
 
 impl Service {
-    pub(super) fn honour_token(&self, hash: String, info: TokenInfo) {
-        self.tokens.0.lock().unwrap().insert(hash, (info, self.stopping.child_token()));
+    fn honour_token(&self, hash: String, info: TokenInfo) {
+        self.tokens.0.lock().unwrap().entry(hash).or_insert_with(|| (info, self.stopping.child_token()));
+    }
+
+    pub(super) async fn load_tokens(&self) -> Result<(), Problem> {
+        let stored = self.store.tokens().await?;
+        let ids: HashSet<_> = stored.iter().map(|(_, info)| info.id.clone()).collect();
+        self.forget_tokens(|known| !ids.contains(&known.id));
+        stored.into_iter().for_each(|(hash, info)| self.honour_token(hash, info));
+        Ok(())
+    }
+
+    /// For a caller who has shown a token earlier, or to another replica. None if that has been revoked since.
+    pub(super) fn actor_for(&self, caller: Identity) -> Option<Actor> {
+        let holder = |id| {
+            let tokens = self.tokens.0.lock().unwrap();
+            tokens
+                .values()
+                .find(|(info, _)| info.id == id)
+                .map(|(info, lifetime)| Actor::holding(info, lifetime.clone()))
+        };
+        let actor = match (caller.token, caller.role) {
+            (Some(id), _) => holder(id)?,
+            (None, Role::Operator) => self.socket_owner(),
+            (None, _) => return None,
+        };
+        actor.in_workspace(Some(caller.workspace)).ok()
     }
 
     /// Also cancels the runs that they started.
@@ -39,8 +65,17 @@ impl Service {
     }
 
     pub fn authenticate(&self, token: &str) -> Result<Actor, Problem> {
-        let tokens = self.tokens.0.lock().unwrap();
-        tokens.get(&hash(token)).map(|(info, lifetime)| Actor::holding(info, lifetime.clone())).ok_or_else(|| {
+        let actor = match token.strip_prefix(PASS) {
+            Some(sealed) => self.holder_of_pass(sealed),
+            None => self
+                .tokens
+                .0
+                .lock()
+                .unwrap()
+                .get(&hash(token))
+                .map(|(info, lifetime)| Actor::holding(info, lifetime.clone())),
+        };
+        actor.ok_or_else(|| {
             let hint = "It may have been revoked. An admin makes a new one with `hotbed token create`.";
             Problem::new(Code::Unauthorized, "the token is not known", hint)
         })
@@ -59,7 +94,7 @@ impl Service {
             ));
         }
         // So that neither the agent nor the workspace is deleted meanwhile.
-        let _alone = self.changing.lock().await;
+        let _alone = self.right_to_change().await?;
         if let Some(agent) = &agent {
             self.catalog(&admin.workspace).await?.definition(Kind::Agent, agent)?;
         }

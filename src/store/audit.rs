@@ -1,6 +1,4 @@
-use sqlx::types::Json;
-
-use super::{Store, StoreError, Transaction, or_empty, push_page};
+use super::{Json, Query, Store, StoreError, Transaction, or_empty, push_page};
 use crate::model::{AuditEntry, Name};
 
 impl Store {
@@ -27,7 +25,7 @@ impl Store {
         before: Option<&str>,
         count: usize,
     ) -> Result<Vec<AuditEntry>, StoreError> {
-        let mut query = sqlx::QueryBuilder::new("SELECT entry FROM audit WHERE workspace IN (");
+        let mut query = Query::new("SELECT entry FROM audit WHERE workspace IN (");
         query.push_bind(&**workspace).push(if with_the_services { ", '')" } else { ")" });
         push_page(&mut query, before, count);
         self.fetch_json(query).await

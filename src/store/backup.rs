@@ -3,22 +3,23 @@
 //! `format` holds the schema's version. Each `rows/TABLE/N` is a JSON list of rows by their columns' names, and each
 //! `packs/ID` a pack. The last entry, `sha256`, is the checksum of all names and contents before it.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-use sqlx::{AssertSqlSafe, Row};
+use sqlx::Row;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{MIGRATIONS, Query, Store, StoreError, Transaction, homes};
+use super::database::SQLITE_MIGRATIONS;
+use super::{Query, Store, StoreError, Transaction, homes};
 use crate::model::{HandlerId, Kind, Name};
 
-type Fields = Map<String, Value>;
+pub type Fields = Map<String, Value>;
 /// A table, its columns of text, and those of numbers.
-type Table = (&'static str, &'static str, &'static str);
+pub type Table = (&'static str, &'static str, &'static str);
 
 /// Read at one moment, since they refer to each other.
-const SMALL_TABLES: [Table; 8] = [
+pub const SMALL_TABLES: [Table; 8] = [
     ("definitions", "workspace kind name document", ""),
     ("secrets", "workspace name sealed updated_at", ""),
     ("tokens", "hash workspace agent info", ""),
@@ -29,7 +30,7 @@ const SMALL_TABLES: [Table; 8] = [
     ("goals", "id workspace agent session goal record", ""),
 ];
 /// Read a few rows at a time, by their ids.
-const LARGE_TABLES: [Table; 4] = [
+pub const LARGE_TABLES: [Table; 4] = [
     (
         "runs",
         "id workspace chat message status summary record code agent idempotency_key request_digest environment",
@@ -39,16 +40,16 @@ const LARGE_TABLES: [Table; 4] = [
     ("calls", "id workspace kind name status record event", ""),
     ("audit", "id workspace entry", ""),
 ];
-const HOMES: Table = ("homes", "workspace kind name info", "");
+pub const HOMES: Table = ("homes", "workspace kind name info", "");
 /// A row may take several megabytes.
 const ROWS_AT_ONCE: i64 = 32;
 const BLOCK_BYTES: u64 = 512;
 
-fn format() -> i64 {
-    MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
+pub fn format() -> i64 {
+    SQLITE_MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
 }
 
-fn columns((_, texts, numbers): Table) -> impl Iterator<Item = (&'static str, bool)> {
+pub fn columns((_, texts, numbers): Table) -> impl Iterator<Item = (&'static str, bool)> {
     texts.split_whitespace().map(|name| (name, false)).chain(numbers.split_whitespace().map(|name| (name, true)))
 }
 
@@ -56,7 +57,7 @@ fn select(table: Table) -> Query {
     Query::new(format!("SELECT {} FROM {}", Vec::from_iter(columns(table).map(|(name, _)| name)).join(", "), table.0))
 }
 
-async fn fetch(transaction: &mut Transaction, table: Table, mut query: Query) -> Result<Vec<Fields>, sqlx::Error> {
+async fn fetch(transaction: &mut Transaction, table: Table, query: Query) -> Result<Vec<Fields>, sqlx::Error> {
     let mut rows = Vec::new();
     for row in query.build().fetch_all(&mut **transaction).await? {
         let cell = |(name, is_number): (&str, bool)| {
@@ -122,7 +123,8 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
 impl Store {
     pub async fn back_up(&self, archive: impl AsyncWrite + Unpin) -> Result<(), StoreError> {
         let (mut writer, end) = (Writer { archive, digest: Sha256::new(), batches: 0 }, Name::generate());
-        let (mut transaction, mut small) = (self.database.begin().await?, Vec::new());
+        let at_one_moment = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
+        let (mut transaction, mut small) = (self.database.begin_with(at_one_moment).await?, Vec::new());
         for table in SMALL_TABLES {
             small.push((table, fetch(&mut transaction, table, select(table)).await?));
         }
@@ -201,115 +203,6 @@ impl Store {
         row["info"] = serde_json::json!(home).to_string().into();
         Ok(writer.rows(HOMES, vec![row]).await?)
     }
-
-    /// All or nothing, and only into a store that has nothing. The secrets are left out unless `with_secrets`.
-    pub async fn restore(&self, archive: impl Read, with_secrets: bool) -> Result<(), StoreError> {
-        let mut transaction = self.database.begin().await?;
-        for (table, ..) in SMALL_TABLES
-            .iter()
-            .chain(&LARGE_TABLES)
-            .filter(|(table, ..)| !["audit", "resolutions", "last_good_images"].contains(table))
-        {
-            if sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
-                .fetch_optional(&mut *transaction)
-                .await?
-                .is_some()
-            {
-                return Err(StoreError::Backup(format!(
-                    "the store has {table} of its own, so restore into a new state folder"
-                )));
-            }
-        }
-        let mut packs = Vec::new();
-        let restored = match self.read_backup(&mut transaction, archive, with_secrets, &mut packs).await {
-            Ok(()) => transaction.commit().await.map_err(Into::into),
-            failure => failure,
-        };
-        for id in packs.iter().filter(|_| restored.is_err()) {
-            self.remove_pack(id).await?;
-        }
-        restored
-    }
-
-    async fn read_backup(
-        &self,
-        transaction: &mut Transaction,
-        archive: impl Read,
-        with_secrets: bool,
-        packs: &mut Vec<Name>,
-    ) -> Result<(), StoreError> {
-        let damaged = || StoreError::Backup("it is damaged, cut short, or no backup of hotbed".to_owned());
-        let (mut archive, mut digest) = (tar::Archive::new(archive), Sha256::new());
-        for entry in archive.entries().map_err(|_| damaged())? {
-            let entry = entry.map_err(|_| damaged())?;
-            let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
-            let (expected, mut content) =
-                (hex::encode(digest.clone().finalize()), BufReader::with_capacity(1 << 20, entry));
-            digest.update(&name);
-            if let Some(id) = name.strip_prefix("packs/") {
-                let id = &*packs.push_mut(id.parse().map_err(|_| damaged())?);
-                // An attempt that was killed may have left it.
-                self.remove_pack(id).await?;
-                let mut pack = self.write_pack(id);
-                while !content.fill_buf()?.is_empty() {
-                    digest.update(content.buffer());
-                    pack.append(content.buffer()).await?;
-                    content.consume(content.buffer().len());
-                }
-                pack.finish(size).await?;
-                continue;
-            }
-            let text = io::read_to_string(content).map_err(|_| damaged())?;
-            digest.update(&text);
-            let table = SMALL_TABLES
-                .iter()
-                .chain(&LARGE_TABLES)
-                .chain([&HOMES])
-                .find(|table| name.starts_with(&format!("rows/{}/", table.0)));
-            match (&*name, table) {
-                ("format", _) if text.parse().is_ok_and(|theirs: i64| theirs <= format()) => {}
-                ("format", _) => return Err(StoreError::Backup("a newer hotbed made it".to_owned())),
-                ("sha256", _) if text == expected => return Ok(()),
-                (_, Some(("secrets", ..))) if !with_secrets => {}
-                (_, Some(&table)) => {
-                    for row in serde_json::from_str::<Vec<Fields>>(&text).map_err(|_| damaged())? {
-                        self.insert(transaction, table, row).await?;
-                    }
-                }
-                _ => break,
-            }
-        }
-        Err(damaged())
-    }
-
-    async fn insert(&self, transaction: &mut Transaction, table: Table, row: Fields) -> Result<(), StoreError> {
-        let text = |column: &str| row.get(column).and_then(Value::as_str);
-        if let (("secrets", ..), Some(workspace), Some(name), Some(sealed)) =
-            (table, text("workspace"), text("name"), text("sealed"))
-        {
-            let lacking = match self.key_file.exists() {
-                true => {
-                    "this key is not the one that its secrets were stored with: give that one, or --without-secrets"
-                }
-                false => "its secrets need the key that they were stored with: give --key, or --without-secrets",
-            };
-            self.unseal(workspace, name, sealed).map_err(|_| StoreError::Backup(lacking.to_owned()))?;
-        }
-        let mut query = Query::new(format!(
-            "INSERT INTO {} ({}) VALUES (",
-            table.0,
-            Vec::from_iter(columns(table).map(|(name, _)| name)).join(", ")
-        ));
-        for (place, (column, is_number)) in columns(table).enumerate() {
-            query.push(if place == 0 { "" } else { ", " });
-            match is_number {
-                true => query.push_bind(row.get(column).and_then(Value::as_i64)),
-                false => query.push_bind(text(column)),
-            };
-        }
-        query.push(") ON CONFLICT DO NOTHING").build().execute(&mut **transaction).await?;
-        Ok(())
-    }
 }
 
 #[cfg(test)]
@@ -321,9 +214,11 @@ mod tests {
     #[tokio::test]
     async fn no_table_or_column_is_missing_from_a_backup() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path(), None).await.unwrap();
+        let store = Store::open(folder.path(), &Default::default()).await.unwrap();
         let query = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
-                     WHERE t.type = 'table' AND t.name NOT IN ('_sqlx_migrations', 'settings', 'usage')";
+                     WHERE t.type = 'table' AND c.name <> 'owner' AND t.name NOT IN (
+                         '_sqlx_migrations', 'settings', 'usage', 'replicas', 'rates', 'rated_runs', 'sign_ins', 'published_images'
+                     )";
         let stored: Vec<String> = sqlx::query_scalar(query).fetch_all(&store.database).await.unwrap();
         let tables = SMALL_TABLES.into_iter().chain(LARGE_TABLES).chain([HOMES]);
         let saved = tables.flat_map(|table| columns(table).map(move |(column, _)| format!("{}.{column}", table.0)));

@@ -1,8 +1,6 @@
 //! What earlier builds found and made.
 
-use sqlx::types::Json;
-
-use super::{Store, StoreError};
+use super::{Json, Store, StoreError};
 use crate::model::{Lock, Name};
 
 impl Store {
@@ -24,6 +22,23 @@ impl Store {
     pub async fn last_good_image(&self, workspace: &Name, environment: &Name) -> Result<Option<String>, StoreError> {
         let query = sqlx::query_scalar("SELECT image FROM last_good_images WHERE workspace = $1 AND environment = $2");
         Ok(query.bind(&**workspace).bind(&**environment).fetch_optional(&self.database).await?)
+    }
+
+    pub async fn published_image(&self, source: &str) -> Result<Option<String>, StoreError> {
+        let query = sqlx::query_scalar("SELECT pinned FROM published_images WHERE source = $1");
+        Ok(query.bind(source).fetch_optional(&self.database).await?)
+    }
+
+    pub async fn keep_published_image(&self, source: &str, pinned: &str) -> Result<(), StoreError> {
+        let query = "INSERT INTO published_images VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET pinned = $2";
+        sqlx::query(query).bind(source).bind(pinned).execute(&self.database).await?;
+        Ok(())
+    }
+
+    /// For one that its registry no longer has.
+    pub async fn forget_published_image(&self, pinned: &str) -> Result<(), StoreError> {
+        sqlx::query("DELETE FROM published_images WHERE pinned = $1").bind(pinned).execute(&self.database).await?;
+        Ok(())
     }
 
     pub async fn keep_good_image(&self, workspace: &Name, environment: &Name, image: &str) -> Result<(), StoreError> {

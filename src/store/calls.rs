@@ -1,9 +1,8 @@
 //! The calls of hooks and actions: those that wait, and what came of the others.
 
-use serde_json::Value;
-use sqlx::types::Json;
+use sqlx::Row;
 
-use super::{Query, Store, StoreError, Transaction, push_page};
+use super::{Json, Query, Store, StoreError, Transaction, is_abandoned, push_page};
 use crate::model::{Call, CallStatus, Event, HandlerId, Kind, Name};
 
 /// A call, and its event's line if that is to be kept.
@@ -14,27 +13,23 @@ impl Store {
     pub async fn insert_calls(&self, calls: &[NewCall<'_>]) -> Result<(), StoreError> {
         let mut transaction = self.database.begin().await?;
         for call in calls {
-            insert(&mut transaction, call).await?;
+            insert(&mut transaction, &self.replica, call).await?;
         }
         Ok(transaction.commit().await?)
     }
 
     /// Stores the call only if it has the status expected, and says whether it had. A success lets the event go.
     pub async fn advance_call(&self, call: &Call, from: CallStatus) -> Result<bool, StoreError> {
-        let query =
-            "UPDATE calls SET status = $2, record = $3, event = CASE $2 WHEN 'succeeded' THEN NULL ELSE event END
-                     WHERE id = $1 AND status = $4";
-        let query = sqlx::query(query).bind(&*call.id).bind(call.status.to_string()).bind(Json(call));
-        Ok(query.bind(from.to_string()).execute(&self.database).await?.rows_affected() == 1)
+        advance(&self.database, call, from).await
     }
 
     pub async fn call(&self, handler: &HandlerId, id: &Name) -> Result<Option<(Call, Option<Event>)>, StoreError> {
         let mut query = select("record, event", handler);
-        let query = query.push(" AND id = ").push_bind(&**id).build_query_as::<(Json<Call>, Option<Json<Value>>)>();
-        Ok(query.fetch_optional(&self.database).await?.map(|(Json(call), fields)| {
-            let event = fields.map(|Json(fields)| Event { name: call.event, fields });
-            (call, event)
-        }))
+        query.push(" AND id = ").push_bind(&**id);
+        let Some(row) = query.build().fetch_optional(&self.database).await? else { return Ok(None) };
+        let (Json(call), fields): (Json<Call>, Option<_>) = (row.try_get(0)?, row.try_get(1)?);
+        let event = fields.map(|Json(fields)| Event { name: call.event, fields });
+        Ok(Some((call, event)))
     }
 
     /// Newest first.
@@ -49,19 +44,27 @@ impl Store {
         self.fetch_json(query).await
     }
 
-    /// For a service that has just started. What was running is lost, and what is queued is returned.
-    pub async fn settle_unfinished_calls(&self) -> Result<Vec<(HandlerId, Name)>, StoreError> {
-        let query = "SELECT workspace, name, record FROM calls WHERE status IN ('queued', 'running') ORDER BY id";
-        let rows: Vec<(String, String, Json<Call>)> = sqlx::query_as(query).fetch_all(&self.database).await?;
+    /// What was running is lost. What is queued becomes this replica's, and is returned.
+    pub async fn adopt_abandoned_calls(&self) -> Result<Vec<(HandlerId, Name)>, StoreError> {
+        let query = concat!(
+            "UPDATE calls SET owner = $1 WHERE status IN ('queued', 'running') AND ",
+            is_abandoned!(),
+            " RETURNING workspace, name, record"
+        );
+        let mut transaction = self.database.begin().await?;
+        let rows: Vec<(String, String, Json<Call>)> =
+            sqlx::query_as(query).bind(&*self.replica).fetch_all(&mut *transaction).await?;
         let mut queued = Vec::new();
         for (workspace, name, Json(mut call)) in rows {
             if call.status == CallStatus::Running {
                 call.end(CallStatus::Lost, "The service ended before the call did.");
-                self.advance_call(&call, CallStatus::Running).await?;
+                advance(&mut *transaction, &call, CallStatus::Running).await?;
             } else if let (Ok(workspace), Ok(name)) = (workspace.parse(), name.parse()) {
                 queued.push((HandlerId { workspace, kind: call.event.kind(), name }, call.id));
             }
         }
+        transaction.commit().await?;
+        queued.sort_by(|(_, one), (_, other)| one.cmp(other));
         Ok(queued)
     }
 
@@ -82,7 +85,7 @@ impl Store {
         let query = sqlx::query(query).bind(&*call.0.workspace).bind(&*call.0.name).bind(time);
         let is_new = query.execute(&mut *transaction).await?.rows_affected() == 1;
         if is_new {
-            insert(&mut transaction, &call).await?;
+            insert(&mut transaction, &self.replica, &call).await?;
         }
         transaction.commit().await?;
         Ok(is_new)
@@ -96,13 +99,24 @@ impl Store {
 }
 
 /// Nothing is stored for a hook or an action that has been deleted meanwhile.
-async fn insert(transaction: &mut Transaction, &(handler, call, event): &NewCall<'_>) -> Result<(), StoreError> {
-    let query = "INSERT INTO calls SELECT $1, workspace, kind, name, $5, $6, $7 FROM definitions
+async fn insert(
+    transaction: &mut Transaction,
+    owner: &str,
+    &(handler, call, event): &NewCall<'_>,
+) -> Result<(), StoreError> {
+    let query = "INSERT INTO calls SELECT $1, workspace, kind, name, $5, $6, $7, $8 FROM definitions
                  WHERE workspace = $2 AND kind = $3 AND name = $4";
     let query = sqlx::query(query).bind(&*call.id).bind(&*handler.workspace).bind(handler.kind.to_string());
     let query = query.bind(&*handler.name).bind(call.status.to_string()).bind(Json(call)).bind(event);
-    query.execute(&mut **transaction).await?;
+    query.bind(owner).execute(&mut **transaction).await?;
     Ok(())
+}
+
+async fn advance(database: impl sqlx::AnyExecutor<'_>, call: &Call, from: CallStatus) -> Result<bool, StoreError> {
+    let query = "UPDATE calls SET status = $2, record = $3, event = CASE $2 WHEN 'succeeded' THEN NULL ELSE event END
+                 WHERE id = $1 AND status = $4";
+    let query = sqlx::query(query).bind(&*call.id).bind(call.status.to_string()).bind(Json(call));
+    Ok(query.bind(from.to_string()).execute(database).await?.rows_affected() == 1)
 }
 
 fn select(columns: &str, handler: &HandlerId) -> Query {

@@ -1,6 +1,4 @@
-use sqlx::types::Json;
-
-use super::{Store, StoreError};
+use super::{Json, Store, StoreError};
 use crate::model::{AuditEntry, Document, Key, Kind, Name};
 
 /// Without a document, the definition is deleted.
@@ -16,6 +14,7 @@ impl Store {
     /// All or none.
     pub async fn write_documents(&self, writes: &[Write<'_>], audit: &[AuditEntry]) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(audit).await?;
+        self.note_changes(&mut transaction, writes.iter().map(|&(workspace, ..)| &**workspace)).await?;
         for &(workspace, (kind, name), document) in writes {
             let statement = match document {
                 Some(_) => {
@@ -53,10 +52,10 @@ impl Store {
     pub async fn delete_workspace(&self, workspace: &Name, audit: AuditEntry) -> Result<(), StoreError> {
         let packs = "SELECT id FROM runs WHERE workspace = $1 UNION ALL SELECT id FROM files WHERE workspace = $1";
         let packs = sqlx::query_scalar::<_, String>(packs).bind(&**workspace);
-        for id in packs.fetch_all(&self.database).await?.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>() {
-            self.remove_pack(&id).await?;
-        }
+        let packs: Vec<_> = packs.fetch_all(&self.database).await?.iter().filter_map(|id| id.parse().ok()).collect();
+        self.remove_packs(&packs).await?;
         let mut transaction = self.begin_audited(&[audit]).await?;
+        self.note_changes(&mut transaction, [&**workspace]).await?;
         for statement in [
             "DELETE FROM runs WHERE workspace = $1",
             "DELETE FROM definitions WHERE workspace = $1",
@@ -70,6 +69,8 @@ impl Store {
             "DELETE FROM homes WHERE workspace = $1",
             "DELETE FROM schedules WHERE workspace = $1",
             "DELETE FROM goals WHERE workspace = $1",
+            "DELETE FROM rates WHERE workspace = $1",
+            "DELETE FROM rated_runs WHERE workspace = $1",
             // The operator keeps the log, and a later tenant of the same name does not get it.
             "UPDATE audit SET workspace = '' WHERE workspace = $1",
         ] {

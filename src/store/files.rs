@@ -1,22 +1,26 @@
 //! Uploads. The bytes of each are a pack of their own.
 
-use sqlx::types::Json;
-
-use super::{Store, StoreError, or_empty, push_page};
+use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page};
 use crate::model::{FileInfo, Name};
 
 impl Store {
     /// Before any bytes are written, so that a crash leaves none that nothing names.
     pub async fn begin_file(&self, workspace: &Name, agent: &Option<Name>, id: &Name) -> Result<(), StoreError> {
-        let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3, NULL, 0)").bind(&**id).bind(&**workspace);
-        query.bind(or_empty(agent)).execute(&self.database).await?;
+        let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3, NULL, 0, $4)").bind(&**id).bind(&**workspace);
+        query.bind(or_empty(agent)).bind(&*self.replica).execute(&self.database).await?;
         Ok(())
     }
 
-    /// Fails if its workspace has been deleted meanwhile.
+    /// Fails if its workspace has been deleted meanwhile, or this replica has been taken for dead.
     pub async fn finish_file(&self, info: &FileInfo) -> Result<(), StoreError> {
-        let query = sqlx::query("UPDATE files SET info = $2, bytes = $3 WHERE id = $1 RETURNING id");
-        query.bind(&*info.id).bind(Json(info)).bind(info.size as i64).fetch_one(&self.database).await?;
+        let query = sqlx::query("UPDATE files SET info = $2, bytes = $3 WHERE id = $1 AND owner = $4 RETURNING id");
+        query
+            .bind(&*info.id)
+            .bind(Json(info))
+            .bind(info.size as i64)
+            .bind(&*self.replica)
+            .fetch_one(&self.database)
+            .await?;
         Ok(())
     }
 
@@ -34,7 +38,7 @@ impl Store {
         before: Option<&str>,
         count: usize,
     ) -> Result<Vec<FileInfo>, StoreError> {
-        let mut query = sqlx::QueryBuilder::new("SELECT info FROM files WHERE info IS NOT NULL AND workspace = ");
+        let mut query = Query::new("SELECT info FROM files WHERE info IS NOT NULL AND workspace = ");
         query.push_bind(&**workspace);
         if let Some(agent) = agent {
             query.push(" AND agent = ").push_bind(&**agent);
@@ -49,10 +53,9 @@ impl Store {
         Ok(())
     }
 
-    /// For a service that has just started.
-    pub async fn delete_unfinished_files(&self) -> Result<(), StoreError> {
-        let ids: Vec<String> =
-            sqlx::query_scalar("SELECT id FROM files WHERE info IS NULL").fetch_all(&self.database).await?;
+    pub async fn delete_abandoned_files(&self) -> Result<(), StoreError> {
+        let query = concat!("UPDATE files SET owner = '' WHERE info IS NULL AND ", is_abandoned!(), " RETURNING id");
+        let ids: Vec<String> = sqlx::query_scalar(query).bind(&*self.replica).fetch_all(&self.database).await?;
         for id in ids.iter().filter_map(|id| id.parse().ok()).collect::<Vec<_>>() {
             self.delete_file(&id).await?;
         }

@@ -1,21 +1,32 @@
-use sqlx::types::Json;
+use sha2::{Digest, Sha256};
 
-use super::{Query, Store, StoreError, push_page};
+use super::{Json, Query, Store, StoreError, push_page};
 use crate::model::{Goal, Name};
+
+/// A caller's text may be longer than an index takes, or hold a NUL.
+fn key(text: &str) -> String {
+    hex::encode(Sha256::digest(text))
+}
 
 impl Store {
     /// Returns the verdict that it replaces.
     pub async fn keep_goal(&self, workspace: &Name, goal: &Goal) -> Result<Option<Goal>, StoreError> {
-        let [agent, session] = [&goal.agent_id, &goal.session_id].map(|id| id.as_deref().unwrap_or_default());
+        let [agent, session] = [&goal.agent_id, &goal.session_id].map(|id| key(id.as_deref().unwrap_or_default()));
+        let upsert = |change: &str| {
+            let query = format!(
+                "INSERT INTO goals VALUES ($1, $2, $3, $4, $5, $6)
+                 ON CONFLICT (workspace, agent, session, goal) DO UPDATE SET {change} RETURNING record"
+            );
+            let query =
+                sqlx::query_scalar::<_, Json<Goal>>(sqlx::AssertSqlSafe(query)).bind(&*goal.id).bind(&**workspace);
+            query.bind(&agent).bind(&session).bind(key(&goal.goal)).bind(Json(goal))
+        };
+        // The first locks the row, even one that is new, so that two verdicts at once do not both pass for the first.
         let mut transaction = self.database.begin().await?;
-        let query =
-            "DELETE FROM goals WHERE workspace = $1 AND agent = $2 AND session = $3 AND goal = $4 RETURNING record";
-        let query = sqlx::query_scalar(query).bind(&**workspace).bind(agent).bind(session).bind(&goal.goal);
-        let earlier: Option<Json<Goal>> = query.fetch_optional(&mut *transaction).await?;
-        let query = sqlx::query("INSERT INTO goals VALUES ($1, $2, $3, $4, $5, $6)").bind(&*goal.id).bind(&**workspace);
-        query.bind(agent).bind(session).bind(&goal.goal).bind(Json(goal)).execute(&mut *transaction).await?;
+        let Json(earlier) = upsert("id = goals.id").fetch_one(&mut *transaction).await?;
+        upsert("id = $1, record = $6").fetch_one(&mut *transaction).await?;
         transaction.commit().await?;
-        Ok(earlier.map(|Json(goal)| goal))
+        Ok(Some(earlier).filter(|earlier| earlier.id != goal.id))
     }
 
     /// The last checked first.
@@ -30,7 +41,7 @@ impl Store {
         query.push_bind(&**workspace);
         for (column, value) in [("agent", agent), ("session", session)] {
             if let Some(value) = value {
-                query.push(format_args!(" AND {column} = ")).push_bind(value);
+                query.push(format_args!(" AND {column} = ")).push_bind(key(value));
             }
         }
         push_page(&mut query, before, count);

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-use sqlx::types::Json;
 
-use super::{PackWriter, Query, Slice, Store, StoreError, push_handler};
+use super::{Json, PackWriter, Query, Slice, Store, StoreError, push_handler};
 use crate::model::{AuditEntry, HandlerId, Name, RelativePath};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,34 +1,48 @@
-//! What outlives the service: records in SQLite, and outputs and uploads on disk.
+//! What outlives the service: records in SQLite or Postgres, and outputs and uploads on disk or in S3.
 
 mod audit;
 mod backup;
 mod builds;
 mod calls;
+mod database;
 mod definitions;
 mod files;
 mod goals;
 mod homes;
+mod leases;
 mod pack;
+mod rates;
+mod replicas;
+mod restore;
 mod runs;
 mod secrets;
 mod sessions;
+mod sign_ins;
 mod tokens;
 mod usage;
 
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
+use sqlx::Row;
 use sqlx::migrate::MigrateError;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePool, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::types::Json;
 
+use database::{Database, Json, Query, Transaction, without_nul};
 pub use homes::StoredHome;
+pub use leases::Lease;
 pub use pack::{PackWriter, Slice};
+pub use rates::Refused;
+pub use replicas::Replica;
+pub use restore::SecretsKey;
 pub use runs::Retry;
 pub use usage::Allowance;
 
+use crate::config::Config;
 use crate::model::{Code, HandlerId, Name, Problem};
+
+const POSTGRES_CONNECTIONS: u32 = 16;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -36,7 +50,15 @@ pub enum StoreError {
     Migrate(#[from] MigrateError),
     #[error("the database could not be read or written")]
     Query(#[from] sqlx::Error),
-    #[error("a file in the state folder could not be read or written")]
+    #[error("the database cannot be reached")]
+    Connect(#[source] sqlx::Error),
+    #[error("this hotbed was built without the feature `{0}`")]
+    NotBuiltIn(&'static str),
+    #[error("another replica on this database {0}")]
+    Mismatch(String),
+    #[error("the bucket could not be read or written")]
+    Bucket(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("a stored file could not be read or written")]
     File(#[from] std::io::Error),
     #[error("the key file for secrets does not hold 64 hexadecimal digits")]
     Key,
@@ -52,46 +74,47 @@ impl From<StoreError> for Problem {
             StoreError::Migrate(MigrateError::VersionMissing(_)) => "A newer hotbed wrote this state folder. Upgrade.",
             StoreError::Key | StoreError::Unseal(_) => "Restore the key file (secrets.key), or set the secrets again.",
             StoreError::Backup(_) => "Nothing has been restored.",
-            _ => "Check the state folder's permissions and free space. `hotbed runs delete` frees a run's outputs.",
+            StoreError::Connect(_) => "Check `database` in config.yaml, or HOTBED_DATABASE_URL.",
+            StoreError::NotBuiltIn(_) => "Build it with `--features cluster`.",
+            StoreError::Mismatch(_) => "Give all replicas the same `files` and the same `secret_key_file`.",
+            StoreError::Bucket(_) => "Check `files` in config.yaml, and the AWS_* variables.",
+            _ => "Check the store's permissions and free space. `hotbed runs delete` frees a run's outputs.",
         };
         Problem::caused_by(Code::StoreFailed, &error, hint)
     }
 }
 
-static MIGRATIONS: sqlx::migrate::Migrator = sqlx::migrate!("src/store/migrations");
-
-type Database = SqlitePool;
-type Transaction = sqlx::Transaction<'static, sqlx::Sqlite>;
-type Query = sqlx::QueryBuilder<sqlx::Sqlite>;
-
 pub struct Store {
     database: Database,
+    /// Set on Postgres. A connection of its own, so that no load delays the renewal of this replica's lease.
+    pulse: Option<Database>,
+    /// This process, as the owner of what it has begun.
+    replica: Name,
     tallies: usage::Tallies,
-    packs: PathBuf,
+    packs: Arc<pack::Packs>,
     key_file: PathBuf,
 }
 
 impl Store {
-    pub async fn open(folder: &Path, key_file: Option<PathBuf>) -> Result<Self, StoreError> {
-        let (file, packs) = (folder.join("hotbed.db"), folder.join("outputs"));
-        // Private even in a state folder that is not. SQLite gives its side files the same mode.
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&packs)?;
-        std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(&file)?;
-        let options = SqliteConnectOptions::new()
-            .filename(file)
-            .journal_mode(SqliteJournalMode::Wal)
-            .synchronous(SqliteSynchronous::Full)
-            .pragma("fullfsync", "on");
-        // SQLite has one writer, and waiting for a connection is quicker than its sleeping on a lock.
-        let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
-        let database = pool.connect_with(options).await?;
-        MIGRATIONS.run(&database).await?;
-        Ok(Self {
-            database,
-            tallies: Default::default(),
-            packs,
-            key_file: key_file.unwrap_or_else(|| folder.join("secrets.key")),
-        })
+    pub async fn open(folder: &Path, config: &Config) -> Result<Self, StoreError> {
+        let packs = pack::Packs::open(folder, config.files.as_ref())?.into();
+        let (database, pulse) = match config.database.as_ref().map(ExposeSecret::expose_secret) {
+            Some(url) => {
+                (database::postgres(url, POSTGRES_CONNECTIONS).await?, Some(database::postgres(url, 1).await?))
+            }
+            None => (database::sqlite(&folder.join("hotbed.db")).await?, None),
+        };
+        let key_file = config.secret_key_file.clone().unwrap_or_else(|| folder.join("secrets.key"));
+        Ok(Self { database, pulse, replica: Name::generate(), tallies: Default::default(), packs, key_file })
+    }
+
+    /// Whether other processes may be using it too.
+    pub fn is_shared(&self) -> bool {
+        self.pulse.is_some()
+    }
+
+    pub fn replica(&self) -> &Name {
+        &self.replica
     }
 
     /// Made up once, when the store is new.
@@ -107,23 +130,22 @@ impl Store {
     }
 
     pub async fn close(&self) {
-        self.database.close().await;
+        for pool in self.pulse.iter().chain([&self.database]) {
+            pool.close().await;
+        }
     }
 
     /// For a query of one JSON column.
-    async fn fetch_json<T: DeserializeOwned + Send + Unpin + 'static>(
-        &self,
-        mut query: Query,
-    ) -> Result<Vec<T>, StoreError> {
-        let found: Vec<Json<T>> = query.build_query_scalar().fetch_all(&self.database).await?;
-        Ok(found.into_iter().map(|Json(item)| item).collect())
+    async fn fetch_json<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>, StoreError> {
+        let rows = query.build().fetch_all(&self.database).await?;
+        rows.iter().map(|row| Ok(row.try_get::<Json<T>, _>(0)?.0)).collect()
     }
 }
 
 /// Ends a query's conditions. Ids sort by time, so this gives the newest first.
 fn push_page(query: &mut Query, before: Option<&str>, count: usize) {
     if let Some(before) = before {
-        query.push(" AND id < ").push_bind(before);
+        query.push(" AND id < ").push_bind(&*without_nul(before));
     }
     query.push(" ORDER BY id DESC LIMIT ").push_bind(count as i64);
 }
@@ -132,6 +154,14 @@ fn push_handler(query: &mut Query, handler: &HandlerId) {
     query.push(" WHERE workspace = ").push_bind(&*handler.workspace);
     query.push(" AND kind = ").push_bind(handler.kind.to_string()).push(" AND name = ").push_bind(&*handler.name);
 }
+
+/// Of an unfinished row whose process has gone. `$1` is this one.
+macro_rules! is_abandoned {
+    () => {
+        "owner <> $1 AND owner NOT IN (SELECT id FROM replicas)"
+    };
+}
+use is_abandoned;
 
 /// A key's column cannot be null.
 fn or_empty(name: &Option<Name>) -> &str {

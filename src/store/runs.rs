@@ -1,6 +1,4 @@
-use sqlx::types::Json;
-
-use super::{Query, Store, StoreError, or_empty, push_page};
+use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page, without_nul};
 use crate::model::{AuditEntry, IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
 
 /// What lets a repeated request find its run.
@@ -22,9 +20,10 @@ impl Store {
     ) -> Result<bool, StoreError> {
         macro_rules! insert {
             () => {
-                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, $12, $13, 0, 0) ON CONFLICT DO NOTHING"
+                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, $12, $13, 0, 0, $14) ON CONFLICT DO NOTHING"
             };
         }
+        let is_durable = is_durable || self.is_shared();
         let statements = match is_durable {
             true => insert!(),
             false => concat!("PRAGMA synchronous = NORMAL;", insert!(), "; PRAGMA synchronous = FULL"),
@@ -38,34 +37,41 @@ impl Store {
             .bind(summary.status.to_string())
             .bind(Json(summary))
             .bind(Json(run))
-            .bind(code)
+            .bind(&*without_nul(code))
             .bind(or_empty(&summary.agent))
             .bind(retry.map(|retry| &*retry.key))
             .bind(retry.map(|retry| &retry.request_digest))
             .bind(&*summary.environment)
             .bind(summary.created_at.0.as_second())
+            .bind(&*self.replica)
             .execute(&mut *connection)
             .await;
-        if inserted.is_err() {
+        if inserted.is_err() && !is_durable {
             // It may not have got to its last statement.
             sqlx::query("PRAGMA synchronous = FULL").execute(&mut *connection).await?;
         }
         Ok(inserted?.rows_affected() > 0 || retry.is_none())
     }
 
-    pub async fn update_run(&self, run: &Run) -> Result<(), StoreError> {
-        sqlx::query(
-            "UPDATE runs SET status = $2, summary = $3, record = $4, output_count = $5, duration_ms = $6, bytes = $7 WHERE id = $1",
-        )
-        .bind(&*run.summary.id)
-        .bind(run.summary.status.to_string())
-        .bind(Json(&run.summary))
-        .bind(Json(run))
-        .bind(run.outputs.len() as i64)
-        .bind(run.summary.duration_ms as i64).bind(run.output_bytes() as i64)
-        .execute(&self.database)
-        .await?;
-        Ok(())
+    /// False, and nothing is stored, if another replica has taken this one for dead and settled the run.
+    pub async fn update_run(&self, run: &Run) -> Result<bool, StoreError> {
+        self.update_run_of(&self.replica, run).await
+    }
+
+    async fn update_run_of(&self, owner: &str, run: &Run) -> Result<bool, StoreError> {
+        let query =
+            "UPDATE runs SET status = $3, summary = $4, record = $5, output_count = $6, duration_ms = $7, bytes = $8
+                     WHERE id = $1 AND owner = $2";
+        let query = sqlx::query(query)
+            .bind(&*run.summary.id)
+            .bind(owner)
+            .bind(run.summary.status.to_string())
+            .bind(Json(&run.summary))
+            .bind(Json(run))
+            .bind(run.outputs.len() as i64)
+            .bind(run.summary.duration_ms as i64)
+            .bind(run.output_bytes() as i64);
+        Ok(query.execute(&self.database).await?.rows_affected() == 1)
     }
 
     /// The run's id, and its request's digest.
@@ -146,13 +152,15 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// For a service that has just started: whatever still says `running` was cut off.
-    pub async fn settle_unfinished_runs(&self) -> Result<(), StoreError> {
-        let query = sqlx::query_scalar::<_, Json<Run>>("SELECT record FROM runs WHERE status = 'running'");
+    /// Each is first taken from its owner, which can then store no result if it turns out to be alive.
+    pub async fn settle_abandoned_runs(&self) -> Result<(), StoreError> {
+        let query =
+            concat!("UPDATE runs SET owner = '' WHERE status = 'running' AND ", is_abandoned!(), " RETURNING record");
+        let query = sqlx::query_scalar::<_, Json<Run>>(query).bind(&*self.replica);
         for Json(mut run) in query.fetch_all(&self.database).await? {
             self.remove_pack(&run.summary.id).await?;
             run.mark_lost("The service ended before the run did.".to_owned());
-            self.update_run(&run).await?;
+            self.update_run_of("", &run).await?;
         }
         Ok(())
     }
@@ -187,7 +195,7 @@ mod tests {
     #[tokio::test]
     async fn a_record_that_does_not_wait_for_the_disk_leaves_later_writes_durable() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path(), None).await.unwrap();
+        let store = Store::open(folder.path(), &Default::default()).await.unwrap();
         let refusal =
             "CREATE TRIGGER t BEFORE INSERT ON runs WHEN new.code = 'bad' BEGIN SELECT RAISE(FAIL, 'no'); END";
         sqlx::query(refusal).execute(&store.database).await.unwrap();

@@ -22,7 +22,8 @@ impl Store {
         let updated_at = Time::now();
         let query = "INSERT INTO secrets VALUES ($1, $2, $3, $4)
                      ON CONFLICT (workspace, name) DO UPDATE SET sealed = $3, updated_at = $4";
-        let query = sqlx::query(query).bind(&**workspace).bind(name).bind(self.seal(workspace, name, value)?);
+        let query =
+            sqlx::query(query).bind(&**workspace).bind(name).bind(self.seal(workspace, name, value.expose_secret())?);
         let mut transaction = self.begin_audited(&[audit]).await?;
         query.bind(updated_at.0.to_string()).execute(&mut *transaction).await?;
         transaction.commit().await?;
@@ -37,15 +38,15 @@ impl Store {
     ) -> Result<(), StoreError> {
         let query =
             sqlx::query("INSERT INTO secrets VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING").bind(&**workspace);
-        let query = query.bind(name).bind(self.seal(workspace, name, value)?).bind(Time::now().0.to_string());
+        let query =
+            query.bind(name).bind(self.seal(workspace, name, value.expose_secret())?).bind(Time::now().0.to_string());
         query.execute(&self.database).await?;
         Ok(())
     }
 
-    fn seal(&self, workspace: &Name, name: &str, value: &SecretSlice<u8>) -> Result<String, StoreError> {
+    pub(super) fn seal(&self, workspace: &str, name: &str, value: &[u8]) -> Result<String, StoreError> {
         self.make_key_if_missing()?;
-        let (nonce, payload) =
-            (XNonce::generate(), Payload { msg: value.expose_secret(), aad: &label(workspace, name) });
+        let (nonce, payload) = (XNonce::generate(), Payload { msg: value, aad: &label(workspace, name) });
         let sealed = self.cipher()?.encrypt(&nonce, payload).expect("secrets are far below the cipher's limit");
         Ok(hex::encode(nonce) + &hex::encode(sealed))
     }
@@ -57,12 +58,8 @@ impl Store {
     }
 
     pub(super) fn unseal(&self, workspace: &str, name: &str, sealed: &str) -> Result<SecretSlice<u8>, StoreError> {
-        let open = || {
-            let sealed = hex::decode(sealed).ok()?;
-            let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
-            self.cipher().ok()?.decrypt(nonce.into(), Payload { msg, aad: &label(workspace, name) }).ok()
-        };
-        open().map(Into::into).ok_or_else(|| StoreError::Unseal(name.to_owned()))
+        let opened = self.cipher().ok().and_then(|cipher| open(&cipher, workspace, name, sealed));
+        opened.ok_or_else(|| StoreError::Unseal(name.to_owned()))
     }
 
     /// Without the keys of hooks and actions, whose names are not those of secrets.
@@ -87,22 +84,20 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    fn cipher(&self) -> Result<XChaCha20Poly1305, StoreError> {
-        let key = hex::decode(std::fs::read(&self.key_file)?.trim_ascii()).ok();
-        key.and_then(|key| XChaCha20Poly1305::new_from_slice(&key).ok()).ok_or(StoreError::Key)
+    pub(super) fn cipher(&self) -> Result<XChaCha20Poly1305, StoreError> {
+        cipher(&std::fs::read(&self.key_file)?)
     }
 
     /// The key is whole and on disk before anything is sealed with it, and never replaces another.
     fn make_key_if_missing(&self) -> std::io::Result<()> {
-        if self.key_file.exists() { Ok(()) } else { self.keep_key(&hex::encode(Key::<XChaCha20Poly1305>::generate())) }
-    }
-
-    pub fn key_file(&self) -> &std::path::Path {
-        &self.key_file
+        self.keep_key(&hex::encode(Key::<XChaCha20Poly1305>::generate()))
     }
 
     /// Unless there is one already.
-    pub fn keep_key(&self, digits: &str) -> std::io::Result<()> {
+    pub(super) fn keep_key(&self, digits: &str) -> std::io::Result<()> {
+        if self.key_file.exists() {
+            return Ok(());
+        }
         let folder = self.key_file.with_file_name("");
         let mut file = tempfile::NamedTempFile::new_in(&folder)?;
         writeln!(file, "{digits}")?;
@@ -112,6 +107,17 @@ impl Store {
             _ => std::fs::File::open(folder)?.sync_all(),
         }
     }
+}
+
+pub(super) fn cipher(digits: &[u8]) -> Result<XChaCha20Poly1305, StoreError> {
+    let key = hex::decode(digits.trim_ascii()).ok();
+    key.and_then(|key| XChaCha20Poly1305::new_from_slice(&key).ok()).ok_or(StoreError::Key)
+}
+
+pub(super) fn open(cipher: &XChaCha20Poly1305, workspace: &str, name: &str, sealed: &str) -> Option<SecretSlice<u8>> {
+    let sealed = hex::decode(sealed).ok()?;
+    let (nonce, msg) = sealed.split_first_chunk::<NONCE_BYTES>()?;
+    cipher.decrypt(nonce.into(), Payload { msg, aad: &label(workspace, name) }).ok().map(Into::into)
 }
 
 /// Sealed in with the value, so that a row cannot be moved to another name or workspace.

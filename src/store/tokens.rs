@@ -1,6 +1,4 @@
-use sqlx::types::Json;
-
-use super::{Store, StoreError, or_empty};
+use super::{Json, Store, StoreError, or_empty};
 use crate::model::{AuditEntry, TokenInfo};
 
 impl Store {
@@ -13,6 +11,7 @@ impl Store {
 
     pub async fn insert_token(&self, hash: &str, info: &TokenInfo, audit: AuditEntry) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(&[audit]).await?;
+        self.note_changes(&mut transaction, [""]).await?;
         let query =
             sqlx::query("INSERT INTO tokens VALUES ($1, $2, $3, $4)").bind(hash).bind(or_empty(&info.workspace));
         query.bind(or_empty(&info.agent)).bind(Json(info)).execute(&mut *transaction).await?;
@@ -21,6 +20,7 @@ impl Store {
 
     pub async fn delete_token(&self, hash: &str, audit: AuditEntry) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(&[audit]).await?;
+        self.note_changes(&mut transaction, [""]).await?;
         sqlx::query("DELETE FROM tokens WHERE hash = $1").bind(hash).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }

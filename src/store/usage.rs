@@ -95,9 +95,7 @@ impl Store {
                 sqlx::query_scalar::<_, String>(sqlx::AssertSqlSafe(format!("SELECT id {old} ORDER BY id LIMIT $3")));
             let ids = query.bind(&**workspace).bind(&before).bind(EXPIRED_AT_ONCE).fetch_all(&self.database).await?;
             let ids: Vec<Name> = ids.iter().filter_map(|id| id.parse().ok()).collect();
-            for id in &ids {
-                self.remove_pack(id).await?;
-            }
+            self.remove_packs(if table == "calls" { &[] } else { &ids }).await?;
             let mut transaction = self.database.begin().await?;
             for id in &ids {
                 sqlx::query(sqlx::AssertSqlSafe(format!("DELETE FROM {table} WHERE id = $1")))

@@ -87,7 +87,7 @@ fn peak_memory_is_each_runs_own() {
     assert!((1..50).contains(&peak("pass")));
 }
 
-fn check_storage_cap(hotbed: &Hotbed) {
+pub fn check_storage_cap(hotbed: &Hotbed) {
     let write = "def write(file, megabytes):\n for _ in range(megabytes): file.write(b'x' * (1 << 20)); file.flush()\n";
     let options = ["--storage", "50MB", "--timeout", "60s", LIGHT[0], LIGHT[1]];
     let run = |code: &str| hotbed.run(&format!("import os, time\n{write}print('began')\n{code}"), &options);
@@ -140,14 +140,18 @@ fn the_storage_cap_holds_on_a_tmpfs() {
 #[test]
 fn processes_are_capped_and_a_fork_bomb_is_cleared() {
     let hotbed = Hotbed::with_config("ceiling: {processes: 40}");
-    let run = hotbed
-        .run("import subprocess\nfor count in range(100): subprocess.Popen(['sleep', '900']); print(count)", &LIGHT);
+    let many = "for count in range(100): child = subprocess.Popen(['sleep', '900']); print(count)";
+    let run = hotbed.run(&format!("import subprocess\n{many}\nchild.wait()"), &LIGHT);
     assert_status(&run, "failed");
-    assert!((30..40).contains(&text(&run["stdout"]).lines().count()));
+    // In a pod no cgroup refuses the one too many, and the guest ends the run when it next looks.
+    assert!((30..if is_on_cluster() { 101 } else { 40 }).contains(&text(&run["stdout"]).lines().count()));
     assert_mentions(&run["hint"], "40 processes");
 
     let bomb = "import os\nwhile True:\n try: os.fork()\n except OSError: pass";
-    assert_status(&hotbed.run(bomb, &["--timeout", "1s", LIGHT[0], LIGHT[1]]), "timed_out");
+    assert_status(
+        &hotbed.run(bomb, &["--timeout", if is_on_cluster() { "60s" } else { "1s" }, "--memory", "400MB"]),
+        if is_on_cluster() { "failed" } else { "timed_out" },
+    );
     assert_eq!(hotbed.succeed(LIST_PROCESSES, &[])["value"], 1);
 }
 
@@ -165,7 +169,9 @@ max(pool['num_threads'] for pool in threadpoolctl.threadpool_info())";
     let run = hotbed.run(code, &["--memory", "1GB"]);
     assert_status(&run, "succeeded");
     assert_eq!(run["value"], 1);
-    assert_eq!(docker(&["inspect", "--format", "{{.HostConfig.NanoCpus}}", &hotbed.sandboxes()[0]]), ["1000000000"]);
+    let quota = "import glob; files = glob.glob('/sys/fs/cgroup/cpu.max') or ['/sys/fs/cgroup/cpu/cpu.cfs_quota_us']
+int(open(files[0]).read().split()[0])";
+    assert_eq!(hotbed.run(quota, &["--memory", "1GB"])["value"], 100_000);
 }
 
 #[test]

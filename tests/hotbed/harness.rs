@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use crate::cluster::is_on_cluster;
+use crate::cluster::{self, kubectl};
+
 /// Too little memory for the default environment to preload, so its sandboxes start quickly.
 pub const LIGHT: [&str; 2] = ["--memory", "256MB"];
 
@@ -15,6 +18,7 @@ pub const SLEEP: &str = "import time; print('began'); time.sleep(900)";
 pub struct Hotbed {
     folder: TempDir,
     variables: Vec<(String, String)>,
+    pub settings: Value,
 }
 
 /// Built by the first test that needs it, while the others wait.
@@ -44,12 +48,22 @@ impl Hotbed {
     }
 
     pub fn without_images() -> Self {
-        Self { folder: tempfile::tempdir_in("/tmp").unwrap(), variables: Vec::new() }
+        let mut hotbed =
+            Self { folder: tempfile::tempdir_in("/tmp").unwrap(), variables: Vec::new(), settings: json!({}) };
+        if is_on_cluster() {
+            hotbed.configure(cluster::usual_settings());
+        }
+        hotbed
+    }
+
+    pub fn configure(&mut self, more: Value) {
+        cluster::merge(&mut self.settings, more);
+        self.write("home/config.yaml", self.settings.to_string());
     }
 
     pub fn with_config(config: &str) -> Self {
-        let hotbed = Self::new();
-        hotbed.write("home/config.yaml", config);
+        let mut hotbed = Self::new();
+        hotbed.configure(serde_yaml::from_str(config).unwrap());
         hotbed
     }
 
@@ -183,6 +197,9 @@ impl Hotbed {
     }
 
     pub fn sandboxes(&self) -> Vec<String> {
+        if is_on_cluster() {
+            return kubectl(&["get", "pods", "--output=name", "--selector", self.owned().trim_start_matches("label=")]);
+        }
         docker(&["ps", "-aq", "--filter", &self.owned(), "--filter", "name=hotbed-sandbox"])
     }
 }

@@ -11,7 +11,7 @@ use crate::harness::*;
 
 pub struct Served {
     hotbed: Hotbed,
-    process: Child,
+    pub process: Child,
     pub url: String,
 }
 
@@ -84,8 +84,10 @@ impl Deref for Served {
 
 impl Drop for Served {
     fn drop(&mut self) {
-        signal("INT", self.process.id());
-        let _ = self.process.wait();
+        if self.process.try_wait().unwrap().is_none() {
+            signal("INT", self.process.id());
+            let _ = self.process.wait();
+        }
     }
 }
 

@@ -75,6 +75,12 @@ others = [int(pid) for pid in os.listdir('/proc') if pid.isdigit() and int(pid) 
         "moves_folders": false, "descriptors": [0, 1, 2, 3, 1000],
     });
     assert_eq!(hotbed.succeed(code, &[])["value"], expected);
+}
+
+#[test]
+fn the_engine_keeps_no_log_and_gives_no_swap() {
+    let hotbed = Hotbed::new();
+    hotbed.succeed("pass", &[]);
     let format = "{{.HostConfig.LogConfig.Type}} {{.HostConfig.Memory}} {{.HostConfig.MemorySwap}}";
     assert_eq!(docker(&["inspect", "--format", format, &hotbed.sandboxes()[0]]), ["none 268435456 268435456"]);
 }
@@ -87,14 +93,12 @@ import matplotlib.pyplot
 (pathlib.Path.home() / 'note').write_text('x')
 tempfile.TemporaryFile().close()
 with open('/dev/stdout', 'w') as stdout: stdout.write(getpass.getuser())
-[pwd.getpwuid(os.getuid()).pw_dir == str(pathlib.Path.home()), socket.gethostbyname(socket.gethostname())]";
+server = socket.create_server((socket.gethostname(), 8000))
+[pwd.getpwuid(os.getuid()).pw_dir == str(pathlib.Path.home()), socket.create_connection(('sandbox', 8000)).send(b'x')]";
     let hotbed = Hotbed::new();
     for options in [&[][..], &LIGHT] {
         let run = hotbed.run(code, options);
-        assert_eq!(
-            [&run["stdout"], &run["stderr"], &run["value"]],
-            [&json!("hotbed"), &json!(""), &json!([true, "127.0.0.1"])]
-        );
+        assert_eq!([&run["stdout"], &run["stderr"], &run["value"]], [&json!("hotbed"), &json!(""), &json!([true, 1])]);
     }
 }
 

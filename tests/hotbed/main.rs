@@ -7,6 +7,9 @@ mod apply;
 mod bad_input;
 mod builds;
 mod caps;
+#[cfg(feature = "cluster")]
+mod chart;
+mod cluster;
 mod deploy;
 mod engine;
 mod engine_proxy;
@@ -26,6 +29,10 @@ mod load;
 mod network;
 mod output;
 mod parity;
+#[cfg(feature = "cluster")]
+mod pods;
+#[cfg(feature = "cluster")]
+mod replicas;
 mod secrets;
 mod selection;
 mod servers;
@@ -33,4 +40,6 @@ mod sessions;
 mod shipped;
 mod snippets;
 mod storage;
+#[cfg(feature = "cluster")]
+mod stores;
 mod upgrade;

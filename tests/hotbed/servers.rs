@@ -66,7 +66,10 @@ impl Registry {
         });
         hotbed.write("registry.yml", config.to_string());
         let mut command = Command::new("docker-registry");
-        command.env("PATH", format!("{}:{}", repository("target/registry/usr/bin"), std::env::var("PATH").unwrap()));
+        command.env(
+            "PATH",
+            format!("{}:{}", repository("target/programs/debian/usr/bin"), std::env::var("PATH").unwrap()),
+        );
         command.arg("serve").arg(hotbed.path("registry.yml")).stdout(Stdio::null()).stderr(Stdio::null());
         let process = Process(command.spawn().unwrap());
         eventually("the registry listens", || TcpStream::connect(&address).is_ok());

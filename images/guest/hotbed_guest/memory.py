@@ -1,4 +1,4 @@
-"""What the container's cgroup, v1 or v2, says of its memory."""
+"""What the container's cgroup, v1 or v2, says of its memory and processes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ _V2 = "/sys/fs/cgroup"
 
 
 class Meter:
-    def __init__(self) -> None:
+    def __init__(self, most_processes: int) -> None:
+        self._most_processes = most_processes
         self._is_v2 = bool(_read(f"{_V2}/memory.events"))
         self.reset()
 
@@ -23,6 +24,11 @@ class Meter:
         if self._kills() == self._kills_before:
             return None
         return "memory" if self._limit_hits() > self._limit_hits_before else "host_memory"
+
+    def has_too_many_processes(self) -> bool:
+        """A pod's spec cannot have the kernel refuse them."""
+        count = _read(f"{_V2}/pids.current" if self._is_v2 else "/sys/fs/cgroup/pids/pids.current")
+        return int(count or 0) > self._most_processes
 
     def used_bytes(self) -> int:
         """Leaves out the page cache, which the kernel gives back on demand."""

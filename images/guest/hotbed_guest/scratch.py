@@ -44,7 +44,9 @@ def measure(cap_bytes: int) -> tuple[int, bool]:
     """The bytes in use, and whether it is full."""
     space = os.statvfs(ROOT)
     has_no_inodes, free = space.f_files > 0 and space.f_favail == 0, space.f_bavail * space.f_frsize
-    return max(cap_bytes - free, 0), has_no_inodes or free < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)
+    # Kubernetes makes a tmpfs no larger than the pod's memory.
+    size = min(cap_bytes, space.f_blocks * space.f_frsize)
+    return max(size - free, 0), has_no_inodes or free < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)
 
 
 def wipe() -> None:

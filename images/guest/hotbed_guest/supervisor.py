@@ -67,7 +67,7 @@ class _Supervisor:
     def __init__(self, link: Link, server: ForkServer, settings: Message) -> None:
         self._link, self._server = link, server
         self._tunnels = Tunnels(link, settings["listeners"])
-        self._meter = memory.Meter()
+        self._meter = memory.Meter(settings["processes"])
         self._has_waiter = bool(settings["waiter"])
 
     def serve(self) -> NoReturn:

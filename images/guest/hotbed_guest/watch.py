@@ -97,7 +97,7 @@ class Watch:
                 next_check = time.monotonic() + _CHECK_EVERY_SECONDS
                 user.reap_orphans()
                 self._peak_bytes = max(self._peak_bytes, self._meter.used_bytes())
-                self._breach = self._find_breach()
+                self._breach = self._find_breach() or ("processes" if self._meter.has_too_many_processes() else None)
 
     def _find_breach(self) -> str | None:
         used_bytes, is_full = scratch.measure(self._storage_bytes)

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::console::fields::{self, Field};
 use crate::console::form::Form;
+use crate::hooks;
 use crate::model::{Definition, HINT_SEPARATOR, Kind, Mistakes, Problem};
 
 #[derive(Default)]
@@ -52,6 +53,10 @@ pub fn filled(kind: Kind, definition: &Value) -> Form {
     let mut form = Form::default();
     for Field { path, widget, .. } in all_fields(kind) {
         widget.show(path, definition.pointer(&pointer(path)).unwrap_or(&Value::Null), &mut form);
+    }
+    // A hook's form takes a missing language for an address.
+    if let Ok(Definition::Hook(hook)) = serde::Deserialize::deserialize(definition) {
+        hooks::language(&hook).inspect(|language| form.set("language", language.to_string().to_lowercase()));
     }
     form
 }

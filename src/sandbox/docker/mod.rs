@@ -3,27 +3,19 @@
 mod loop_device;
 mod request;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use super::link::Link;
+use super::backend::{Backend, Enclosure, Fate, Pending, Scratch};
 use super::{Sandbox, Spec};
 use crate::config::ScratchChoice;
-use crate::engine::Engine;
-use crate::model::{Code, Problem, Size};
+use crate::engine::{Container, Engine, EngineError};
+use crate::model::{Code, Limits, Problem, Size};
 use loop_device::LoopDevice;
-
-/// What holds the storage cap.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Scratch {
-    Disk,
-    /// Files then count towards the memory cap too.
-    Memory {
-        because: String,
-    },
-}
 
 pub struct DockerBackend {
     engine: Arc<Engine>,
@@ -44,12 +36,7 @@ impl DockerBackend {
         Self { engine, choice, helper_image, scratch: OnceCell::new(), has_refused_mount: AtomicBool::new(false) }
     }
 
-    /// Whether the engine may see this machine's files. One that turns out not to is not asked again.
-    pub fn may_mount(&self) -> bool {
-        self.engine.address.starts_with("unix://") && !self.has_refused_mount.load(Ordering::Relaxed)
-    }
-
-    pub async fn start(&self, spec: &Spec) -> Result<Sandbox, Problem> {
+    async fn start_container(&self, spec: &Spec) -> Result<Sandbox, Problem> {
         self.engine.check_caps()?;
         if spec.runtime.is_some()
             && !self.engine.info.runtimes.as_ref().is_some_and(|known| known.contains_key("runsc"))
@@ -93,7 +80,7 @@ impl DockerBackend {
 
     async fn create(&self, spec: &Spec, scratch: Scratch) -> Result<Sandbox, Problem> {
         let image = self.engine.find_image(&spec.image).await?.ok_or_else(|| {
-            Problem::new(Code::SandboxFailed, format!("the image {} has been removed", spec.image), "Try again.")
+            Problem::new(Code::NotFound, format!("the image {} has been removed", spec.image), "Try again.")
         })?;
         let volumes = image.config.and_then(|config| config.volumes).unwrap_or_default();
         let device = match scratch {
@@ -107,13 +94,43 @@ impl DockerBackend {
         if let Some(device) = device {
             device.hand_over().await?;
         }
-        Ok(Sandbox {
-            link: Link::new(pipes),
-            scratch,
-            spec: spec.clone(),
-            container,
-            is_ready: false,
-            waits_in_a_row: 0,
+        Ok(Sandbox::new(spec, scratch, container, pipes))
+    }
+}
+
+impl Backend for DockerBackend {
+    fn start<'a>(&'a self, spec: &'a Spec) -> Pending<'a, Sandbox> {
+        Box::pin(self.start_container(spec))
+    }
+
+    fn check(&self) -> Pending<'_, String> {
+        Box::pin(async {
+            self.engine.docker.ping().await.map_err(EngineError::during("answer"))?;
+            self.engine.check_caps().map(|()| self.engine.describe())
         })
+    }
+
+    fn fit(&self, limits: Limits) -> Result<Limits, Problem> {
+        self.engine.check_caps().map(|()| Limits { cpus: limits.cpus.min(self.engine.cpus()), ..limits })
+    }
+
+    /// An engine that turns out not to see them is not asked again.
+    fn may_mount(&self) -> bool {
+        self.engine.address.starts_with("unix://") && !self.has_refused_mount.load(Ordering::Relaxed)
+    }
+
+    /// An engine has only its own service's, which sweeps it together with the containers of builds.
+    fn sweep<'a>(&'a self, _: Pending<'a, BTreeSet<String>>) -> Pending<'a, ()> {
+        Box::pin(async { Ok(()) })
+    }
+}
+
+impl Enclosure for Container {
+    fn stderr(&self) -> String {
+        Container::stderr(self)
+    }
+
+    fn fate(&mut self) -> BoxFuture<'_, Fate> {
+        Box::pin(async { if self.was_killed_for_memory().await { Fate::OutOfMemory } else { Fate::Other(None) } })
     }
 }

@@ -1,6 +1,6 @@
 //! What the engine is asked for.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use bollard::models::{
     ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, Mount, MountType, MountVolumeOptions,
@@ -8,19 +8,12 @@ use bollard::models::{
 };
 
 use super::inodes;
-use crate::egress::Listener;
 use crate::engine::{Engine, locked_down};
 use crate::model::{Runtime, Size};
 use crate::sandbox::{HOOK_HOME, Spec, guest};
 
-const HOSTNAME: &str = "sandbox";
-const MAX_OPEN_FILES: i64 = 8192;
-
-/// The supervisor's alone, to change user and to read and wipe the user's files. A run has none.
-const CAPABILITIES: [&str; 5] = ["SETUID", "SETGID", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
-
 pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes: &[String]) -> ContainerCreateBody {
-    let (limits, listeners) = (spec.limits, spec.network.listeners());
+    let limits = spec.limits;
     let memory = Some(limits.memory.0 as i64);
     let mut tmpfs: HashMap<_, _> = image_volumes
         .iter()
@@ -51,11 +44,11 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         shm_size: memory,
         nano_cpus: Some(i64::from(limits.cpus) * 1_000_000_000),
         pids_limit: Some(limits.processes.into()),
-        ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", MAX_OPEN_FILES)]),
-        cap_add: Some(capabilities(&listeners)),
+        ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", guest::MAX_OPEN_FILES)]),
+        cap_add: Some(strings(&guest::capabilities(spec))),
         runtime: spec.runtime.map(|Runtime::Runsc| "runsc".to_owned()),
         ipc_mode: Some("private".to_owned()),
-        extra_hosts: Some(hosts(&listeners)),
+        extra_hosts: Some(guest::hosts(spec).iter().map(|(name, address)| format!("{name}:{address}")).collect()),
         tmpfs: Some(tmpfs),
         mounts: Some(
             device.map(|device| volume(engine, "/tmp", Some(disk(device)))).into_iter().chain(inputs).collect(),
@@ -63,26 +56,10 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         ..locked_down()
     };
     ContainerCreateBody {
-        hostname: Some(HOSTNAME.to_owned()),
+        hostname: Some(guest::HOSTNAME.to_owned()),
         env: Some(guest::variables(spec)),
         ..python(&spec.image, &[guest::BOOT], host)
     }
-}
-
-/// With what it takes to listen for the listed hosts, in the sandbox's own network namespace.
-fn capabilities(listeners: &[Listener]) -> Vec<String> {
-    let binds_low = listeners.iter().any(|listener| listener.address.port() < 1024);
-    let adds_address = listeners.iter().any(|listener| !listener.address.ip().is_loopback());
-    let more = [binds_low.then_some("NET_BIND_SERVICE"), adds_address.then_some("NET_ADMIN")];
-    CAPABILITIES.into_iter().chain(more.into_iter().flatten()).map(str::to_owned).collect()
-}
-
-fn hosts(listeners: &[Listener]) -> Vec<String> {
-    let aliases = listeners.iter().filter_map(|listener| match &listener.host {
-        Some(url::Host::Domain(name)) => Some(format!("{name}:{}", listener.address.ip())),
-        _ => None,
-    });
-    Vec::from_iter(aliases.chain([format!("{HOSTNAME}:127.0.0.1")]).collect::<BTreeSet<_>>())
 }
 
 pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCreateBody {

@@ -1,16 +1,14 @@
-//! A run's outputs lie end to end in one file, in the order of its record. An upload is a pack of one file.
-//!
-//! Ten thousand outputs then cost one sync, and no name that a sandbox chose reaches the service's disk.
+//! Packs as files in the state folder.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::PathBuf;
 
-use tokio::io::{AsyncBufRead, AsyncReadExt, BufReader};
+use tokio::io::{AsyncReadExt, BufReader};
 use tokio::task::JoinHandle;
 
-use super::{Allowance, Store, StoreError};
+use super::{Bytes, StoreError};
 use crate::model::Name;
 
 const BUFFER_BYTES: usize = 2 << 20;
@@ -18,46 +16,48 @@ const BUFFER_BYTES: usize = 2 << 20;
 const CACHED_BYTES: u64 = 32 << 20;
 const READ_BYTES: u64 = 256 << 10;
 
-/// Some bytes of a pack.
-#[derive(Clone)]
-pub struct Slice {
-    path: PathBuf,
-    offset: u64,
-    pub size: u64,
-}
+pub struct Folder(PathBuf);
 
-impl Slice {
-    pub fn skip(self, bytes: u64) -> Self {
-        let skipped = bytes.min(self.size);
-        Self { offset: self.offset + skipped, size: self.size - skipped, ..self }
+impl Folder {
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path).map(|()| Self(path))
     }
 
-    /// Only one that a sandbox's user could read. The folder around it is what keeps it private.
-    pub fn whole_file(&self) -> Option<PathBuf> {
-        let is_whole = self.offset == 0 && self.path.metadata().ok()?.len() == self.size;
-        (is_whole && std::fs::set_permissions(&self.path, Permissions::from_mode(0o444)).is_ok())
-            .then(|| self.path.clone())
+    pub fn location(&self) -> String {
+        format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), self.0.display())
     }
 
-    pub async fn open(&self) -> Result<Box<dyn AsyncBufRead + Send + Unpin>, StoreError> {
-        // A pack with no bytes has no file.
-        if self.size == 0 {
-            return Ok(Box::new(tokio::io::empty()));
+    /// Lets anyone read a pack of this size. The folder around it is what keeps it private.
+    pub fn share(&self, pack: &Name, size: u64) -> Option<PathBuf> {
+        let path = self.0.join(&**pack);
+        let is_whole = path.metadata().ok()?.len() == size;
+        (is_whole && std::fs::set_permissions(&path, Permissions::from_mode(0o444)).is_ok()).then_some(path)
+    }
+
+    pub async fn read(&self, pack: &Name, offset: u64, size: u64) -> Result<Bytes, StoreError> {
+        let mut file = tokio::fs::File::open(self.0.join(&**pack)).await?.into_std().await;
+        file.seek(io::SeekFrom::Start(offset))?;
+        let bytes = tokio::fs::File::from_std(file).take(size);
+        Ok(Box::new(BufReader::with_capacity(size.min(READ_BYTES) as usize, bytes)))
+    }
+
+    pub fn write(&self, pack: &Name) -> super::Writer {
+        super::Writer::Disk(Writer { path: self.0.join(&**pack), buffer: Vec::new(), writing: None })
+    }
+
+    pub async fn remove(&self, pack: &Name) -> Result<(), StoreError> {
+        match tokio::fs::remove_file(self.0.join(&**pack)).await {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
         }
-        let mut file = tokio::fs::File::open(&self.path).await?.into_std().await;
-        file.seek(io::SeekFrom::Start(self.offset))?;
-        let bytes = tokio::fs::File::from_std(file).take(self.size);
-        Ok(Box::new(BufReader::with_capacity(self.size.min(READ_BYTES) as usize, bytes)))
     }
 }
 
-pub struct PackWriter {
+pub struct Writer {
     path: PathBuf,
     buffer: Vec<u8>,
     /// The write of the buffer before, which goes on while this one fills. It makes the file if it is the first.
     writing: Option<JoinHandle<io::Result<Disk>>>,
-    /// Set where a quota holds.
-    pub allowance: Option<Allowance>,
 }
 
 /// What passes between two writes.
@@ -68,32 +68,7 @@ struct Disk {
     syncing: Option<std::thread::JoinHandle<io::Result<()>>>,
 }
 
-impl Store {
-    pub fn write_pack(&self, run: &Name) -> PackWriter {
-        PackWriter { path: self.packs.join(&**run), buffer: Vec::new(), writing: None, allowance: None }
-    }
-
-    pub fn slice(&self, pack: &Name, offset: u64, size: u64) -> Slice {
-        Slice { path: self.packs.join(&**pack), offset, size }
-    }
-
-    pub async fn remove_pack(&self, run: &Name) -> Result<(), StoreError> {
-        match tokio::fs::remove_file(self.packs.join(&**run)).await {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl PackWriter {
-    /// Whether the quota has room for a file, which then counts against it.
-    pub async fn reserve(&mut self, size: u64) -> Result<bool, StoreError> {
-        match &mut self.allowance {
-            Some(allowance) => allowance.take(size).await,
-            None => Ok(true),
-        }
-    }
-
+impl Writer {
     pub async fn append(&mut self, data: &[u8]) -> Result<(), StoreError> {
         self.buffer.extend_from_slice(data);
         if self.buffer.len() >= BUFFER_BYTES {
@@ -102,7 +77,6 @@ impl PackWriter {
         Ok(())
     }
 
-    /// Makes the first `length` bytes durable. Any more belong to a file that did not arrive whole.
     pub async fn finish(mut self, length: u64) -> Result<(), StoreError> {
         if self.writing.is_none() && length == 0 {
             return Ok(());

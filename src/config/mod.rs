@@ -1,17 +1,26 @@
 //! The state folder, and the operator's settings in it.
 
+mod cluster;
+
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
+
+pub use cluster::{BucketUrl, Isolation, Kubernetes};
 
 use crate::model::{Code, Duration, LimitRequest, Limits, Problem, Size};
 use crate::text;
 
 /// The shorter of Linux's and macOS's limits.
 const MAX_SOCKET_PATH_BYTES: usize = 103;
+const MIN_LEASE: Duration = Duration::seconds(3);
+const MAX_LEASE: Duration = Duration::seconds(3600);
+/// In place of `database`, since it may hold a password.
+pub const DATABASE_VARIABLE: &str = "HOTBED_DATABASE_URL";
 
 #[derive(Debug, Clone)]
 pub struct Home(PathBuf);
@@ -93,6 +102,14 @@ pub struct Config {
     pub drain: Duration,
     /// In place of `secrets.key` in the state folder.
     pub secret_key_file: Option<PathBuf>,
+    /// Postgres, in place of SQLite in the state folder.
+    pub database: Option<SecretString>,
+    /// S3, in place of the state folder.
+    pub files: Option<BucketUrl>,
+    /// How long a replica that has gone silent keeps its runs and sessions.
+    pub lease: Duration,
+    /// Pods, in place of the engine's containers.
+    pub kubernetes: Option<Kubernetes>,
 }
 
 /// With less than this free, runs go one at a time.
@@ -132,6 +149,10 @@ impl Default for Config {
             service_idle: Duration::seconds(30 * 60),
             drain: Duration::seconds(15 * 60),
             secret_key_file: None,
+            database: None,
+            files: None,
+            lease: Duration::seconds(15),
+            kubernetes: None,
         }
     }
 }
@@ -139,14 +160,22 @@ impl Default for Config {
 impl Config {
     pub fn load(home: &Home) -> Result<Self, Problem> {
         let path = home.config_file();
-        if !path.exists() {
-            return Ok(Self::default());
-        }
         let refuse = |fault: &dyn std::fmt::Display| {
             Problem::invalid(format!("{}: {fault}", path.display()), "Correct the file, or remove it for the defaults.")
         };
-        let config = serde_yaml::from_str::<Option<Self>>(&text::read_file(&path)?);
-        let config = config.map_err(|error| refuse(&error))?.unwrap_or_default();
+        let text = if path.exists() { text::read_file(&path)? } else { String::new() };
+        let mut config =
+            serde_yaml::from_str::<Option<Self>>(&text).map_err(|error| refuse(&error))?.unwrap_or_default();
+        let given = std::env::var(DATABASE_VARIABLE).ok().filter(|url| !url.trim().is_empty());
+        config.database = given.map(|url| url.trim().into()).or(config.database);
+        let scheme = config.database.as_ref().map(|url| url.expose_secret().split("://").next().unwrap_or_default());
+        if scheme.is_some_and(|scheme| !["postgres", "postgresql"].contains(&scheme)) {
+            let message = format!("`database` or {DATABASE_VARIABLE} is not an address of Postgres");
+            return Err(Problem::invalid(message, "Write one such as postgres://hotbed@db.example.com/hotbed."));
+        }
+        if !(MIN_LEASE..=MAX_LEASE).contains(&config.lease) {
+            return Err(refuse(&format_args!("`lease` is from {MIN_LEASE} to {MAX_LEASE}")));
+        }
         let sane = Limits {
             memory: Size(1 << 50),
             storage: Size(1 << 43),

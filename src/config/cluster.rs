@@ -1,0 +1,76 @@
+//! The settings that take a service beyond one machine.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::model::{ImageReference, Problem, Size, checked_string};
+
+checked_string!(BucketUrl, |text: &str| match text.strip_prefix("s3://") {
+    Some(rest) if rest.starts_with(|first: char| first.is_ascii_alphanumeric()) => Ok(()),
+    _ => Err(Problem::invalid(format!("{text:?} names no bucket"), "Write one such as s3://bucket/hotbed.")),
+});
+
+impl BucketUrl {
+    pub fn bucket(&self) -> &str {
+        self.split('/').nth(2).expect("it has been checked")
+    }
+
+    pub fn prefix(&self) -> &str {
+        self.splitn(4, '/').nth(3).unwrap_or_default()
+    }
+}
+
+checked_string!(Repository, |text: &str| match text.parse::<ImageReference>()?.split_once('/') {
+    Some((_, path)) if !path.is_empty() && !path.ends_with('/') && !path.contains([':', '@']) => Ok(()),
+    _ => Err(Problem::invalid(
+        format!("{text:?} names no repository"),
+        "Write one such as registry.example.com/hotbed, with no tag."
+    )),
+});
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kubernetes {
+    /// Where images are pushed, and pulled by the nodes.
+    pub repository: Repository,
+    /// The kubeconfig's, or the service's own, unless given.
+    pub namespace: Option<String>,
+    #[serde(default)]
+    pub pull_secrets: Vec<String>,
+    pub runtime_class: Option<String>,
+    /// For environments that say `runtime: runsc`.
+    pub gvisor_class: Option<String>,
+    #[serde(default)]
+    pub node_selector: BTreeMap<String, String>,
+    #[serde(default)]
+    pub tolerations: Vec<serde_json::Value>,
+    pub storage_class: Option<String>,
+    #[serde(default)]
+    pub isolation: Isolation,
+    #[serde(default)]
+    pub requests: Requests,
+}
+
+/// What keeps a pod off the network.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    #[default]
+    InterfacesDown,
+    NetworkPolicy,
+}
+
+/// What the scheduler sets aside for each sandbox. Caps are ceilings, and reserve nothing.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Requests {
+    pub memory: Size,
+    pub millicores: u32,
+}
+
+impl Default for Requests {
+    fn default() -> Self {
+        Self { memory: Size::megabytes(256), millicores: 100 }
+    }
+}

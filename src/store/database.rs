@@ -1,0 +1,113 @@
+//! Connecting to SQLite or Postgres, and what lets one set of queries serve both.
+
+use std::borrow::Cow;
+use std::fmt::{Display, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::any::{AnyArguments, AnyPoolOptions, AnyTypeInfo, AnyValueRef};
+use sqlx::encode::IsNull;
+use sqlx::error::BoxDynError;
+use sqlx::migrate::Migrator;
+use sqlx::{Any, Arguments, AssertSqlSafe, Decode, Encode, Executor, Type};
+
+use super::StoreError;
+
+pub type Database = sqlx::AnyPool;
+pub type Transaction = sqlx::Transaction<'static, Any>;
+
+pub static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations/sqlite");
+static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations/postgres");
+
+const POSTGRES_PATIENCE: Duration = Duration::from_secs(10);
+/// One that has been idle for longer may have been cut, and is tried before use.
+const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(2);
+
+pub async fn sqlite(file: &Path) -> Result<Database, StoreError> {
+    sqlx::any::install_default_drivers();
+    // Private even in a state folder that is not. SQLite gives its side files the same mode.
+    std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(file)?;
+    // SQLite has one writer, and waiting for a connection is quicker than its sleeping on a lock.
+    let pool = AnyPoolOptions::new().max_connections(1).test_before_acquire(false).after_connect(|connection, _| {
+        let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = on";
+        Box::pin(async move { connection.execute(settings).await.map(drop) })
+    });
+    let path = percent_encode(file.as_os_str().as_bytes(), NON_ALPHANUMERIC);
+    let database = pool.connect(&format!("sqlite:{path}")).await?;
+    SQLITE_MIGRATIONS.run(&database).await?;
+    Ok(database)
+}
+
+pub async fn postgres(url: &str, connections: u32) -> Result<Database, StoreError> {
+    if !cfg!(feature = "postgres") {
+        return Err(StoreError::NotBuiltIn("postgres"));
+    }
+    sqlx::any::install_default_drivers();
+    let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(POSTGRES_PATIENCE);
+    let pool = pool.test_before_acquire(false).before_acquire(|connection, age| {
+        Box::pin(
+            async move { Ok(age.idle_for < TRUSTED_WHILE_IDLE || sqlx::Connection::ping(connection).await.is_ok()) },
+        )
+    });
+    let database = pool.connect(url).await.map_err(StoreError::Connect)?;
+    POSTGRES_MIGRATIONS.run(&database).await?;
+    Ok(database)
+}
+
+/// Postgres takes no NUL in a text. JSON escapes it, so this is only for text that is stored or sought as it is.
+pub fn without_nul(text: &str) -> Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{2400}").into() } else { text.into() }
+}
+
+/// In a column of text.
+pub struct Json<T>(pub T);
+
+impl<T> Type<Any> for Json<T> {
+    fn type_info() -> AnyTypeInfo {
+        <String as Type<Any>>::type_info()
+    }
+}
+
+impl<T: Serialize> Encode<'_, Any> for Json<T> {
+    fn encode_by_ref(&self, buffer: &mut <Any as sqlx::Database>::ArgumentBuffer) -> Result<IsNull, BoxDynError> {
+        Encode::<Any>::encode(serde_json::to_string(&self.0)?, buffer)
+    }
+}
+
+impl<'row, T: DeserializeOwned> Decode<'row, Any> for Json<T> {
+    fn decode(value: AnyValueRef<'row>) -> Result<Self, BoxDynError> {
+        Ok(Self(serde_json::from_str(&<String as Decode<Any>>::decode(value)?)?))
+    }
+}
+
+/// sqlx's own builder would write `?` for a value, which Postgres does not read.
+pub struct Query {
+    text: String,
+    values: AnyArguments,
+}
+
+impl Query {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), values: AnyArguments::default() }
+    }
+
+    pub fn push(&mut self, sql: impl Display) -> &mut Self {
+        write!(self.text, "{sql}").expect("a string takes any text");
+        self
+    }
+
+    pub fn push_bind<'value>(&mut self, value: impl Encode<'value, Any> + Type<Any>) -> &mut Self {
+        self.values.add(value).expect("texts and numbers can be bound");
+        let number = self.values.len();
+        self.push(format_args!("${number}"))
+    }
+
+    pub fn build(self) -> sqlx::query::Query<'static, Any, AnyArguments> {
+        sqlx::query_with(AssertSqlSafe(self.text), self.values)
+    }
+}

@@ -1,0 +1,146 @@
+//! A run's outputs lie end to end in one file or object, in the order of its record. An upload is a pack of one file.
+//!
+//! Ten thousand outputs then cost one sync, and no name that a sandbox chose reaches the service's disk.
+
+#[cfg(feature = "s3")]
+mod bucket;
+mod disk;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::io::AsyncBufRead;
+
+use super::{Allowance, Store, StoreError};
+use crate::config::BucketUrl;
+use crate::model::Name;
+
+const REMOVED_AT_ONCE: usize = 16;
+
+type Bytes = Box<dyn AsyncBufRead + Send + Unpin>;
+
+pub enum Packs {
+    Disk(disk::Folder),
+    #[cfg(feature = "s3")]
+    Bucket(bucket::Bucket),
+}
+
+pub enum Writer {
+    Disk(disk::Writer),
+    #[cfg(feature = "s3")]
+    Bucket(bucket::Writer),
+}
+
+/// Does the same with whichever kind it is.
+macro_rules! either {
+    ($kind:ident, $value:expr, $inner:ident => $action:expr) => {
+        match $value {
+            $kind::Disk($inner) => $action,
+            #[cfg(feature = "s3")]
+            $kind::Bucket($inner) => $action,
+        }
+    };
+}
+
+impl Packs {
+    pub fn open(state_folder: &Path, bucket: Option<&BucketUrl>) -> Result<Self, StoreError> {
+        match bucket {
+            None => Ok(Self::Disk(disk::Folder::open(state_folder.join("outputs"))?)),
+            #[cfg(feature = "s3")]
+            Some(url) => bucket::Bucket::open(url).map(Self::Bucket),
+            #[cfg(not(feature = "s3"))]
+            Some(_) => Err(StoreError::NotBuiltIn("s3")),
+        }
+    }
+
+    pub fn location(&self) -> String {
+        either!(Self, self, packs => packs.location())
+    }
+}
+
+/// Some bytes of a pack.
+#[derive(Clone)]
+pub struct Slice {
+    packs: Arc<Packs>,
+    pack: Name,
+    offset: u64,
+    pub size: u64,
+}
+
+impl Slice {
+    pub fn skip(self, bytes: u64) -> Self {
+        let skipped = bytes.min(self.size);
+        Self { offset: self.offset + skipped, size: self.size - skipped, ..self }
+    }
+
+    /// Only one that a sandbox's user could read.
+    pub fn whole_file(&self) -> Option<PathBuf> {
+        match &*self.packs {
+            Packs::Disk(folder) if self.offset == 0 => folder.share(&self.pack, self.size),
+            _ => None,
+        }
+    }
+
+    pub async fn open(&self) -> Result<Bytes, StoreError> {
+        // A pack with no bytes is not stored.
+        if self.size == 0 {
+            return Ok(Box::new(tokio::io::empty()));
+        }
+        either!(Packs, &*self.packs, packs => packs.read(&self.pack, self.offset, self.size).await)
+    }
+}
+
+pub struct PackWriter {
+    writer: Writer,
+    /// Set where a quota holds.
+    pub allowance: Option<Allowance>,
+}
+
+impl Store {
+    pub fn write_pack(&self, pack: &Name) -> PackWriter {
+        PackWriter { writer: either!(Packs, &*self.packs, packs => packs.write(pack)), allowance: None }
+    }
+
+    pub fn slice(&self, pack: &Name, offset: u64, size: u64) -> Slice {
+        Slice { packs: self.packs.clone(), pack: pack.clone(), offset, size }
+    }
+
+    pub async fn remove_pack(&self, pack: &Name) -> Result<(), StoreError> {
+        either!(Packs, &*self.packs, packs => packs.remove(pack).await)
+    }
+
+    pub(super) async fn remove_packs(&self, packs: &[Name]) -> Result<(), StoreError> {
+        let places = stream::iter(0..packs.len()).map(Ok);
+        places.try_for_each_concurrent(REMOVED_AT_ONCE, |place| self.remove_pack(&packs[place])).await
+    }
+
+    /// Writes, reads and removes a small pack. Says where.
+    pub async fn try_packs(&self) -> Result<String, StoreError> {
+        let pack = Name::generate();
+        let mut writer = self.write_pack(&pack);
+        writer.append(b"x").await?;
+        writer.finish(1).await?;
+        let read = self.slice(&pack, 0, 1).open().await;
+        self.remove_pack(&pack).await.and(read).map(|_| self.packs.location())
+    }
+}
+
+impl PackWriter {
+    /// Whether the quota has room for a file, which then counts against it.
+    pub async fn reserve(&mut self, size: u64) -> Result<bool, StoreError> {
+        match &mut self.allowance {
+            Some(allowance) => allowance.take(size).await,
+            None => Ok(true),
+        }
+    }
+
+    pub async fn append(&mut self, data: &[u8]) -> Result<(), StoreError> {
+        either!(Writer, &mut self.writer, writer => writer.append(data).await)
+    }
+
+    /// Makes the first `length` bytes durable. Any more belong to a file that did not arrive whole.
+    pub async fn finish(self, length: u64) -> Result<(), StoreError> {
+        either!(Writer, self.writer, writer => writer.finish(length).await)
+    }
+}

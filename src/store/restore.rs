@@ -1,0 +1,147 @@
+//! Reading a backup into a store, of whichever kind either is.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use sqlx::AssertSqlSafe;
+
+use super::backup::{Fields, HOMES, LARGE_TABLES, SMALL_TABLES, Table, columns, format};
+use super::{Query, Store, StoreError, Transaction, secrets, without_nul};
+use crate::model::Name;
+
+/// That of the backup's secrets.
+pub enum SecretsKey {
+    /// It is this store's own too, or there are no secrets.
+    InPlace,
+    /// It becomes this store's, unless that has one, under which the secrets are then sealed anew.
+    Given(String),
+    /// The secrets are left out.
+    Lost,
+}
+
+impl Store {
+    /// All or nothing, and only into a store that has nothing.
+    pub async fn restore(&self, archive: impl Read, key: &SecretsKey) -> Result<(), StoreError> {
+        let mut transaction = self.database.begin().await?;
+        for (table, ..) in SMALL_TABLES
+            .iter()
+            .chain(&LARGE_TABLES)
+            .filter(|(table, ..)| !["audit", "resolutions", "last_good_images"].contains(table))
+        {
+            if sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {table} LIMIT 1")))
+                .fetch_optional(&mut *transaction)
+                .await?
+                .is_some()
+            {
+                return Err(StoreError::Backup(format!("the store has {table} of its own, so restore into a new one")));
+            }
+        }
+        let mut packs = Vec::new();
+        let restored = match self.read_backup(&mut transaction, archive, key, &mut packs).await {
+            Ok(()) => transaction.commit().await.map_err(Into::into),
+            failure => failure,
+        };
+        for id in packs.iter().filter(|_| restored.is_err()) {
+            self.remove_pack(id).await?;
+        }
+        restored
+    }
+
+    async fn read_backup(
+        &self,
+        transaction: &mut Transaction,
+        archive: impl Read,
+        key: &SecretsKey,
+        packs: &mut Vec<Name>,
+    ) -> Result<(), StoreError> {
+        let damaged = || StoreError::Backup("it is damaged, cut short, or no backup of hotbed".to_owned());
+        let (mut archive, mut digest) = (tar::Archive::new(archive), Sha256::new());
+        for entry in archive.entries().map_err(|_| damaged())? {
+            let entry = entry.map_err(|_| damaged())?;
+            let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
+            let (expected, mut content) =
+                (hex::encode(digest.clone().finalize()), BufReader::with_capacity(1 << 20, entry));
+            digest.update(&name);
+            if let Some(id) = name.strip_prefix("packs/") {
+                let id = &*packs.push_mut(id.parse().map_err(|_| damaged())?);
+                // An attempt that was killed may have left it.
+                self.remove_pack(id).await?;
+                let mut pack = self.write_pack(id);
+                while !content.fill_buf()?.is_empty() {
+                    digest.update(content.buffer());
+                    pack.append(content.buffer()).await?;
+                    content.consume(content.buffer().len());
+                }
+                pack.finish(size).await?;
+                continue;
+            }
+            let text = io::read_to_string(content).map_err(|_| damaged())?;
+            digest.update(&text);
+            let table = SMALL_TABLES
+                .iter()
+                .chain(&LARGE_TABLES)
+                .chain([&HOMES])
+                .find(|table| name.starts_with(&format!("rows/{}/", table.0)));
+            match (&*name, table) {
+                ("format", _) if text.parse().is_ok_and(|theirs: i64| theirs <= format()) => {}
+                ("format", _) => return Err(StoreError::Backup("a newer hotbed made it".to_owned())),
+                ("sha256", _) if text == expected => {
+                    let defined = sqlx::query_scalar::<_, String>("SELECT DISTINCT workspace FROM definitions");
+                    let defined = defined.fetch_all(&mut **transaction).await?;
+                    return self
+                        .note_changes(transaction, Vec::from_iter(defined.iter().map(String::as_str).chain([""])))
+                        .await;
+                }
+                (_, Some(("secrets", ..))) if matches!(key, SecretsKey::Lost) => {}
+                (_, Some(&table)) => {
+                    for mut row in serde_json::from_str::<Vec<Fields>>(&text).map_err(|_| damaged())? {
+                        if table.0 == "secrets" {
+                            self.seal_anew(&mut row, key)?;
+                        }
+                        insert(transaction, table, row).await?;
+                    }
+                }
+                _ => break,
+            }
+        }
+        Err(damaged())
+    }
+
+    fn seal_anew(&self, row: &mut Fields, key: &SecretsKey) -> Result<(), StoreError> {
+        let refuse = |fault| StoreError::Backup(format!("{fault}: give that key with --key, or --without-secrets"));
+        let cipher = match key {
+            SecretsKey::Given(digits) => secrets::cipher(digits.as_bytes())?,
+            _ => self.cipher().map_err(|_| refuse("its secrets need the key that they were stored with"))?,
+        };
+        let [workspace, name, sealed] =
+            ["workspace", "name", "sealed"].map(|column| row.get(column).and_then(Value::as_str).unwrap_or_default());
+        let value = secrets::open(&cipher, workspace, name, sealed);
+        let value = value.ok_or_else(|| refuse("the key is not the one that its secrets were stored with"))?;
+        if let SecretsKey::Given(digits) = key {
+            self.keep_key(digits.trim())?;
+        }
+        row["sealed"] = self.seal(workspace, name, value.expose_secret())?.into();
+        Ok(())
+    }
+}
+
+async fn insert(transaction: &mut Transaction, table: Table, row: Fields) -> Result<(), StoreError> {
+    let text = |column: &str| row.get(column).and_then(Value::as_str);
+    let mut query = Query::new(format!(
+        "INSERT INTO {} ({}) VALUES (",
+        table.0,
+        Vec::from_iter(columns(table).map(|(name, _)| name)).join(", ")
+    ));
+    for (place, (column, is_number)) in columns(table).enumerate() {
+        query.push(if place == 0 { "" } else { ", " });
+        match is_number {
+            true => query.push_bind(row.get(column).and_then(Value::as_i64)),
+            false => query.push_bind(text(column).map(|text| without_nul(text).into_owned())),
+        };
+    }
+    query.push(") ON CONFLICT DO NOTHING");
+    query.build().execute(&mut **transaction).await?;
+    Ok(())
+}
