@@ -17,6 +17,12 @@ MAX_EXCESS_BYTES = 16 << 30
 OF_THE_KERNEL = re.compile(r"/dev(/pts|/mqueue)?$|/(proc|sys)(/|$)")
 
 
+def lower_memory_score(pid: int) -> None:
+    """A node scores a pod nearly as high as a run. Where it lets a run lower its own, the guest must stay below."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/oom_score_adj", "w") as score:
+        score.write("0")
+
+
 def take_stream() -> None:
     with socket.socket(socket.AF_UNIX) as door:
         door.bind("\0hotbed")
@@ -65,6 +71,8 @@ def check_volume(cap_bytes: int) -> None:
 
 checks = json.loads(sys.argv[1])
 take_stream()
+for process in filter(str.isdigit, os.listdir("/proc")):
+    lower_memory_score(int(process))
 if checks["is_unplugged"] and (interfaces := ways_out()):
     sys.exit(f"the pod can still reach the network through {', '.join(sorted(interfaces))}")
 if checks["volume_bytes"]:

@@ -7,6 +7,7 @@ use docker_credential::DockerCredential;
 use futures_util::TryStreamExt;
 
 use crate::engine::Engine;
+use crate::model::Name;
 use crate::updates::{Update, Updates};
 
 /// The key under which Docker stores the credentials for images whose name has no registry.
@@ -32,13 +33,13 @@ pub async fn pull_as(engine: &Engine, pinned: &str, name: &str, updates: &Update
     tag(engine, pinned, name).await
 }
 
-/// Under a tag too, since a registry may collect what has none. The image is a name or id that ends in a checksum.
+/// A registry may collect what has no tag. Each push has its own, since two that share an engine would remove each other's.
 pub async fn push(engine: &Engine, image: &str, repository: &str, updates: &Updates) -> Result<String, Error> {
     updates.step(format!("Pushing the image to {repository}"));
-    let checksum = image.rsplit(':').next().unwrap_or(image);
-    let name = format!("{repository}:{checksum}");
+    let own_tag = Name::generate().to_string();
+    let name = format!("{repository}:{own_tag}");
     tag(engine, image, &name).await?;
-    let options = PushImageOptions { tag: Some(checksum.to_owned()), ..Default::default() };
+    let options = PushImageOptions { tag: Some(own_tag), ..Default::default() };
     let events = engine.docker.push_image(repository, Some(options), credentials(repository).await);
     let digest = events.try_fold(None, async |digest, event| {
         let said = event.status.as_deref().and_then(|status| status.split_once(" digest: ")?.1.split(' ').next());

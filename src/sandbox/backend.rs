@@ -42,6 +42,11 @@ pub trait Enclosure: Send {
     /// The end of what the guest has written to stderr.
     fn stderr(&self) -> String;
 
+    /// Whether it is known to be gone or going, though its stream may still be open.
+    fn has_ended(&self) -> bool {
+        false
+    }
+
     /// The backend's word on one whose stream has ended.
     fn fate(&mut self) -> BoxFuture<'_, Fate>;
 }

@@ -6,6 +6,7 @@ use std::net::Ipv4Addr;
 use serde_json::{Value, json};
 
 use super::{DESK, Spec};
+use crate::model::Size;
 
 pub const BOOT: &str = include_str!("../../images/guest/boot.py");
 
@@ -45,8 +46,13 @@ macro_rules! sources {
     };
 }
 
+/// A file takes an inode however empty it is. Small caps get more than their share, for jobs with many tiny files.
+pub fn inodes(storage: Size) -> u64 {
+    (storage.0 / (16 << 10)).max((storage.0 / (4 << 10)).min(1 << 16))
+}
+
 /// The first frame, which `boot.py` reads.
-pub fn hello(spec: &Spec) -> Value {
+pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
     let listeners =
         addresses.chain(spec.fittings.has_desk.then_some(DESK)).map(|address| (*address.ip(), address.port()));
@@ -58,6 +64,8 @@ pub fn hello(spec: &Spec) -> Value {
         "preload": spec.preload,
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
+        "inodes": inodes(spec.limits.storage),
+        "is_pod": is_pod,
         "processes": spec.limits.processes,
         "home_bytes": spec.fittings.home,
         "waiter": spec.fittings.starts_node.then_some(NODE),

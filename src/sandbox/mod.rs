@@ -133,10 +133,10 @@ impl Sandbox {
         self.link.tunnels = Tunnels::new(&self.spec.network);
     }
 
-    async fn greet(&mut self) -> Result<(), Problem> {
+    async fn greet(&mut self, is_pod: bool) -> Result<(), Problem> {
         self.renew_tunnels();
         let greeted = async {
-            self.link.send(&guest::hello(&self.spec))?;
+            self.link.send(&guest::hello(&self.spec, is_pod))?;
             self.await_ready(START_TIMEOUT).await
         };
         greeted.await.map_err(|error| {
@@ -163,7 +163,7 @@ impl Sandbox {
                 return false;
             }
         }
-        true
+        !self.enclosure.has_ended()
     }
 
     fn note_idle_frame(&mut self, frame: Result<Incoming, LinkError>) -> Result<(), LinkError> {

@@ -239,6 +239,7 @@ fn the_cli_works_from_afar_and_the_service_can_be_watched() {
     );
 
     let mut alone = Hotbed::without_images();
+    alone.configure(json!({"kubernetes": null}));
     alone.set("DOCKER_HOST", format!("unix://{}", alone.path("absent.sock").display()));
     let alone = Served::new(alone);
     let admin = alone.caller(&["--admin"]);

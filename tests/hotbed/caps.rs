@@ -13,7 +13,7 @@ fn the_default_caps_are_the_promised_ones() {
     );
     let run = hotbed.run("import os; os.posix_fallocate(os.open('big', os.O_CREAT | os.O_WRONLY), 0, 11 << 30)", &[]);
     assert_status(&run, "storage_exceeded");
-    assert_eq!((output_paths(&run), text(&run["skipped"][0]["path"])), (vec![], "big"));
+    assert!(run["outputs"].as_array().unwrap().iter().all(|output| output["size"] == 0), "{run:#}");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use hotbed::model::Name;
 use serde_json::{Value, json};
@@ -54,6 +55,15 @@ pub fn new_prefix() -> String {
     format!("{}/{}", variable("HOTBED_TEST_BUCKET"), Name::generate())
 }
 
+pub fn count_objects(url: &str) -> usize {
+    let (bucket, prefix) = url.trim_start_matches("s3://").split_once('/').unwrap();
+    let list = format!("{}/{bucket}?list-type=2&prefix={prefix}", variable("AWS_ENDPOINT_URL"));
+    let user = format!("{}:{}", variable("AWS_ACCESS_KEY_ID"), variable("AWS_SECRET_ACCESS_KEY"));
+    let signed =
+        ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &user, "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD"];
+    program("curl", &[&["--fail", &list], &signed[..]].concat(), "").concat().matches("<Key>").count()
+}
+
 /// The settings of a service that may have replicas.
 pub fn shared_store() -> Value {
     json!({"database": new_database(), "files": new_prefix()})
@@ -73,4 +83,21 @@ pub fn merge(settings: &mut Value, more: Value) {
         Value::Object(fields) => fields.into_iter().for_each(|(name, value)| merge(&mut settings[name], value)),
         other => *settings = other,
     }
+}
+
+/// Connects a process that is about to have a network namespace of its own to the cluster's.
+pub fn plug_in(pid: u32) {
+    static NEXT: AtomicU8 = AtomicU8::new(100);
+    let (host, pid) = (NEXT.fetch_add(1, Ordering::Relaxed), pid.to_string());
+    let network_of = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/net")).unwrap();
+    while network_of(&pid) == network_of("self") {
+        std::thread::yield_now();
+    }
+    program(
+        "ip",
+        &["-batch", "-"],
+        &format!("link add test-{host} master cluster up type veth peer name eth0 netns {pid}"),
+    );
+    let inside = format!("address add 10.99.0.{host}/24 dev eth0\nlink set eth0 up");
+    program("nsenter", &["--target", &pid, "--net", "ip", "-batch", "-"], &inside);
 }

@@ -45,7 +45,7 @@ fn names_and_bytes_come_back_as_they_went_in_even_after_a_restart() {
 
     hotbed.json(&["runs", "delete", text(&run["id"])]);
     assert_refused(&hotbed.json(&["runs", "show", text(&run["id"])]), "not_found", "no run");
-    assert_eq!(hotbed.path("home/outputs").read_dir().unwrap().count(), 0);
+    assert_eq!(hotbed.stored_packs(), 0);
 }
 
 #[test]

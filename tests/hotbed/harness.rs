@@ -159,8 +159,11 @@ impl Hotbed {
         self.read(&format!("{hook}/{path}"))
     }
 
-    /// Whether any file of the state folder holds the text.
+    /// Whether the database, or else any file of the state folder, holds the text.
     pub fn has_stored(&self, text: &str) -> bool {
+        if let Some(database) = self.settings["database"].as_str() {
+            return cluster::program("pg_dump", &[database], "").concat().contains(text);
+        }
         let files = walkdir::WalkDir::new(self.path("home")).into_iter().flatten();
         files
             .filter_map(|file| std::fs::read(file.path()).ok())
@@ -196,6 +199,14 @@ impl Hotbed {
         format!("label=hotbed.owner={}", text(&self.json(&["status"])["id"]))
     }
 
+    /// Of outputs, uploads and homes.
+    pub fn stored_packs(&self) -> usize {
+        match self.settings["files"].as_str() {
+            Some(url) => cluster::count_objects(url),
+            None => self.path("home/outputs").read_dir().unwrap().count(),
+        }
+    }
+
     pub fn sandboxes(&self) -> Vec<String> {
         if is_on_cluster() {
             return kubectl(&["get", "pods", "--output=name", "--selector", self.owned().trim_start_matches("label=")]);
@@ -221,6 +232,19 @@ pub fn docker(arguments: &[&str]) -> Vec<String> {
     let output = Command::new("docker").args(arguments).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect()
+}
+
+/// All that its backend knows of a sandbox.
+pub fn inspect(sandbox: &str) -> String {
+    if is_on_cluster() { kubectl(&["get", "--output=json", sandbox]) } else { docker(&["inspect", sandbox]) }.concat()
+}
+
+pub fn destroy(sandbox: &str) {
+    if is_on_cluster() {
+        kubectl(&["delete", sandbox])
+    } else {
+        docker(&["rm", "--force", "--volumes", sandbox])
+    };
 }
 
 pub fn signal(name: &str, pid: impl ToString) {

@@ -35,7 +35,7 @@ fn ordinary_scripts_keep_their_files_and_parallel_calls_lose_no_update() {
     assert_eq!(hotbed.home_file("log", "count"), "1\n");
     hotbed.json(&["hook", "delete", "log"]);
     hotbed.json(&["hook", "delete", "next"]);
-    assert_eq!(std::fs::read_dir(hotbed.path("home/outputs")).unwrap().count(), 0);
+    assert_eq!(hotbed.stored_packs(), 0);
 }
 
 #[test]

@@ -40,11 +40,7 @@ impl Served {
     }
 
     pub fn holder_of(&self, token: &str) -> Caller {
-        #[expect(deprecated, reason = "it is the provider that the program uses")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let http =
-            reqwest::blocking::Client::builder().no_proxy().timeout(None).pool_max_idle_per_host(0).tls_certs_only([]);
-        Caller { url: self.url.clone(), token: token.to_owned(), http: http.build().unwrap() }
+        Caller::at(&self.url, token)
     }
 
     /// A command from another machine, as it were: no state folder is at hand.
@@ -92,6 +88,14 @@ impl Drop for Served {
 }
 
 impl Caller {
+    pub fn at(url: &str, token: &str) -> Self {
+        #[expect(deprecated, reason = "it is the provider that the program uses")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let http =
+            reqwest::blocking::Client::builder().no_proxy().timeout(None).pool_max_idle_per_host(0).tls_certs_only([]);
+        Self { url: url.to_owned(), token: token.to_owned(), http: http.build().unwrap() }
+    }
+
     /// The route is a method and a path.
     pub fn request(&self, route: &str) -> RequestBuilder {
         let (method, path) = route.split_once(' ').unwrap();

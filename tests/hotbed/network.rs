@@ -46,16 +46,25 @@ impl Online {
             "--map-root-user",
             "--net",
             "--mount",
+            "sh",
+            "-c",
+            "read -r _ && exec \"$@\"",
+            "sh",
             "python3",
             &repository("tests/programs/internet.py"),
             env!("CARGO_BIN_EXE_hotbed"),
         ]);
-        let child = command
+        let mut child = command
             .current_dir(hotbed.path(""))
             .env("HOTBED_HOME", hotbed.path("home"))
+            .stdin(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
+        if is_on_cluster() {
+            crate::cluster::plug_in(child.id());
+        }
+        std::io::Write::write_all(child.stdin.as_mut().unwrap(), b"go\n").unwrap();
         eventually("the service listens", || hotbed.path("home/service.sock").exists());
         hotbed.apply(&format!("{{kind: Environment, name: default, network: {network}}}"));
         Self(hotbed, child)

@@ -15,8 +15,21 @@ fn a_warm_run_gives_what_plain_python_gives() {
         .map(|(name, code)| (name.to_owned(), json!(code)))
         .collect();
     hotbed.write("programs.json", json!(programs).to_string());
+    // The engine has the image under its own name, whatever a cluster calls it.
+    let mut local = Hotbed::without_images();
+    local.configure(json!({"kubernetes": null}));
+    let image = local.json(&["env", "build", "default"]);
     let mut plain = Command::new("docker");
-    plain.args(["run", "--rm", "--interactive", "--network=none", "--user=61000", default_image(), "python3", "-c"]);
+    plain.args([
+        "run",
+        "--rm",
+        "--interactive",
+        "--network=none",
+        "--user=61000",
+        text(&image["image"]),
+        "python3",
+        "-c",
+    ]);
     plain
         .arg(include_str!("../programs/plain_python.py"))
         .stdin(std::fs::File::open(hotbed.path("programs.json")).unwrap());
@@ -34,5 +47,5 @@ fn a_warm_run_gives_what_plain_python_gives() {
         }
     }
     assert!(programs.len() > 50 && differences.is_empty(), "{}", differences.join("\n"));
-    assert_eq!(hotbed.sandboxes().len(), 1);
+    assert!(hotbed.sandboxes().len() <= 2, "one and its spare should have served all");
 }

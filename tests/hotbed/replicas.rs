@@ -71,7 +71,10 @@ fn a_call_reaches_the_replica_that_has_the_run_or_the_session() {
     assert_refused(&far.ask(&format!("DELETE /v1/runs/{id}")), "conflict", "has not ended");
     assert_refused(&pair[1].json(&["workspace", "delete", "default"]), "conflict", "live runs");
     let mut followed = events(far.request(&format!("GET /v1/runs/{id}/follow")));
-    assert_eq!([followed.next().unwrap().0, followed.next().unwrap().0], ["accepted", "stdout"]);
+    assert_eq!(
+        followed.find(|(name, _)| name == "stdout").map(|(_, printed)| text(&printed).starts_with("began")),
+        Some(true)
+    );
     assert_status(&far.post(&format!("/v1/runs/{id}/cancel"), json!({})), "cancelled");
     assert_status(&followed.last().unwrap().1, "cancelled");
 

@@ -112,7 +112,7 @@ fn a_secret_is_masked_however_it_comes_out_and_is_stored_nowhere() {
     assert_eq!((output_paths(&named), text(&named["skipped"][0]["path"])), (vec!["[secret KEY].txt"], "[secret KEY]"));
     run(&format!("'{TELLTALE}'"));
 
-    let inspected = docker(&["inspect", &hotbed.sandboxes()[0]]).concat();
+    let inspected = inspect(&hotbed.sandboxes()[0]);
     assert!(!inspected.contains(TELLTALE) && !answers.contains(TELLTALE) && !hotbed.has_stored(TELLTALE));
     assert!(!hotbed.has_stored(&hex::encode(TELLTALE)) && hotbed.has_stored("[secret KEY]"));
 }

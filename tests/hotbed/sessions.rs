@@ -107,7 +107,7 @@ fn when_state_is_lost_the_next_result_says_why() {
     served.set_secret("KEY", "second-value", &[]);
     assert_lost("secrets were changed");
     eventually("one sandbox is left", || served.sandboxes().len() == 1);
-    docker(&["rm", "--force", "--volumes", &served.sandboxes()[0]]);
+    destroy(&served.sandboxes()[0]);
     assert_lost("went away");
 
     let id = admin.start(json!({"code": SLEEP, "chat": "c", "keep_state": true}));

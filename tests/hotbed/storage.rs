@@ -134,7 +134,7 @@ fn a_backup_of_a_busy_service_restores_whole_and_needs_its_key() {
         (&flipped, &["--key", "key"], "damaged"),
     ] {
         assert_refused(&restore(archive, options), "store_failed", cause);
-        assert_eq!(std::fs::read_dir(new.path("home/outputs")).unwrap().count(), 0);
+        assert_eq!(new.stored_packs(), 0);
     }
     assert_eq!(restore(&archive, &["--key", "key"])["restored"], true);
     assert_refused(&restore(&archive, &[]), "store_failed", "of its own");

@@ -77,7 +77,9 @@ def run(command):
     subprocess.run(command.split(), check=True, capture_output=True)
 
 
-if socket.if_nameindex()[0][1] != "lo" or subprocess.check_output(["ip", "route"]):
+# Its one route may be to the test cluster's bridge, from which none leads out.
+routes = subprocess.check_output(["ip", "route"], text=True).splitlines()
+if socket.if_nameindex()[0][1] != "lo" or not all(route.startswith("10.99.0.0/24 dev eth0 ") for route in routes):
     sys.exit("this must have a network namespace of its own")
 run("ip link set lo up")
 for address in HOSTS.keys() - {"127.0.0.1"}:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import os
 
+from .link import Message
+
+_REST_OF_POD_BYTES = 16 << 20
 _V1 = "/sys/fs/cgroup/memory"
 _V2 = "/sys/fs/cgroup"
 
 
 class Meter:
-    def __init__(self, most_processes: int) -> None:
-        self._most_processes = most_processes
+    def __init__(self, settings: Message) -> None:
+        self._settings = settings
         self._is_v2 = bool(_read(f"{_V2}/memory.events"))
         self.reset()
 
@@ -23,12 +26,19 @@ class Meter:
         """Names what has killed a process since the reset, if anything has: the cap, or a host that ran out."""
         if self._kills() == self._kills_before:
             return None
-        return "memory" if self._limit_hits() > self._limit_hits_before else "host_memory"
+        is_at_cap = self._limit_hits() > self._limit_hits_before or self._has_reached_limit_of_pod()
+        return "memory" if is_at_cap else "host_memory"
+
+    def _has_reached_limit_of_pod(self) -> bool:
+        """A pod's cgroup has the same limit and a little more in it, so it is hit first, out of sight."""
+        peak = _read(f"{_V2}/memory.peak" if self._is_v2 else f"{_V1}/memory.max_usage_in_bytes")
+        is_near = not peak or int(peak) + _REST_OF_POD_BYTES > self._settings["memory_bytes"]
+        return bool(self._settings["is_pod"] and is_near)
 
     def has_too_many_processes(self) -> bool:
         """A pod's spec cannot have the kernel refuse them."""
         count = _read(f"{_V2}/pids.current" if self._is_v2 else "/sys/fs/cgroup/pids/pids.current")
-        return int(count or 0) > self._most_processes
+        return int(count or 0) > int(self._settings["processes"])
 
     def used_bytes(self) -> int:
         """Leaves out the page cache, which the kernel gives back on demand."""

@@ -16,18 +16,23 @@ PRIVATE = "/tmp/.hotbed"
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
 _writable = [ROOT, "/dev/shm", "/dev/mqueue"]
+_spare_inodes = 0
 _RESULT_ENDINGS = tuple(f".{end}" for end in "csv docx html jpg json md parquet pdf png pptx svg txt xlsx zip".split())
 _MAX_SEARCHED = 200
 # ext4 reserves space in pieces of up to this size, so it may refuse a write while that much is free.
 _LARGEST_FOLIO_BYTES = 2 << 20
 
 
-def prepare(cap_bytes: int) -> None:
+def prepare(cap_bytes: int, inodes: int) -> None:
     """The disk is made a little too large. Ballast leaves exactly the cap, whatever the file system took."""
+    global _spare_inodes
     wipe()
     os.chmod(ROOT, 0o1777)
+    shutil.rmtree(PRIVATE, ignore_errors=True)
     os.mkdir(PRIVATE, 0o700)
     space = os.statvfs(ROOT)
+    # A pod's volume has as many as its provider likes.
+    _spare_inodes = max(space.f_files - inodes, 0)
     excess = space.f_bavail * space.f_frsize - cap_bytes
     if excess > 0:
         with open(f"{PRIVATE}/ballast", "wb") as ballast:
@@ -43,7 +48,7 @@ def share(folder: str) -> None:
 def measure(cap_bytes: int) -> tuple[int, bool]:
     """The bytes in use, and whether it is full."""
     space = os.statvfs(ROOT)
-    has_no_inodes, free = space.f_files > 0 and space.f_favail == 0, space.f_bavail * space.f_frsize
+    has_no_inodes, free = space.f_files > 0 and space.f_favail <= _spare_inodes, space.f_bavail * space.f_frsize
     # Kubernetes makes a tmpfs no larger than the pod's memory.
     size = min(cap_bytes, space.f_blocks * space.f_frsize)
     return max(size - free, 0), has_no_inodes or free < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)

@@ -32,7 +32,7 @@ def start(settings: Message) -> forkserver.Run:
     # A library that prints while it is imported must not write into the stream.
     os.dup2(2, 1)
     os.umask(0o022)
-    scratch.prepare(settings["storage_bytes"])
+    scratch.prepare(settings["storage_bytes"], settings["inodes"])
 
     if settings["home_bytes"]:
         scratch.share(home.PATH)
@@ -67,7 +67,7 @@ class _Supervisor:
     def __init__(self, link: Link, server: ForkServer, settings: Message) -> None:
         self._link, self._server = link, server
         self._tunnels = Tunnels(link, settings["listeners"])
-        self._meter = memory.Meter(settings["processes"])
+        self._meter = memory.Meter(settings)
         self._has_waiter = bool(settings["waiter"])
 
     def serve(self) -> NoReturn:

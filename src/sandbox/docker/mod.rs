@@ -14,7 +14,7 @@ use super::backend::{Backend, Enclosure, Fate, Pending, Scratch};
 use super::{Sandbox, Spec};
 use crate::config::ScratchChoice;
 use crate::engine::{Container, Engine, EngineError};
-use crate::model::{Code, Limits, Problem, Size};
+use crate::model::{Code, Limits, Problem};
 use loop_device::LoopDevice;
 
 pub struct DockerBackend {
@@ -24,11 +24,6 @@ pub struct DockerBackend {
     helper_image: String,
     scratch: OnceCell<Scratch>,
     has_refused_mount: AtomicBool,
-}
-
-/// A file takes an inode however empty it is. Small caps get more than their share, for jobs with many tiny files.
-fn inodes(storage: Size) -> u64 {
-    (storage.0 / (16 << 10)).max((storage.0 / (4 << 10)).min(1 << 16))
 }
 
 impl DockerBackend {
@@ -59,7 +54,7 @@ impl DockerBackend {
             Some(sandbox) => sandbox,
             None => self.create(spec, scratch).await?,
         };
-        sandbox.greet().await?;
+        sandbox.greet(false).await?;
         Ok(sandbox)
     }
 

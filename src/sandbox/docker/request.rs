@@ -7,9 +7,9 @@ use bollard::models::{
     MountVolumeOptionsDriverConfig, ResourcesUlimits,
 };
 
-use super::inodes;
 use crate::engine::{Engine, locked_down};
 use crate::model::{Runtime, Size};
+use crate::sandbox::guest::inodes;
 use crate::sandbox::{HOOK_HOME, Spec, guest};
 
 pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes: &[String]) -> ContainerCreateBody {

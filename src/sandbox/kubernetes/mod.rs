@@ -83,7 +83,7 @@ impl KubernetesBackend {
             None => Scratch::Memory { because: "config.yaml names no `storage_class`".to_owned() },
         };
         let mut sandbox = Sandbox::new(spec, scratch, held, pipes);
-        sandbox.greet().await.map(|()| sandbox)
+        sandbox.greet(true).await.map(|()| sandbox)
     }
 
     fn of_this_store(&self) -> ListParams {

@@ -104,6 +104,10 @@ impl Enclosure for Held {
         self.stderr.text()
     }
 
+    fn has_ended(&self) -> bool {
+        matches!(*self.phase.borrow(), Phase::Ended(_))
+    }
+
     fn fate(&mut self) -> BoxFuture<'_, Fate> {
         Box::pin(async {
             let ended = self.phase.wait_for(|phase| matches!(phase, Phase::Ended(_)));

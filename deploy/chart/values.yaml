@@ -1,0 +1,45 @@
+# Made with ../Dockerfile, from a binary built with `--features cluster`. Required.
+image: ""
+imagePullSecrets: []
+replicas: 2
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 2Gi}
+
+secrets:
+  # Its keys become variables: HOTBED_DATABASE_URL, and AWS's own for the bucket.
+  variables: hotbed-variables
+  # Has `secrets.key`: 64 hexadecimal digits.
+  key: hotbed-key
+  # Of the type kubernetes.io/dockerconfigjson, for pushing to the repository.
+  registry: ""
+
+# The Docker engine that builds images, such as tcp://builder.internal:2376. No run goes to it.
+builder:
+  host: ""
+  # Has `ca.pem`, `cert.pem` and `key.pem`.
+  tlsSecret: ""
+
+sandboxes:
+  # RELEASE-sandboxes unless given. It is not the service's own, whose secrets any pod there could mount.
+  namespace: ""
+  createNamespace: true
+
+serviceAccount:
+  annotations: {}
+service:
+  type: ClusterIP
+  port: 8420
+
+# Each replica's config.yaml. `files` and `kubernetes.repository` are required.
+config:
+  files: ""
+  slots: 16
+  kubernetes:
+    repository: ""
+    isolation: interfaces_down
+
+# Longer than `drain` in config.yaml.
+terminationGracePeriodSeconds: 930
+nodeSelector: {}
+tolerations: []
