@@ -31,7 +31,9 @@ WRITE = Job("import os; open('a', 'wb').writelines([os.urandom(1 << 20)] * 512)"
 
 
 def sql(query: str) -> str:
-    return subprocess.run(["psql", "-XAtc", query, f"{SERVER}/postgres"], check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        ["psql", "-XAtc", query, f"{SERVER}/postgres"], check=True, capture_output=True, text=True
+    ).stdout
 
 
 def cpu_ms() -> collections.Counter[str]:
@@ -61,7 +63,7 @@ async def compare(docker: Ways, cluster: Ways, other: Ways, rounds: int) -> None
     for name, job, is_new in (("Empty, in a new sandbox", Job("pass"), True), ("512 MB of output", WRITE, False)):
 
         def run(ways: Ways, job: Job = job, is_new: bool = is_new) -> None:
-            ways.over_http(job, **({"memory": f"{next(sizes)}MB"} if is_new else {}))
+            ways.over_http(job, None, **({"memory": f"{next(sizes)}MB"} if is_new else {}))
 
         first, second = [await median_ms(partial(run, ways), 3) for ways in (docker, cluster)]
         print_row(name, map(ms, (first, second, second - first)))

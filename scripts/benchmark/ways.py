@@ -8,7 +8,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -68,10 +68,12 @@ class Ways(Service):
         return http.client.HTTPConnection(self.url.removeprefix("http://"))
 
     def calls(self, job: Job, **options: Any) -> dict[str, Call]:
-        ways: dict[str, Callable[..., Any]]
-        ways = {"HTTP": self.over_http, "Python client": self.through_client, "MCP on stdio": self.over_mcp}
-        command: dict[str, Call] = {} if options else {"CLI": functools.partial(self.on_command_line, job)}
-        return {name: functools.partial(way, job, **options) for name, way in ways.items()} | command
+        ways: dict[str, Call] = {
+            "HTTP": functools.partial(self.over_http, job, **options),
+            "Python client": functools.partial(self.through_client, job, **options),
+            "MCP on stdio": functools.partial(self.over_mcp, job, **options),
+        }
+        return ways if options else {**ways, "CLI": functools.partial(self.on_command_line, job)}
 
     def paths(self, job: Job) -> list[Path]:
         return [self.inputs / job.source] if job.source else []
