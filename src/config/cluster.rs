@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::{ImageReference, Problem, Size, checked_string};
 
@@ -44,12 +44,22 @@ pub struct Kubernetes {
     #[serde(default)]
     pub node_selector: BTreeMap<String, String>,
     #[serde(default)]
-    pub tolerations: Vec<serde_json::Value>,
+    pub tolerations: Vec<Toleration>,
     pub storage_class: Option<String>,
     #[serde(default)]
     pub isolation: Isolation,
     #[serde(default)]
     pub requests: Requests,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Toleration {
+    key: Option<String>,
+    operator: Option<String>,
+    value: Option<String>,
+    effect: Option<String>,
+    toleration_seconds: Option<i64>,
 }
 
 /// What keeps a pod off the network.

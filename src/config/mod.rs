@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 pub use cluster::{BucketUrl, Isolation, Kubernetes};
 
-use crate::model::{Code, Duration, LimitRequest, Limits, Problem, Size};
+use crate::model::{Code, Duration, HINT_SEPARATOR, LimitRequest, Limits, Problem, Size};
 use crate::text;
 
 /// The shorter of Linux's and macOS's limits.
@@ -161,7 +161,10 @@ impl Config {
     pub fn load(home: &Home) -> Result<Self, Problem> {
         let path = home.config_file();
         let refuse = |fault: &dyn std::fmt::Display| {
-            Problem::invalid(format!("{}: {fault}", path.display()), "Correct the file, or remove it for the defaults.")
+            let fault = format!("{}: {fault}", path.display());
+            let parts = fault.split_once(HINT_SEPARATOR);
+            let (cause, hint) = parts.unwrap_or((&fault, "Correct the file, or remove it for the defaults."));
+            Problem::invalid(cause, hint)
         };
         let text = if path.exists() { text::read_file(&path)? } else { String::new() };
         let mut config =

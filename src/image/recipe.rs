@@ -52,7 +52,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
 
 pub enum Parent {
     Debian,
-    /// Someone else's image, by the id that its name had when it was looked up.
+    /// Someone else's image, by the id or digest that its name had when it was looked up.
     Foreign {
         id: String,
     },
@@ -60,7 +60,7 @@ pub enum Parent {
 }
 
 pub struct Recipe {
-    pub(super) parent: Parent,
+    pub parent: Parent,
     pub(super) access: Access,
     layout: &'static Layout,
     system_packages: Vec<SystemPackage>,
@@ -91,10 +91,6 @@ impl Recipe {
 
     pub fn with_lock(self: Arc<Self>, lock: &Lock, access: Access) -> Arc<Self> {
         Self { lock: lock.pins_text(), access, ..Self::bare(Parent::Built(self), &ENVIRONMENT) }.keyed()
-    }
-
-    pub fn built_on(&self) -> Option<&Arc<Self>> {
-        if let Parent::Built(parent) = &self.parent { Some(parent) } else { None }
     }
 
     fn bare(parent: Parent, layout: &'static Layout) -> Self {

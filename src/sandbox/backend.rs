@@ -9,9 +9,17 @@ use crate::model::{Limits, Problem};
 
 pub type Pending<'a, T> = BoxFuture<'a, Result<T, Problem>>;
 
+/// Tells whoever waits for a sandbox why there is no room for it. With nobody listening, such a start is given up.
+pub type Obstacle = tokio::sync::watch::Sender<String>;
+
 pub trait Backend: Send + Sync {
     /// Fails with `NotFound` if the image is no longer there.
-    fn start<'a>(&'a self, spec: &'a Spec) -> Pending<'a, Sandbox>;
+    fn start<'a>(&'a self, spec: &'a Spec, obstacle: &'a Obstacle) -> Pending<'a, Sandbox>;
+
+    /// Whether a sandbox is waiting for room that idle ones may hold.
+    fn is_short_of_room(&self) -> bool {
+        false
+    }
 
     /// Whether it answers, and can hold the caps. Says what it is.
     fn check(&self) -> Pending<'_, String>;

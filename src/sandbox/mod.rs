@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use backend::Enclosure;
-pub use backend::{Backend, Fate, Scratch};
+pub use backend::{Backend, Fate, Obstacle, Scratch};
 pub use docker::DockerBackend;
 pub use guest::NODE;
 #[cfg(feature = "kubernetes")]

@@ -73,6 +73,10 @@ impl Pool {
         self.idle.lock().unwrap().retain_mut(|(sandbox, since)| since.elapsed() < limit && sandbox.is_alive());
     }
 
+    pub fn evict_longest_idle(&self) {
+        self.idle.lock().unwrap().pop_front();
+    }
+
     pub fn retain(&self, is_kept: impl Fn(&Spec) -> bool) {
         self.idle.lock().unwrap().retain(|(sandbox, _)| is_kept(&sandbox.spec));
     }

@@ -140,8 +140,7 @@ impl Service {
             (None, None, _) => Some(Recipe::base()),
             (None, Some(_), None) => None,
             (None, Some(base), Some(updates)) => {
-                let (id, _) = self.connected().await?.images.ensure_foreign(base, updates).await?;
-                Some(Recipe::base_on(Parent::Foreign { id }))
+                Some(Recipe::base_on(Parent::Foreign { id: self.identify_base(base, updates).await? }))
             }
         };
         Ok(start.map(|start| start.with_system_packages(&environment.definition.system_packages)))

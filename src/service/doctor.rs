@@ -1,14 +1,17 @@
 //! Says whether this engine or cluster can serve, and how each cap is held on it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Actor, Operator, Service};
 use crate::config::{Isolation, Kubernetes};
 use crate::engine::Engine;
 use crate::image::Recipe;
-use crate::model::{Environment, Limits, Name, Problem, Report, Size};
+use crate::model::{Code, Environment, Limits, Name, Problem, Report, Size};
 use crate::sandbox::{Scratch, Spec};
 use crate::updates::Updates;
+
+const START_WAIT: Duration = Duration::from_secs(60);
 
 fn explain(problem: Problem) -> String {
     format!("{}\n{}", problem.message, problem.hint)
@@ -96,7 +99,10 @@ impl Service {
         let (image, _) = self.supply(&Recipe::base(), updates).await?;
         let limits = Limits { cpus: 1, ..self.config.ceiling() };
         let spec = Spec::new(Name::default(), &Environment::default(), image, Vec::new(), Default::default(), limits);
-        Ok(self.start_sandbox(spec).await?.scratch)
+        let late = |_| {
+            Problem::new(Code::SandboxFailed, "no sandbox started within a minute", "Make room for one, or try again.")
+        };
+        Ok(tokio::time::timeout(START_WAIT, self.start_sandbox(spec, updates)).await.map_err(late)??.scratch)
     }
 }
 

@@ -8,12 +8,15 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
 
 use super::Service;
 use crate::model::{Code, Problem};
 use crate::store::Lease;
 
 const RENEWALS_PER_LEASE: u32 = 5;
+/// A database that has gone silent would hold the end up for ever.
+const WIND_UP_WITHOUT_LEASE: Duration = Duration::from_secs(10);
 const SETTLE_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
@@ -24,6 +27,8 @@ pub struct Fleet {
     catching_up: Mutex<()>,
     changing: Mutex<()>,
     has_lost_lease: AtomicBool,
+    /// Cancelled a while after its lease has ended, however it did.
+    pub out_of_time: CancellationToken,
 }
 
 impl Service {
@@ -57,6 +62,8 @@ impl Service {
         }
         self.fleet.has_lost_lease.store(!self.stopping.is_cancelled(), Ordering::Relaxed);
         self.stopping.cancel();
+        tokio::time::sleep(WIND_UP_WITHOUT_LEASE).await;
+        self.fleet.out_of_time.cancel();
     }
 
     pub fn check_lease_was_kept(&self) -> Result<(), Problem> {
@@ -96,10 +103,12 @@ impl Service {
 
     async fn settle_for_the_dead(self: &Arc<Self>) -> Result<(), Problem> {
         self.store.settle_abandoned_runs().await?;
-        self.store.delete_abandoned_files().await?;
         if !self.draining.is_cancelled() {
             let adopted = self.store.adopt_abandoned_calls().await?;
             adopted.into_iter().for_each(|(handler, call)| self.deliver_in_turn(handler, call));
+        }
+        if let Err(error) = self.store.delete_abandoned_files().await {
+            tracing::warn!(problem = %Problem::from(error), "an unfinished upload is left");
         }
         Ok(())
     }

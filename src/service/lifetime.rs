@@ -26,6 +26,9 @@ impl Service {
     pub async fn keep_house(self: &Arc<Self>) {
         let needs_memory = self.queue.waiting() > 0 && !self.headroom.has_memory();
         self.pool.evict(if needs_memory { Duration::ZERO } else { self.config.sandbox_idle.0 });
+        if self.backend.get().is_some_and(|backend| backend.is_short_of_room()) {
+            self.pool.evict_longest_idle();
+        }
         [&self.queue, &self.hook_queue, &self.action_queue].into_iter().for_each(Queue::give_out_slots);
         if let Err(problem) = self.close_idle_sessions().await {
             tracing::warn!(%problem, "an idle session's end was not recorded");
@@ -65,6 +68,8 @@ impl Service {
                 || !self.peers.calls.is_empty()
                 || [&self.queue, &self.hook_queue, &self.action_queue].iter().any(|queue| !queue.is_idle())
             {
+                // They will get no more runs here, and another replica can open them anew.
+                self.sessions.drop_all();
                 tokio::time::sleep(LOOK_WHILE_DRAINING).await;
             }
         };
@@ -99,6 +104,10 @@ impl Service {
 
     /// Cancels and records the live runs, then removes all that the service has on the engine.
     pub async fn shut_down(self: &Arc<Self>) {
+        self.fleet.out_of_time.run_until_cancelled(self.wind_up()).await;
+    }
+
+    async fn wind_up(self: &Arc<Self>) {
         self.stopping.cancel();
         self.tasks.close();
         self.tasks.wait().await;

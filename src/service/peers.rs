@@ -75,6 +75,14 @@ impl Service {
     {
         let began = Instant::now();
         while let Some(replica) = owner().await? {
+            if replica.address.is_empty() {
+                let message = "the replica that has it was started by a command, and listens to no other";
+                return Err(Problem::new(
+                    Code::Conflict,
+                    message,
+                    "Stop that one, and start each with `hotbed serve`.",
+                ));
+            }
             let peer = self.peer(replica, actor)?;
             if let Ok(Ok(_)) = tokio::time::timeout(ANSWER_WAIT, peer.client.get::<Value>("whoami")).await {
                 return Ok(Some(peer));

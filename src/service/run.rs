@@ -62,7 +62,7 @@ impl Service {
         self.before_run(&actor, &mut plan, &caller.updates).await;
         let cancel = if is_detached { actor.lifetime().child_token() } else { caller.cancel.clone() };
         let listing = self.live_runs.list(&plan.run.summary, plan.seat.as_ref().map(|seat| seat.key().clone()), cancel);
-        if !self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry.as_ref(), is_detached).await? {
+        if !self.record_start(&mut plan, retry.as_ref(), is_detached).await? {
             drop((plan, ticket, listing));
             let busy =
                 || Problem::new(Code::Conflict, "another request with this key has just been refused", "Try again.");
@@ -91,8 +91,18 @@ impl Service {
         let (mut plan, ticket) = self.plan_run(actor, request, &caller.updates).await?;
         plan.job.program = command.map_or(plan.job.program, runner::Program::Command);
         let listing = self.live_runs.list(&plan.run.summary, None, caller.cancel.clone());
-        self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), None, false).await?;
+        self.record_start(&mut plan, None, false).await?;
         self.carry_out(Accepted { plan, ticket, listing, is_polled: false }, caller).await
+    }
+
+    async fn record_start(&self, plan: &mut Plan, retry: Option<&Retry>, is_durable: bool) -> Result<bool, Problem> {
+        let inserted = self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry, is_durable).await;
+        let inserted = inserted.map_err(Problem::from);
+        // Only the database's answer may have been lost, and the record would then say `running` for good.
+        if let Some(problem) = inserted.as_ref().err().filter(|_| self.store.is_shared()) {
+            self.give_up_on(&mut plan.run, problem).await;
+        }
+        inserted
     }
 
     /// The run of an earlier request with the same key.
@@ -195,7 +205,8 @@ impl Service {
     pub(super) async fn record_lost_runs(&self) {
         let unrecorded: Vec<_> = self.live_runs.unrecorded.lock().unwrap().values().cloned().collect();
         for run in unrecorded {
-            if self.store.remove_pack(&run.summary.id).await.is_err() || self.store.update_run(&run).await.is_err() {
+            self.store.discard_packs(std::slice::from_ref(&run.summary.id)).await;
+            if self.store.update_run(&run).await.is_err() {
                 return;
             }
             self.live_runs.unrecorded.lock().unwrap().remove(&run.summary.id);
@@ -237,7 +248,7 @@ impl Service {
         let executed = runner::execute(sandbox, job, run, pack, caller).await;
         if executed.is_err() {
             run.outputs.clear();
-            self.store.remove_pack(&id).await?;
+            self.store.discard_packs(&[id]).await;
         }
         Ok(executed?)
     }

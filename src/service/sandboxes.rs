@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use super::Service;
 use super::queue::{Slot, Ticket};
@@ -12,7 +12,7 @@ use crate::egress::Rule;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
 use crate::model::{Code, ImportPath, Limits, Name, Problem};
-use crate::sandbox::{Backend, DockerBackend, Fittings, Sandbox, Spec};
+use crate::sandbox::{Backend, DockerBackend, Fittings, Obstacle, Sandbox, Spec};
 use crate::updates::Updates;
 
 const WAITS_BEFORE_A_SPARE: u32 = 4;
@@ -94,11 +94,10 @@ impl Service {
         // A build can take minutes, and holds no slot.
         let spec = self.spec_with_image(needs, updates).await?;
         let slot = ticket.into_slot().await;
-        let sandbox = match self.best_sandbox(spec.clone(), needs).await {
+        let sandbox = match self.best_sandbox(spec, needs, updates).await {
             Err(Problem { code: Code::NotFound, .. }) => {
-                self.store.forget_published_image(&spec.image).await?;
                 *needs.environment.serving.lock().unwrap() = None;
-                self.best_sandbox(self.spec_with_image(needs, updates).await?, needs).await
+                self.best_sandbox(self.spec_with_image(needs, updates).await?, needs, updates).await
             }
             started => started,
         };
@@ -127,10 +126,10 @@ impl Service {
         }
     }
 
-    async fn best_sandbox(self: &Arc<Self>, spec: Spec, needs: &Needs) -> Result<Sandbox, Problem> {
+    async fn best_sandbox(self: &Arc<Self>, spec: Spec, needs: &Needs, updates: &Updates) -> Result<Sandbox, Problem> {
         let backend = self.backend().await?;
         if !needs.large_inputs.is_empty() && backend.may_mount() {
-            match self.warm_or_new(spec.mounting(&needs.large_inputs)).await {
+            match self.warm_or_new(spec.mounting(&needs.large_inputs), updates).await {
                 Err(_) if !backend.may_mount() => {}
                 mounted => return mounted,
             }
@@ -142,33 +141,44 @@ impl Service {
             }
             return Ok(sandbox);
         }
-        self.warm_or_new(spec).await
+        self.warm_or_new(spec, updates).await
     }
 
-    async fn warm_or_new(self: &Arc<Self>, spec: Spec) -> Result<Sandbox, Problem> {
+    async fn warm_or_new(self: &Arc<Self>, spec: Spec, updates: &Updates) -> Result<Sandbox, Problem> {
         match self.pool.take(&spec).await {
             Some(sandbox) => Ok(sandbox),
-            None => self.start_sandbox(spec).await,
+            None => self.start_sandbox(spec, updates).await,
         }
     }
 
     pub(super) fn start_ahead(self: &Arc<Self>, spec: Spec) {
         if self.pool.may_start_ahead(&spec) && self.headroom.has_room() {
-            drop(self.begin_sandbox(spec));
+            drop(self.begin_sandbox(spec, Obstacle::default()));
         }
     }
 
-    pub(super) async fn start_sandbox(self: &Arc<Self>, spec: Spec) -> Result<Sandbox, Problem> {
+    pub(super) async fn start_sandbox(self: &Arc<Self>, spec: Spec, updates: &Updates) -> Result<Sandbox, Problem> {
         let vanished = |_| Problem::new(Code::SandboxFailed, "a sandbox's start was abandoned", "Try again.");
-        self.begin_sandbox(spec).await.map_err(vanished)?
+        let (obstacle, mut news) = watch::channel(String::new());
+        let started = self.begin_sandbox(spec, obstacle);
+        while news.changed().await.is_ok() {
+            updates.step(format!("Waiting for room: {}", *news.borrow_and_update()));
+        }
+        started.await.map_err(vanished)?
     }
 
     /// In a task of its own: a start that is dropped halfway would leave a container that nothing removes.
     /// A sandbox that nobody takes goes to the pool.
-    fn begin_sandbox(self: &Arc<Self>, spec: Spec) -> oneshot::Receiver<Result<Sandbox, Problem>> {
+    fn begin_sandbox(self: &Arc<Self>, spec: Spec, obstacle: Obstacle) -> oneshot::Receiver<Result<Sandbox, Problem>> {
         let ((sender, receiver), service) = (oneshot::channel(), self.clone());
         self.spawn(async move {
-            let started = async { service.backend().await?.start(&spec).await };
+            let started = async {
+                let started = service.backend().await?.start(&spec, &obstacle).await;
+                if matches!(started, Err(Problem { code: Code::NotFound, .. })) {
+                    service.store.forget_published_image(&spec.image).await?;
+                }
+                started
+            };
             if let Err(Ok(unwanted)) = sender.send(started.await) {
                 service.pool.put(unwanted);
             }

@@ -25,12 +25,18 @@ impl Schedules {
         self.0.lock().unwrap().is_empty()
     }
 
-    fn take_due(&self, now: Timestamp) -> Vec<(HandlerId, Timestamp, Event)> {
-        let mut all = self.0.lock().unwrap();
-        let due = all.iter_mut().filter_map(|(id, Entry { schedule, agent, next })| {
+    /// Only once the store has that time, so that its being away for a moment skips none.
+    fn move_past(&self, id: &HandlerId, now: Timestamp) {
+        if let Some(entry) = self.0.lock().unwrap().get_mut(id) {
+            entry.next = entry.schedule.next_after(now);
+        }
+    }
+
+    fn due(&self, now: Timestamp) -> Vec<(HandlerId, Timestamp, Event)> {
+        let all = self.0.lock().unwrap();
+        let due = all.iter().filter_map(|(id, Entry { schedule, agent, next })| {
             let first = next.filter(|&next| next <= now)?;
             let time = schedule.latest_until(now).unwrap_or(first);
-            *next = schedule.next_after(now);
             let fields = json!({"schedule": schedule.pattern, "timezone": schedule.timezone, "scheduled_at": time});
             let about = Circumstances { agent: agent.clone(), ..Circumstances::default() };
             Some((id.clone(), time, Event::own(EventName::ScheduledRun, &about, fields)))
@@ -56,12 +62,14 @@ impl Service {
     }
 
     pub(super) async fn start_due_actions(self: &Arc<Self>) -> Result<(), Problem> {
-        for (id, time, event) in self.schedules.take_due(Timestamp::now()) {
+        let now = Timestamp::now();
+        for (id, time, event) in self.schedules.due(now) {
             let mut call = Call::queued(&event);
             if self.backlog.waiting(&id) > 0 {
                 call.end(CallStatus::Skipped, "An earlier call was still waiting.");
             }
             let is_new = self.store.insert_scheduled_call((&id, &call, Some(&event.line())), time.as_second()).await?;
+            self.schedules.move_past(&id, now);
             if is_new && call.status == CallStatus::Queued {
                 self.deliver_in_turn(id, call.id);
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::Service;
-use crate::image::Recipe;
+use crate::image::{Parent, Recipe};
 use crate::model::Problem;
 use crate::updates::Updates;
 
@@ -48,8 +48,10 @@ impl Service {
                 return Ok((name.to_owned(), images().await?.ensure(recipe, updates).await?));
             }
             let build = async {
-                if let Some(parent) = recipe.built_on() {
-                    self.supply_to_engine(parent, updates).await?;
+                match &recipe.parent {
+                    Parent::Built(parent) => self.supply_to_engine(parent, updates).await?,
+                    Parent::Foreign { id } => drop(images().await?.ensure_foreign(id, updates).await?),
+                    Parent::Debian => {}
                 }
                 Ok((name.to_owned(), images().await?.ensure(recipe, updates).await?))
             };
@@ -77,6 +79,14 @@ impl Service {
         }
     }
 
+    /// A name for it that does not move, and that all replicas agree on.
+    pub(super) async fn identify_base(&self, name: &str, updates: &Updates) -> Result<String, Problem> {
+        Ok(match self.repository() {
+            Some(_) => self.supply_foreign(name, updates).await?.0,
+            None => self.connected().await?.images.ensure_foreign(name, updates).await?.0,
+        })
+    }
+
     /// Pulls it again, and says whether its name has moved to another image.
     pub(super) async fn refresh_foreign(&self, name: &str, updates: &Updates) -> Result<bool, Problem> {
         if self.repository().is_some() && is_pinned(name) {
@@ -102,7 +112,12 @@ impl Service {
         if let Some(pinned) = self.published(name).await? {
             return Ok((pinned, false));
         }
-        let _alone = self.store.lock(&format!("image/{name}")).await?;
+        let lease = format!("image/{name}");
+        if self.store.holder_elsewhere(&lease).await?.is_some() {
+            updates.step("Waiting for another replica's build");
+        }
+        let alone = self.stopping.run_until_cancelled(self.store.lock(&lease)).await;
+        let _alone = alone.ok_or_else(Problem::cut_off_while_waiting)??;
         if let Some(pinned) = self.published(name).await? {
             return Ok((pinned, false));
         }

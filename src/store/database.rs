@@ -54,9 +54,17 @@ pub async fn postgres(url: &str, connections: u32) -> Result<Database, StoreErro
             async move { Ok(age.idle_for < TRUSTED_WHILE_IDLE || sqlx::Connection::ping(connection).await.is_ok()) },
         )
     });
-    let database = pool.connect(url).await.map_err(StoreError::Connect)?;
+    let database = pool.connect(url).await.map_err(cause_of).map_err(StoreError::Connect)?;
     POSTGRES_MIGRATIONS.run(&database).await?;
     Ok(database)
+}
+
+/// sqlx would add a line of Postgres's own source, which reads like one of the user's files.
+pub fn cause_of(error: sqlx::Error) -> super::Cause {
+    match error {
+        sqlx::Error::Database(refusal) => refusal.message().into(),
+        other => other.into(),
+    }
 }
 
 /// Postgres takes no NUL in a text. JSON escapes it, so this is only for text that is stored or sought as it is.

@@ -54,8 +54,11 @@ impl Store {
         let query = "INSERT INTO homes SELECT workspace, kind, name, $4 FROM definitions
                      WHERE workspace = $1 AND kind = $2 AND name = $3
                      ON CONFLICT (workspace, kind, name) DO UPDATE SET info = $4";
-        let query = sqlx::query(query).bind(&*handler.workspace).bind(handler.kind.to_string()).bind(&*handler.name);
-        match query.bind(Json(home)).execute(&self.database).await?.rows_affected() {
+        let write = || {
+            let query = sqlx::query(query).bind(&*handler.workspace).bind(handler.kind.to_string());
+            query.bind(&*handler.name).bind(Json(home)).execute(&self.database)
+        };
+        match self.insist(write).await?.rows_affected() {
             0 => self.remove_home_packs(handler).await,
             _ => Ok(()),
         }

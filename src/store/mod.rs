@@ -23,6 +23,7 @@ mod usage;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use secrecy::ExposeSecret;
 use serde::de::DeserializeOwned;
@@ -43,21 +44,25 @@ use crate::config::Config;
 use crate::model::{Code, HandlerId, Name, Problem};
 
 const POSTGRES_CONNECTIONS: u32 = 16;
+const INSIST_FOR: Duration = Duration::from_secs(15);
+const INSIST_EVERY: Duration = Duration::from_millis(50);
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the database could not be brought up to date")]
     Migrate(#[from] MigrateError),
     #[error("the database could not be read or written")]
-    Query(#[from] sqlx::Error),
+    Query(#[source] Cause),
     #[error("the database cannot be reached")]
-    Connect(#[source] sqlx::Error),
+    Connect(#[source] Cause),
     #[error("this hotbed was built without the feature `{0}`")]
     NotBuiltIn(&'static str),
     #[error("another replica on this database {0}")]
     Mismatch(String),
     #[error("the bucket could not be read or written")]
-    Bucket(#[source] Box<dyn std::error::Error + Send + Sync>),
+    Bucket(#[source] Cause),
     #[error("a stored file could not be read or written")]
     File(#[from] std::io::Error),
     #[error("the key file for secrets does not hold 64 hexadecimal digits")]
@@ -68,13 +73,21 @@ pub enum StoreError {
     Backup(String),
 }
 
+impl From<sqlx::Error> for StoreError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Query(database::cause_of(error))
+    }
+}
+
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         let hint = match error {
             StoreError::Migrate(MigrateError::VersionMissing(_)) => "A newer hotbed wrote this state folder. Upgrade.",
             StoreError::Key | StoreError::Unseal(_) => "Restore the key file (secrets.key), or set the secrets again.",
             StoreError::Backup(_) => "Nothing has been restored.",
-            StoreError::Connect(_) => "Check `database` in config.yaml, or HOTBED_DATABASE_URL.",
+            StoreError::Connect(_) => {
+                "Check `database` in config.yaml, or HOTBED_DATABASE_URL. A password in it is percent-encoded."
+            }
             StoreError::NotBuiltIn(_) => "Build it with `--features cluster`.",
             StoreError::Mismatch(_) => "Give all replicas the same `files` and the same `secret_key_file`.",
             StoreError::Bucket(_) => "Check `files` in config.yaml, and the AWS_* variables.",
@@ -132,6 +145,20 @@ impl Store {
     pub async fn close(&self) {
         for pool in self.pulse.iter().chain([&self.database]) {
             pool.close().await;
+        }
+    }
+
+    /// For a write that can be repeated, of work that cannot. It outlasts a cut connection or a short failover.
+    async fn insist<T, Write>(&self, write: impl Fn() -> Write) -> Result<T, StoreError>
+    where
+        Write: Future<Output = Result<T, sqlx::Error>>,
+    {
+        let began = Instant::now();
+        loop {
+            match write().await {
+                Err(_) if self.is_shared() && began.elapsed() < INSIST_FOR => tokio::time::sleep(INSIST_EVERY).await,
+                written => return Ok(written?),
+            }
         }
     }
 

@@ -62,16 +62,19 @@ impl Store {
         let query =
             "UPDATE runs SET status = $3, summary = $4, record = $5, output_count = $6, duration_ms = $7, bytes = $8
                      WHERE id = $1 AND owner = $2";
-        let query = sqlx::query(query)
-            .bind(&*run.summary.id)
-            .bind(owner)
-            .bind(run.summary.status.to_string())
-            .bind(Json(&run.summary))
-            .bind(Json(run))
-            .bind(run.outputs.len() as i64)
-            .bind(run.summary.duration_ms as i64)
-            .bind(run.output_bytes() as i64);
-        Ok(query.execute(&self.database).await?.rows_affected() == 1)
+        let update = || {
+            sqlx::query(query)
+                .bind(&*run.summary.id)
+                .bind(owner)
+                .bind(run.summary.status.to_string())
+                .bind(Json(&run.summary))
+                .bind(Json(run))
+                .bind(run.outputs.len() as i64)
+                .bind(run.summary.duration_ms as i64)
+                .bind(run.output_bytes() as i64)
+                .execute(&self.database)
+        };
+        Ok(self.insist(update).await?.rows_affected() == 1)
     }
 
     /// The run's id, and its request's digest.
@@ -157,8 +160,9 @@ impl Store {
         let query =
             concat!("UPDATE runs SET owner = '' WHERE status = 'running' AND ", is_abandoned!(), " RETURNING record");
         let query = sqlx::query_scalar::<_, Json<Run>>(query).bind(&*self.replica);
-        for Json(mut run) in query.fetch_all(&self.database).await? {
-            self.remove_pack(&run.summary.id).await?;
+        let runs = query.fetch_all(&self.database).await?;
+        self.discard_packs(&Vec::from_iter(runs.iter().map(|Json(run)| run.summary.id.clone()))).await;
+        for Json(mut run) in runs {
             run.mark_lost("The service ended before the run did.".to_owned());
             self.update_run_of("", &run).await?;
         }

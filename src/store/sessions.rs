@@ -15,8 +15,11 @@ impl Store {
 
     pub async fn set_session_ending(&self, key: &SessionKey, ending: &str) -> Result<(), StoreError> {
         let query = "INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT (workspace, agent, chat) DO UPDATE SET ending = $4";
-        let query = sqlx::query(query).bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
-        query.bind(ending).execute(&self.database).await?;
+        let write = || {
+            let query = sqlx::query(query).bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
+            query.bind(ending).execute(&self.database)
+        };
+        self.insist(write).await?;
         Ok(())
     }
 }

@@ -178,6 +178,46 @@ fn a_run_is_lost_with_its_pod_or_its_node() {
 
 #[test]
 #[ignore = "needs scripts/test-cluster"]
+fn code_stops_with_its_service_though_no_replica_is_left_to_remove_the_pod() {
+    let mut served = Served::new(Hotbed::new());
+    let id = served.caller(&["--admin"]).start(json!({"code": SLEEP}));
+    let pod = served.sandboxes().remove(0);
+    served.process.kill().unwrap();
+    kubectl(&["wait", "--for=jsonpath={.status.phase}=Succeeded", &pod]);
+    served.crash_and_restart();
+    assert_status(&served.json(&["runs", "show", &id]), "lost");
+    eventually("the pod is removed", || served.sandboxes().is_empty());
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn idle_pods_make_room_and_a_pod_that_nobody_waits_for_is_not_left_pending() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let mut crowded = with_settings(
+        json!({"requests": {"millicores": cores * 600}, "node_selector": {"kubernetes.io/hostname": "node-1"}}),
+    );
+    crowded.configure(json!({"ceiling": {"cpus": cores.max(4)}}));
+    crowded.apply(&format!("{{kind: Environment, name: default, limits: {{cpus: {cores}}}}}"));
+    kubectl(&["create", "namespace", "rationed"]);
+    kubectl(&["create", "quota", "one", "--hard=pods=1", "--namespace=rationed"]);
+    eventually("it is ready", || !kubectl(&["get", "serviceaccounts", "-oname", "--namespace=rationed"]).is_empty());
+    for (hotbed, cause) in
+        [(crowded, "Insufficient cpu"), (with_settings(json!({"namespace": "rationed"})), "a quota is used up")]
+    {
+        hotbed.succeed("pass", &[]);
+        let output = hotbed.output(&["run", "-c", "pass", "--memory", "200MB"]);
+        assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+
+    let served = Served::new(with_settings(json!({"node_selector": {"pool": "none"}})));
+    let id = text(&served.caller(&["--admin"]).run(json!({"code": "pass", "wait": false}))["id"]).to_owned();
+    eventually("its pod is there", || served.sandboxes().len() == 1);
+    assert_status(&served.json(&["runs", "cancel", &id]), "cancelled");
+    eventually("its pod is gone", || served.sandboxes().is_empty());
+}
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
 fn an_image_is_built_once_runs_with_no_builder_and_comes_back_to_a_registry_that_lost_it() {
     let (first, mut second) = (Hotbed::new(), Hotbed::new());
     second.configure(first.settings.clone());
@@ -205,7 +245,13 @@ fn an_image_is_built_once_runs_with_no_builder_and_comes_back_to_a_registry_that
     let may_write = format!("import os; os.access('/{folder}', os.W_OK)");
     assert_eq!(first.succeed(&may_write, &["--env", "own"])["value"], false);
 
+    first.apply(&format!("{{kind: Environment, name: derived, description: d, base: '{own}'}}"));
+    assert_eq!(first.json(&["env", "build", "derived"])["cached"], false);
     docker(&["rmi", &own]);
     second.set("DOCKER_HOST", "unix:///nowhere");
-    assert_eq!(second.succeed("6 * 7", &["--env", "own"])["value"], 42);
+    for environment in ["bare", "own", "derived"] {
+        assert_eq!(second.succeed("6 * 7", &["--env", environment])["value"], 42);
+    }
+    first.apply("{kind: Environment, name: derived, description: d}");
+    first.json(&["env", "prune"]);
 }

@@ -204,6 +204,35 @@ fn a_replica_that_was_taken_for_dead_stores_nothing_and_stops() {
 }
 
 #[test]
+fn a_result_outlasts_cut_connections_and_a_draining_replica_lets_its_sessions_go() {
+    let pair = pair();
+    let [near, far] = admins(&pair);
+    near.succeed(kept("n = 1"));
+    let id = near.start(json!({"code": "import time; print('began'); time.sleep(1); 42"}));
+    let cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()";
+    for _ in 0..6 {
+        cluster::sql(text(&pair[0].settings["database"]), cut);
+        std::thread::sleep(std::time::Duration::from_millis(150));
+    }
+    eventually("it has its result", || far.ask(&format!("GET /v1/runs/{id}"))["value"] == 42);
+
+    let long = near.start(json!({"code": SLEEP}));
+    signal("TERM", pair[0].process.id());
+    eventually("the session opens anew", || far.run(kept("'n' in globals()"))["value"] == false);
+    assert_status(&far.ask(&format!("GET /v1/runs/{long}")), "running");
+}
+
+#[test]
+fn a_dead_replicas_run_is_settled_though_the_bucket_is_away() {
+    let mut served = Served::new(replica(&with(cluster::shared_store(), json!({"lease": "3s"}))));
+    let (id, mut other) = (served.caller(&["--admin"]).start(json!({"code": SLEEP})), replica(&served.settings));
+    served.process.kill().unwrap();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    other.set("AWS_ENDPOINT_URL", format!("http://{closed}"));
+    assert_status(&other.json(&["runs", "cancel", &id]), "lost");
+}
+
+#[test]
 fn a_replica_with_other_files_or_another_key_cannot_join() {
     let first = Served::new(replica(&cluster::shared_store()));
     assert_eq!(first.json(&["status", "--ready"])["ok"], true);

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
-use super::backend::{Backend, Enclosure, Fate, Pending, Scratch};
+use super::backend::{Backend, Enclosure, Fate, Obstacle, Pending, Scratch};
 use super::{Sandbox, Spec};
 use crate::config::ScratchChoice;
 use crate::engine::{Container, Engine, EngineError};
@@ -94,7 +94,7 @@ impl DockerBackend {
 }
 
 impl Backend for DockerBackend {
-    fn start<'a>(&'a self, spec: &'a Spec) -> Pending<'a, Sandbox> {
+    fn start<'a>(&'a self, spec: &'a Spec, _: &'a Obstacle) -> Pending<'a, Sandbox> {
         Box::pin(self.start_container(spec))
     }
 

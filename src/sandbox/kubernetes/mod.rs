@@ -12,9 +12,10 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, Client, Config, ResourceExt};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::backend::{Backend, Fate, Pending, Scratch};
+use super::backend::{Backend, Fate, Obstacle, Pending, Scratch};
 use super::{Sandbox, Spec};
 use crate::config::Kubernetes;
 use crate::engine::OWNER_LABEL;
@@ -26,6 +27,7 @@ const STORE_LABEL: &str = "hotbed.store";
 const REPLICA_LABEL: &str = "hotbed.replica";
 /// Long enough for a new node to come and pull a large image.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct KubernetesBackend {
@@ -62,20 +64,21 @@ impl KubernetesBackend {
             settings: settings.clone(),
             address,
             for_streams: for_streams.map_err(|error| unusable(&error))?,
-            pods: Pods::watch(Api::default_namespaced(client.clone()), &format!("{REPLICA_LABEL}={replica}")),
+            pods: Pods::watch(Api::default_namespaced(client.clone()), &format!("{STORE_LABEL}={store}")),
             client,
             labels: labels.map(|(name, value)| (name, value.to_owned())).into(),
             stopping,
         })
     }
 
-    async fn start_pod(&self, spec: &Spec) -> Result<Sandbox, Problem> {
+    async fn start_pod(&self, spec: &Spec, obstacle: &Obstacle) -> Result<Sandbox, Problem> {
         let mut held = self.pods.hold(format!("hotbed-sandbox-{}", Name::generate()));
-        let pod = request::pod(&held.name, &self.labels, spec, &self.settings);
-        let pod = pod.map_err(|error| Problem::invalid(error.to_string(), "Correct `kubernetes` in config.yaml."))?;
-        ask("create a pod", self.pods.api.create(&PostParams::default(), &pod)).await?;
-        let stopped = || Problem::new(Code::ServiceStopping, "the service is stopping", "Try again.");
-        self.stopping.run_until_cancelled(await_start(&mut held, spec)).await.ok_or_else(stopped)??;
+        let deadline = Instant::now() + START_TIMEOUT;
+        let started = async {
+            self.create(&held, spec, obstacle, deadline).await?;
+            await_start(&mut held, spec, obstacle, deadline).await
+        };
+        self.stopping.run_until_cancelled(started).await.ok_or_else(Problem::cut_off_while_waiting)??;
         let pipes = exec::open(&self.for_streams, &held.name, held.stderr.clone(), held.cut.clone());
         let pipes = ask("open a pod's stream", pipes).await?;
         let scratch = match self.settings.storage_class {
@@ -86,25 +89,49 @@ impl KubernetesBackend {
         sandbox.greet(true).await.map(|()| sandbox)
     }
 
+    /// A ResourceQuota refuses where the scheduler would wait, so this waits in its place.
+    async fn create(&self, held: &Held, spec: &Spec, obstacle: &Obstacle, deadline: Instant) -> Result<(), Problem> {
+        let pod = request::pod(&held.name, &self.labels, spec, &self.settings);
+        loop {
+            let created = ask("create a pod", self.pods.api.create(&PostParams::default(), &pod)).await;
+            match created.as_ref().err().and_then(|refusal| refusal.message.split_once("exceeded quota")) {
+                Some((_, why)) if Instant::now() < deadline && tell(obstacle, format!("a quota is used up{why}")) => {
+                    self.pods.note_room(&held.name, true);
+                    tokio::time::sleep(ASK_AGAIN_AFTER).await;
+                }
+                _ => return created.map(drop),
+            }
+        }
+    }
+
     fn of_this_store(&self) -> ListParams {
         ListParams::default().labels(&format!("{STORE_LABEL}={}", self.labels[STORE_LABEL]))
     }
 }
 
-async fn await_start(held: &mut Held, spec: &Spec) -> Result<(), Problem> {
-    let _ = tokio::time::timeout(START_TIMEOUT, held.phase.wait_for(|phase| !matches!(phase, Phase::Waiting(_)))).await;
-    let why = match held.phase.borrow().clone() {
-        Phase::Running => return Ok(()),
-        Phase::LacksImage => {
-            return Err(Problem::new(
-                Code::NotFound,
-                format!("the registry does not have {}", spec.image),
-                "Check the image's name.",
-            ));
+/// Says whether anyone is listening.
+fn tell(obstacle: &Obstacle, why: String) -> bool {
+    obstacle.send_if_modified(|told| std::mem::replace(told, why) != *told);
+    !obstacle.is_closed()
+}
+
+async fn await_start(held: &mut Held, spec: &Spec, obstacle: &Obstacle, deadline: Instant) -> Result<(), Problem> {
+    let why = loop {
+        let (phase, is_late) = (held.phase.borrow_and_update().clone(), Instant::now() > deadline);
+        match phase {
+            Phase::Running => return Ok(()),
+            Phase::LacksImage => {
+                let message = format!("the registry does not have {}", spec.image);
+                return Err(Problem::new(Code::NotFound, message, "Check the image's name."));
+            }
+            Phase::Unschedulable(why) if is_late || !tell(obstacle, why.clone()) => break why,
+            Phase::Starting if is_late => break "its pod is still pending".to_owned(),
+            Phase::Ended(Fate::Other(why)) => break why.unwrap_or_else(|| "its container ended".to_owned()),
+            Phase::Ended(_) => break "its caps are too small to start in".to_owned(),
+            Phase::Starting | Phase::Unschedulable(_) => {
+                drop(tokio::time::timeout(ASK_AGAIN_AFTER, held.phase.changed()).await)
+            }
         }
-        Phase::Waiting(why) => why.unwrap_or_else(|| "its pod is still pending".to_owned()),
-        Phase::Ended(Fate::Other(why)) => why.unwrap_or_else(|| "its container ended".to_owned()),
-        Phase::Ended(_) => "its caps are too small to start in".to_owned(),
     };
     let message = format!("a sandbox of `{}` did not start: {why}", spec.environment);
     Err(Problem::new(Code::SandboxFailed, message, "`kubectl get events` in the sandboxes' namespace tells more."))
@@ -127,8 +154,12 @@ async fn ask<T>(step: &str, call: impl Future<Output = kube::Result<T>>) -> Resu
 }
 
 impl Backend for KubernetesBackend {
-    fn start<'a>(&'a self, spec: &'a Spec) -> Pending<'a, Sandbox> {
-        Box::pin(self.start_pod(spec))
+    fn start<'a>(&'a self, spec: &'a Spec, obstacle: &'a Obstacle) -> Pending<'a, Sandbox> {
+        Box::pin(self.start_pod(spec, obstacle))
+    }
+
+    fn is_short_of_room(&self) -> bool {
+        self.pods.is_any_lacking_room()
     }
 
     fn check(&self) -> Pending<'_, String> {

@@ -4,13 +4,15 @@ use k8s_openapi::api::core::v1::{ContainerState, Pod};
 
 use crate::sandbox::Fate;
 
+pub const DELETED: &str = "its pod was deleted";
 const HOPELESS: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerError", "CreateContainerConfigError"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Phase {
-    /// With what it waits for, where the cluster says so.
-    Waiting(Option<String>),
+    Starting,
+    /// With the scheduler's reasons.
+    Unschedulable(String),
     Running,
     LacksImage,
     Ended(Fate),
@@ -21,7 +23,7 @@ pub fn ended(why: impl Into<String>) -> Phase {
 }
 
 pub fn of(pod: &Pod) -> Phase {
-    let Some(status) = &pod.status else { return Phase::Waiting(None) };
+    let Some(status) = &pod.status else { return Phase::Starting };
     let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
     let is = |name, value: &str| condition(name).is_some_and(|condition| condition.status == value);
     let message = status.message.as_deref().unwrap_or_default().trim();
@@ -31,7 +33,7 @@ pub fn of(pod: &Pod) -> Phase {
         Some(reason) if status.phase.as_deref() == Some("Failed") => {
             return ended(format!("its pod was ended ({reason}): {message}"));
         }
-        _ if pod.metadata.deletion_timestamp.is_some() => return ended("its pod was deleted"),
+        _ if pod.metadata.deletion_timestamp.is_some() => return ended(DELETED),
         // The control plane changes only the first when it loses touch with a node.
         _ if is("Ready", "False") && is("ContainersReady", "True") => return ended("its node stopped answering"),
         _ => {}
@@ -39,7 +41,9 @@ pub fn of(pod: &Pod) -> Phase {
     let first = status.init_container_statuses.iter().flatten().map(|container| (container, true));
     let containers = first.chain(status.container_statuses.iter().flatten().map(|container| (container, false)));
     let mut decided = containers.filter_map(|(container, is_init)| of_container(container.state.as_ref()?, is_init));
-    decided.next().unwrap_or_else(|| Phase::Waiting(condition("PodScheduled").and_then(|found| found.message.clone())))
+    let obstacle =
+        condition("PodScheduled").filter(|found| found.status == "False").and_then(|found| found.message.clone());
+    decided.next().unwrap_or_else(|| obstacle.map_or(Phase::Starting, Phase::Unschedulable))
 }
 
 fn of_container(state: &ContainerState, is_init: bool) -> Option<Phase> {

@@ -1,6 +1,6 @@
 //! The pods that this replica holds, each with the latest word on it from one watch over all.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,12 +8,13 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::DeleteParams;
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::phase::{self, Phase};
+use super::phase::{self, DELETED, Phase};
 use crate::engine::Tail;
 use crate::sandbox::backend::{Enclosure, Fate};
 
@@ -25,6 +26,8 @@ const LAST_WORDS_WAIT: Duration = Duration::from_secs(2);
 pub struct Pods {
     pub api: Api<Pod>,
     held: Mutex<HashMap<String, Entry>>,
+    /// Those of other replicas too, since this one's idle pods may be in their way.
+    lacking_room: Mutex<HashSet<String>>,
 }
 
 struct Entry {
@@ -45,16 +48,20 @@ pub struct Held {
 impl Pods {
     pub fn watch(api: Api<Pod>, selector: &str) -> Arc<Self> {
         let mut events = watcher(api.clone(), watcher::Config::default().labels(selector)).default_backoff().boxed();
-        let pods = Arc::new(Self { api, held: Mutex::default() });
+        let pods = Arc::new(Self { api, held: Mutex::default(), lacking_room: Mutex::default() });
         let watched = pods.clone();
         tokio::spawn(async move {
+            // After a break in the watch, those that the new list has not shown yet.
+            let mut unlisted = HashSet::new();
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(watcher::Event::Apply(pod) | watcher::Event::InitApply(pod)) => {
-                        watched.note(&pod, phase::of(&pod))
+                    Ok(Event::Init) => unlisted = watched.known(),
+                    Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
+                        unlisted.remove(&pod.name_any());
+                        watched.note(&pod.name_any(), phase::of(&pod));
                     }
-                    Ok(watcher::Event::Delete(pod)) => watched.note(&pod, phase::ended("its pod was deleted")),
-                    Ok(_) => {}
+                    Ok(Event::Delete(pod)) => watched.note(&pod.name_any(), phase::ended(DELETED)),
+                    Ok(Event::InitDone) => unlisted.drain().for_each(|name| watched.note(&name, phase::ended(DELETED))),
                     Err(error) => tracing::warn!(%error, "the watch of the pods broke"),
                 }
             }
@@ -62,10 +69,35 @@ impl Pods {
         pods
     }
 
-    /// The first word of an end stands.
-    fn note(&self, pod: &Pod, news: Phase) {
+    /// Those that are sure to have been created.
+    fn known(&self) -> HashSet<String> {
+        let mut known = self.lacking_room.lock().unwrap().clone();
         let held = self.held.lock().unwrap();
-        let Some(Entry { phase, cut }) = held.get(&pod.name_any()) else { return };
+        known.retain(|name| !held.contains_key(name));
+        known.extend(
+            held.iter().filter(|(_, entry)| *entry.phase.borrow() != Phase::Starting).map(|(name, _)| name.clone()),
+        );
+        known
+    }
+
+    pub fn note_room(&self, name: &str, is_lacking: bool) {
+        let mut all = self.lacking_room.lock().unwrap();
+        if is_lacking {
+            all.insert(name.to_owned())
+        } else {
+            all.remove(name)
+        };
+    }
+
+    pub fn is_any_lacking_room(&self) -> bool {
+        !self.lacking_room.lock().unwrap().is_empty()
+    }
+
+    /// The first word of an end stands.
+    fn note(&self, name: &str, news: Phase) {
+        self.note_room(name, matches!(news, Phase::Unschedulable(_)));
+        let held = self.held.lock().unwrap();
+        let Some(Entry { phase, cut }) = held.get(name) else { return };
         if matches!(*phase.borrow(), Phase::Ended(_)) {
             return;
         }
@@ -81,7 +113,7 @@ impl Pods {
 
     /// From before it exists, so that it is deleted even if the cluster's answer is cut off.
     pub fn hold(self: &Arc<Self>, name: String) -> Held {
-        let ((sender, phase), cut) = (watch::channel(Phase::Waiting(None)), CancellationToken::new());
+        let ((sender, phase), cut) = (watch::channel(Phase::Starting), CancellationToken::new());
         self.held.lock().unwrap().insert(name.clone(), Entry { phase: sender, cut: cut.clone() });
         Held { pods: self.clone(), name, phase, stderr: Tail::default(), cut }
     }
@@ -124,6 +156,7 @@ impl Drop for Held {
     fn drop(&mut self) {
         let (pods, name) = (self.pods.clone(), std::mem::take(&mut self.name));
         pods.held.lock().unwrap().remove(&name);
+        pods.note_room(&name, false);
         self.cut.cancel();
         tokio::spawn(async move { pods.delete(&name).await });
     }

@@ -14,7 +14,7 @@ pub const HAND_OVER: [&str; 5] = ["python3", "-I", "-S", "-c", include_str!("../
 const START: &str = include_str!("../../../images/pod/start.py");
 const UNPLUG: &str = include_str!("../../../images/pod/unplug.py");
 
-pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &Kubernetes) -> serde_json::Result<Pod> {
+pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &Kubernetes) -> Pod {
     let (limits, is_unplugged) = (spec.limits, settings.isolation == Isolation::InterfacesDown);
     let container = |name: &str, command: &[&str], capabilities: &[&str]| {
         let millicores = settings.requests.millicores.min(limits.cpus * 1000);
@@ -69,7 +69,7 @@ pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &
             "runtimeClassName": runtime_class, "nodeSelector": settings.node_selector, "tolerations": settings.tolerations,
             "imagePullSecrets": Vec::from_iter(settings.pull_secrets.iter().map(|name| json!({"name": name}))),
         },
-    }))
+    })).expect("it is a pod")
 }
 
 /// An emptyDir on disk would be held only by eviction, which comes late.

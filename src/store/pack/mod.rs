@@ -8,6 +8,7 @@ mod disk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::io::AsyncBufRead;
@@ -17,6 +18,7 @@ use crate::config::BucketUrl;
 use crate::model::Name;
 
 const REMOVED_AT_ONCE: usize = 16;
+const DISCARD_WAIT: Duration = Duration::from_secs(2);
 
 type Bytes = Box<dyn AsyncBufRead + Send + Unpin>;
 
@@ -113,6 +115,11 @@ impl Store {
     pub(super) async fn remove_packs(&self, packs: &[Name]) -> Result<(), StoreError> {
         let places = stream::iter(0..packs.len()).map(Ok);
         places.try_for_each_concurrent(REMOVED_AT_ONCE, |place| self.remove_pack(&packs[place])).await
+    }
+
+    /// Of runs that are lost, whose records must not wait for it. A pack that stays goes when its run is deleted.
+    pub async fn discard_packs(&self, runs: &[Name]) {
+        let _ = tokio::time::timeout(DISCARD_WAIT, self.remove_packs(runs)).await;
     }
 
     /// Writes, reads and removes a small pack. Says where.
