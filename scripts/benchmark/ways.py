@@ -106,6 +106,7 @@ async def serve(binary: str, folder: Path) -> AsyncIterator[Ways]:
     stdio = StdioServerParameters(command=binary, args=["mcp", "--folder", str(ways.inputs)], env=ways.variables)
     try:
         async with Client(stdio) as ways.mcp:
+            await ways.mcp.list_tools()
             yield ways
     finally:
         ways.process.send_signal(signal.SIGINT)
