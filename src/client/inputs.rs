@@ -1,6 +1,6 @@
 //! Finds the files of this machine that a run is to get, and reads them end to end.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::{Path, PathBuf};
@@ -67,9 +67,9 @@ impl Inputs {
     }
 
     pub(super) fn chunks(self: Arc<Self>) -> impl Iterator<Item = io::Result<Bytes>> {
-        let mut reader = Reader { inputs: self, next: 0, open: None };
+        let mut reader = Reader { inputs: self, next: 0, open: None, sent: VecDeque::new() };
         std::iter::from_fn(move || match reader.next_chunk() {
-            Ok(chunk) => (!chunk.is_empty()).then(|| Ok(chunk.into())),
+            Ok(chunk) => (!chunk.is_empty()).then_some(Ok(chunk)),
             Err(error) => {
                 reader.inputs.failure.get_or_init(|| unreadable(&reader.inputs.files[reader.next].1, &error));
                 Some(Err(error))
@@ -127,11 +127,15 @@ struct Reader {
     inputs: Arc<Inputs>,
     next: usize,
     open: Option<io::Take<File>>,
+    /// Each is filled again once it has gone out, since fresh memory costs a fault for every page.
+    sent: VecDeque<Bytes>,
 }
 
 impl Reader {
-    fn next_chunk(&mut self) -> io::Result<Vec<u8>> {
-        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+    fn next_chunk(&mut self) -> io::Result<Bytes> {
+        let spare = self.sent.pop_front_if(|sent| sent.is_unique());
+        let mut chunk = spare.map_or_else(|| Vec::with_capacity(CHUNK_BYTES), Vec::from);
+        chunk.clear();
         while let Some((input, path)) = self.inputs.files.get(self.next).filter(|_| chunk.len() < CHUNK_BYTES) {
             let Some(size @ 1..) = input.size else {
                 self.next += 1;
@@ -148,6 +152,6 @@ impl Reader {
                 (self.open, self.next) = (None, self.next + 1);
             }
         }
-        Ok(chunk)
+        Ok(self.sent.push_back_mut(chunk.into()).clone())
     }
 }

@@ -1,8 +1,11 @@
 //! What travels on the stream to a guest: after a big-endian `u32` length, a `u8` kind, a `u16` channel and a payload.
 
+use std::io;
+
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 pub const HEADER_BYTES: usize = 3;
+const MAX_OUTGOING_BYTES: usize = 256 << 20;
 /// So that a window bounds the number of frames too.
 const MIN_COST_BYTES: usize = 1024;
 
@@ -40,12 +43,16 @@ impl Frame {
         Some(Self { kind, channel, payload: bytes })
     }
 
-    pub fn encode(kind: Kind, channel: u16, payload: &[u8]) -> Bytes {
-        let mut bytes = BytesMut::with_capacity(HEADER_BYTES + payload.len());
+    /// With its length, and straight into the stream's buffer, so that an input's bytes are copied once.
+    pub fn encode(kind: Kind, channel: u16, payload: &[u8], bytes: &mut BytesMut) -> io::Result<()> {
+        if payload.len() > MAX_OUTGOING_BYTES {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "a frame is too large"));
+        }
+        bytes.put_u32((HEADER_BYTES + payload.len()) as u32);
         bytes.put_u8(kind as u8);
         bytes.put_u16(channel);
         bytes.put_slice(payload);
-        bytes.freeze()
+        Ok(())
     }
 
     pub fn credit(bytes: usize) -> Bytes {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use serde::Serialize;
 use tokio::io::{AsyncBufRead, AsyncWrite};
-use tokio_util::codec::{FramedRead, FramedWrite, LengthDelimitedCodec};
+use tokio_util::codec::{BytesCodec, FramedRead, FramedWrite, LengthDelimitedCodec};
 
 pub use super::frame::cost;
 use super::frame::{Frame, Kind};
@@ -23,7 +23,6 @@ const WINDOW_BYTES: usize = 4 << 20;
 /// What is left in a pipe when a run ends is sent without credit.
 const OVERDRAFT_BYTES: usize = 2 << 20;
 const MAX_INCOMING_BYTES: usize = 8 << 20;
-const MAX_OUTGOING_BYTES: usize = 256 << 20;
 pub const CHUNK_BYTES: usize = 256 << 10;
 /// How long a guest may leave the service waiting while it moves files.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -57,7 +56,7 @@ pub enum LinkError {
 
 pub struct Link {
     incoming: FramedRead<Pin<Box<dyn AsyncBufRead + Send>>, LengthDelimitedCodec>,
-    outgoing: FramedWrite<Pin<Box<dyn AsyncWrite + Send>>, LengthDelimitedCodec>,
+    outgoing: FramedWrite<Pin<Box<dyn AsyncWrite + Send>>, BytesCodec>,
     pub tunnels: Tunnels,
     input_spent: usize,
     /// By channel: what the guest has spent and not got back, and how much of that is due to it.
@@ -67,9 +66,8 @@ pub struct Link {
 
 impl Link {
     pub fn new(pipes: Pipes) -> Self {
-        let codec = |most| LengthDelimitedCodec::builder().max_frame_length(most).new_codec();
-        let outgoing = FramedWrite::new(pipes.stdin, codec(MAX_OUTGOING_BYTES));
-        let incoming = FramedRead::new(pipes.stdout, codec(MAX_INCOMING_BYTES));
+        let outgoing = FramedWrite::new(pipes.stdin, BytesCodec::new());
+        let incoming = LengthDelimitedCodec::builder().max_frame_length(MAX_INCOMING_BYTES).new_read(pipes.stdout);
         Self { incoming, outgoing, tunnels: Tunnels::default(), input_spent: 0, spent: [0; 4], due: [0; 4] }
     }
 
@@ -153,7 +151,7 @@ impl Link {
     }
 
     fn queue(&mut self, kind: Kind, channel: u16, payload: &[u8]) -> Result<(), LinkError> {
-        Ok(self.outgoing.start_send_unpin(Frame::encode(kind, channel, payload))?)
+        Ok(Frame::encode(kind, channel, payload, self.outgoing.write_buffer_mut())?)
     }
 }
 

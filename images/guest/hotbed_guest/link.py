@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import fcntl
 import json
 import os
+import select
 import struct
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -21,8 +22,24 @@ _HEADER = struct.Struct(">IBH")
 _LENGTH_BYTES = 4
 _WORTH_SPLICING_BYTES = 64 << 10
 _SET_PIPE_SIZE = 1031
+# Less than an engine takes to empty an enlarged pipe.
+_DRAIN_SECONDS = 0.0005
 
 Message = dict[str, Any]
+
+
+def _enlarge(pipe: int) -> bool:
+    """A larger pipe means fewer switches between the guest and the engine."""
+    try:
+        fcntl.fcntl(pipe, _SET_PIPE_SIZE, 4 * CHUNK_BYTES)
+    except OSError:
+        return False
+    return True
+
+
+def _write_all(descriptor: int, rest: memoryview) -> None:
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]
 
 
 class Link:
@@ -30,13 +47,12 @@ class Link:
         self.reading = reading
         self._writing = writing
         self._outgoing = bytearray()
+        self._incoming = memoryview(bytearray(CHUNK_BYTES))
         self.credit: dict[int, int] = {}
         self.on_tunnel_frame: Callable[[int, int, bytes], None] = lambda *_: None
         self.renew_credit()
-        # Larger pipes mean fewer switches between the guest and the engine.
-        for descriptor in (reading, writing):
-            with contextlib.suppress(OSError):
-                fcntl.fcntl(descriptor, _SET_PIPE_SIZE, 4 * CHUNK_BYTES)
+        _enlarge(reading)
+        self._has_large_pipe = _enlarge(writing)
 
     def renew_credit(self) -> None:
         """Each job starts afresh, so that one run's stalled reader cannot hold up the next."""
@@ -86,6 +102,9 @@ class Link:
                 self._outgoing += piece
                 moved = len(piece)
             else:
+                # Waiting on a full pipe would have the engine wake this process for every few pages that it takes.
+                if self._has_large_pipe and not select.select([], [self._writing], [], 0)[1]:
+                    time.sleep(_DRAIN_SECONDS)
                 moved = os.sendfile(self._writing, file, None, count)
             if not moved:
                 raise EOFError("an output shrank while it was read")
@@ -106,19 +125,14 @@ class Link:
             return
         # Large payloads go out without being copied.
         self.flush()
-        rest = memoryview(payload)
-        while rest:
-            rest = rest[os.write(self._writing, rest) :]
+        _write_all(self._writing, memoryview(payload))
 
     def _pour(self, count: int, file: int) -> None:
+        """Not by splice, which keeps the engine out of the pipe for as long as the file takes."""
         while count:
-            if hasattr(os, "splice"):
-                count -= os.splice(self.reading, file, count) or os._exit(0)
-            else:
-                piece = memoryview(self._read(count))
-                while piece:
-                    piece = piece[os.write(file, piece) :]
-                return
+            length = os.readv(self.reading, [self._incoming[:count]]) or os._exit(0)
+            _write_all(file, self._incoming[:length])
+            count -= length
 
     def _read(self, count: int) -> bytes:
         pieces = []
