@@ -1,5 +1,7 @@
 //! Making the locks that `env lock` writes.
 
+use std::collections::BTreeMap;
+
 use super::{Admin, Service};
 use crate::model::{Definition, LockRequest, Locked, Problem};
 use crate::updates::Updates;
@@ -12,36 +14,33 @@ impl Service {
         mut request: LockRequest,
         updates: &Updates,
     ) -> Result<Vec<Locked>, Problem> {
-        let (mut places, mut locked) = (Vec::new(), Vec::<Locked>::new());
+        let mut catalogs = self.preview(admin, request.documents.clone()).await?;
+        let (mut generations, mut locked) = (BTreeMap::<usize, Vec<_>>::new(), Vec::new());
         for (place, document) in request.documents.iter().enumerate() {
             if let Definition::Environment(environment) = &document.definition
                 && !environment.packages.is_empty()
                 && request.only.as_ref().is_none_or(|only| *only == environment.name)
             {
-                places.push((
-                    place,
-                    environment.workspace.clone().unwrap_or_else(|| admin.workspace.clone()),
-                    environment.name.clone(),
-                ));
+                let workspace = environment.workspace.clone().unwrap_or_else(|| admin.workspace.clone());
+                let depth = catalogs[&workspace].environment(&environment.name)?.lineage().count();
+                generations.entry(depth).or_default().push((place, workspace, environment.name.clone()));
             }
         }
         // Parents first, so that each child keeps to the versions that its parent has just been given.
-        let mut catalogs = self.preview(admin, request.documents.clone()).await?;
-        places.sort_by_key(|(_, workspace, name)| {
-            catalogs[workspace].environment(name).map_or(0, |found| found.lineage().count())
-        });
-        for (place, own_workspace, name) in places {
-            let environment = catalogs[&own_workspace].environment(&name)?;
-            let lock = match (request.upgrade, self.known_lock(&own_workspace, environment).await?) {
-                (false, Some(known)) => known,
-                (upgrade, _) => {
-                    let preferred = environment.given_lock.clone().filter(|_| !upgrade);
-                    self.resolve(&own_workspace, environment, preferred, updates).await?
-                }
-            };
-            request.documents[place].lock = Some(lock.clone());
+        for generation in generations.into_values() {
+            for (place, workspace, name) in generation {
+                let environment = catalogs[&workspace].environment(&name)?;
+                let lock = match (request.upgrade, self.known_lock(&workspace, environment).await?) {
+                    (false, Some(known)) => known,
+                    (upgrade, _) => {
+                        let preferred = environment.given_lock.clone().filter(|_| !upgrade);
+                        self.resolve(&workspace, environment, preferred, updates).await?
+                    }
+                };
+                request.documents[place].lock = Some(lock.clone());
+                locked.push(Locked { name, document: place, lock });
+            }
             catalogs = self.preview(admin, request.documents.clone()).await?;
-            locked.push(Locked { name, document: place, lock });
         }
         Ok(locked)
     }

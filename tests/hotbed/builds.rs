@@ -220,6 +220,21 @@ fn a_lock_pins_versions_and_hashes_and_drift_is_refused() {
 }
 
 #[test]
+fn a_child_is_locked_to_the_versions_that_its_parent_has_just_been_given() {
+    let Builder(hotbed) = &mut Builder(Hotbed::new());
+    let _index = Index::start_as_default(hotbed);
+    let [shared, added, own] = [(); 3].map(|()| fresh_package());
+    hotbed.write("envs.yaml", environment("parent", &format!("packages: [{shared}<2]")));
+    hotbed.json(&["env", "lock", "envs.yaml"]);
+
+    let child = environment("child", &format!("extends: parent\npackages: [{own}]"));
+    hotbed.write("envs.yaml", child + &environment("parent", &format!("packages: [{shared}, {added}]")));
+    assert_eq!(hotbed.json(&["env", "lock", "envs.yaml"])["written"], json!(["child.lock", "parent.lock"]));
+    let lock = hotbed.read("child.lock");
+    assert!(lock.contains(&format!("{}==1.0", shared.replace('_', "-"))), "{lock}");
+}
+
+#[test]
 fn prune_removes_only_our_own_unused_images() {
     let Builder(hotbed) = &mut Builder(Hotbed::new());
     let _index = Index::start_as_default(hotbed);
