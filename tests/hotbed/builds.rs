@@ -230,8 +230,10 @@ fn a_child_is_locked_to_the_versions_that_its_parent_has_just_been_given() {
     let child = environment("child", &format!("extends: parent\npackages: [{own}]"));
     hotbed.write("envs.yaml", child + &environment("parent", &format!("packages: [{shared}, {added}]")));
     assert_eq!(hotbed.json(&["env", "lock", "envs.yaml"])["written"], json!(["child.lock", "parent.lock"]));
-    let lock = hotbed.read("child.lock");
-    assert!(lock.contains(&format!("{}==1.0", shared.replace('_', "-"))), "{lock}");
+    let child_has = |version| hotbed.read("child.lock").contains(&format!("{}=={version}", shared.replace('_', "-")));
+    assert!(child_has("1.0"));
+    hotbed.json(&["env", "lock", "envs.yaml", "--upgrade"]);
+    assert!(child_has("2.0"));
 }
 
 #[test]
