@@ -51,6 +51,16 @@ fn hooks_of_each_language_go_in_order_and_see_the_last_rewrite() {
 }
 
 #[test]
+fn custom_instructions_are_joined_and_count_only_before_a_compaction() {
+    let hotbed = Hotbed::for_hooks();
+    let instruct = |name, event| bash(name, event, &format!("jq -n '{{customInstructions: \"{name}\"}}'"), json!({}));
+    hotbed.define(&[instruct("one", "PreCompact"), instruct("two", "PreCompact"), instruct("late", "PostCompact")]);
+    assert_eq!(hotbed.fire("PreCompact", json!({}))["customInstructions"], "one\ntwo");
+    assert!(hotbed.fire("PostCompact", json!({}))["customInstructions"].is_null());
+    assert_mentions(&hotbed.calls("hook", "late", 1)[0]["stdout"], "customInstructions");
+}
+
+#[test]
 fn a_broken_guard_denies_unless_it_opts_out() {
     let hotbed = Hotbed::for_hooks();
     let fire = |event| hotbed.fire(event, json!({"tool_name": "t"}));
