@@ -3,6 +3,7 @@ name: audit-log
 description: Logs each tool call. `hotbed hook fetch audit-log --output DIR` copies the log.
 event: PostToolUse
 async: true
+reads_output: false
 language: bash
 code: |
   set -eu

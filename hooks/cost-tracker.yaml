@@ -2,6 +2,7 @@ kind: Hook
 name: cost-tracker
 description: Adds each call's cost to costs.csv, and tells the agent once a month that the budget is spent.
 event: PostToolUse
+reads_output: false
 language: javascript
 variables: {MONTHLY_BUDGET: 100, PRICE_PER_1000_TOKENS: 0.01, PRICE_PER_SECOND: 0.0001}
 code: |

@@ -14,6 +14,7 @@ pub mod egress;
 pub mod engine;
 pub mod hooks;
 pub mod image;
+pub mod log;
 pub mod mcp;
 pub mod model;
 pub mod python;

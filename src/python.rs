@@ -80,6 +80,49 @@ pub fn imports(source: &str) -> Vec<String> {
     found.0
 }
 
+/// What the import statements at the top level of some code do, which run whatever else it does.
+#[derive(Default)]
+pub struct TopLevelImports {
+    /// With dots. `from a import b` gives `a.b`.
+    modules: Vec<String>,
+    /// The packages that the code has by a name, and so can reach submodules through.
+    bound_packages: Vec<String>,
+}
+
+impl TopLevelImports {
+    pub fn add(&mut self, source: &str) {
+        let _ = with_any_tree(source, Dialect::ANY, |parsed| {
+            for statement in parsed.suite().iter().filter(|found| found.is_import_stmt() || found.is_import_from_stmt())
+            {
+                let mut found = Imports(Vec::new());
+                found.visit_stmt(statement);
+                self.modules.extend(found.0);
+                let aliases = statement.as_import_stmt().into_iter().flat_map(|import| &import.names);
+                let binding = aliases.filter(|alias| alias.asname.is_none() || !alias.name.contains('.'));
+                self.bound_packages.extend(binding.map(|alias| package_of(&alias.name).to_owned()));
+            }
+        });
+    }
+
+    /// Whether it imports this module, or something in it.
+    pub fn imports(&self, module: &str) -> bool {
+        let is_within = |rest: &str| rest.is_empty() || rest.starts_with('.');
+        self.modules.iter().any(|imported| imported.strip_prefix(module).is_some_and(is_within))
+    }
+
+    /// Whether the code would notice no difference if the module had been imported before it began.
+    pub fn allow_preloading(&self, module: &str) -> bool {
+        // After `import plotly`, a preloaded `plotly.express` would be found, which plain Python does not have.
+        let package = package_of(module);
+        self.imports(module) || (self.imports(package) && !self.bound_packages.iter().any(|bound| bound == package))
+    }
+}
+
+/// The first part of a dotted name.
+pub fn package_of(module: &str) -> &str {
+    module.split('.').next().unwrap_or(module)
+}
+
 /// The code inside one Markdown fence that holds it all. No valid Python starts with a backtick.
 pub fn without_fence(source: String) -> String {
     let inside = || {
@@ -225,6 +268,23 @@ mod tests {
     fn only_real_imports_count() {
         let code = "# import torch\ntext = 'import cv2'\nimport a.b as c, d\nfrom . import e\ndef f():\n  from g import h\nbroken(";
         assert_eq!(imports(code), ["a.b", "d", "g.h"]);
+    }
+
+    #[test]
+    fn a_module_is_preloaded_only_where_the_code_cannot_tell() {
+        let allows = |code: &str| {
+            let mut imports = TopLevelImports::default();
+            imports.add(code);
+            imports.allow_preloading("plotly.express")
+        };
+        for code in ["import plotly.express", "from plotly import express", "import plotly.io as io"] {
+            assert!(allows(code), "{code}");
+        }
+        for code in
+            ["import plotly", "import plotly as p", "import plotly.io", "# plotly", "if 0: import plotly.express"]
+        {
+            assert!(!allows(code), "{code}");
+        }
     }
 
     #[test]

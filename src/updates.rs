@@ -79,6 +79,9 @@ impl Updates {
     pub fn send_output(&self, run: &Run) {
         let printed = [Update::Stdout(run.stdout.clone()), Update::Stderr(run.stderr.clone())];
         printed.into_iter().filter(|update| !update.parts().1.is_empty()).for_each(|update| self.send(update));
+        if run.truncated {
+            self.step("The output was cut: its middle is left out, as it is in the run's record and for hooks");
+        }
     }
 
     pub fn send(&self, update: Update) {

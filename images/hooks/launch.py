@@ -13,17 +13,9 @@ import traceback
 from collections.abc import Awaitable, Callable, Generator
 from typing import Any
 
+from hotbed_fields import Fields
+
 _HOST, _, _PORT = os.environ.pop("HOTBED_DESK").partition(":")
-
-
-class Fields(dict[str, Any]):
-    """Takes `event.payload` as well as `event["payload"]`."""
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self[name]
-        except KeyError:
-            raise AttributeError(f"there is no field {name!r}") from None
 
 
 class ToolError(Exception):

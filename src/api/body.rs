@@ -1,14 +1,10 @@
 //! A request's body: as a stream, as JSON, or as a run's JSON with its inputs behind it.
 
-use std::io;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use axum::body::{BodyDataStream, Bytes};
 use axum::extract::{FromRequest, Request};
 use axum::http::header;
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
@@ -16,6 +12,7 @@ use tokio_util::io::StreamReader;
 
 use super::answer::{BYTES, JSON};
 use super::extract::malformed;
+use super::incoming::as_io_error;
 use super::openapi::{self, Describe, Operation};
 use crate::client::RUN_WITH_INPUTS;
 use crate::model::{Code, Problem, Role, RunRequest, Size};
@@ -27,41 +24,11 @@ pub const MAX_AGENT_JSON: Size = Size::megabytes(16);
 /// Definitions come with their locks.
 const MAX_ADMIN_JSON: Size = Size::megabytes(64);
 pub const JSON_TIMEOUT: Duration = Duration::from_secs(120);
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Upload {
     pub bytes: ByteStream,
     pub announced: Option<u64>,
     most_json: Size,
-}
-
-/// Reads on for a while once it is dropped: a client that is still sending would see a broken pipe, not the answer.
-pub struct Draining(Option<BodyDataStream>);
-
-impl Draining {
-    pub fn new(request: Request) -> Self {
-        Self(Some(request.into_body().into_data_stream()))
-    }
-}
-
-impl Stream for Draining {
-    type Item = Result<Bytes, axum::Error>;
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let next = self.0.as_mut().map_or(Poll::Ready(None), |body| body.poll_next_unpin(context));
-        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
-            self.0 = None;
-        }
-        next
-    }
-}
-
-impl Drop for Draining {
-    fn drop(&mut self) {
-        if let Some(rest) = self.0.take() {
-            tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, rest.try_for_each(async |_| Ok(()))));
-        }
-    }
 }
 
 fn header(request: &Request, name: header::HeaderName) -> &str {
@@ -75,7 +42,7 @@ impl<S: Sync> FromRequest<S> for Upload {
         let is_form = header(&request, header::CONTENT_TYPE).starts_with("multipart/");
         let announced = header(&request, header::CONTENT_LENGTH).parse().ok();
         let is_admin = request.extensions().get::<Actor>().is_some_and(|actor| actor.role >= Role::Admin);
-        let bytes = Box::new(StreamReader::new(Draining::new(request).map_err(io::Error::other)));
+        let bytes = Box::new(StreamReader::new(request.into_body().into_data_stream().map_err(as_io_error)));
         if is_form {
             return Err(Problem::invalid(
                 "the body is a multipart form",

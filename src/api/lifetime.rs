@@ -1,19 +1,23 @@
 //! Serves until the service is stopped, has been idle for long, or is out of date.
 
+use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::extract::{Request, State};
+use axum::http::Method;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use http_body_util::BodyExt;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::body::Draining;
 use super::caller::Door;
+use super::connections::{self, Readers};
+use super::incoming::watch_body;
 use super::invitation::Loopback;
 use crate::client::Client;
 use crate::client::launch::FINGERPRINT_HEADER;
@@ -66,24 +70,25 @@ pub async fn serve(
     let routes = |door| {
         super::router(service.clone(), door, own_client.clone())
             .layer(middleware::from_fn_with_state(keeper.clone(), admit))
+            .layer(middleware::from_fn(watch_body))
     };
-    let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), home.socket());
-    // Closing at once would cut off those who have just connected. They are told to ask again instead.
     let (to_be_served, mut tcp) = mpsc::unbounded_channel();
     listeners.tcp.into_iter().for_each(|listener| drop(to_be_served.send(listener)));
-    let local = axum::serve(listeners.socket, routes(Door::Socket).layer(Loopback::new(to_be_served)));
-    let local = local.with_graceful_shutdown(async move {
+    let socket_closing = CancellationToken::new();
+    let local_routes = routes(Door::Socket).layer(Loopback::new(to_be_served));
+    servers.spawn(connections::serve(listeners.socket, local_routes, Readers::MayPause, socket_closing.clone()));
+    let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), home.socket());
+    servers.spawn(async move {
         told_to_stop.await;
         let _ = std::fs::remove_file(socket);
+        // Closing at once would cut off those who have just connected. They are told to ask again instead.
         tokio::time::sleep(LAST_CALL).await;
+        socket_closing.cancel();
     });
-    servers.spawn(local.into_future());
     let serve_tcp = async {
         while let Some(listener) = tcp.recv().await {
             let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-            let server =
-                axum::serve(listener, routes(Door::Tcp)).with_graceful_shutdown(stopping.clone().cancelled_owned());
-            servers.spawn(server.into_future());
+            servers.spawn(connections::serve(listener, routes(Door::Tcp), Readers::MustKeepUp, stopping.clone()));
         }
     };
 
@@ -122,11 +127,17 @@ async fn admit(State(keeper): State<Arc<Keeper>>, request: Request, next: Next) 
         (!keeper.service.stopping().is_cancelled()).then(|| keeper.requests.token())
     };
     let Some(token) = admitted else {
-        drop(Draining::new(request));
         return Problem::new(Code::ServiceStopping, "the service is stopping", "Try again.").into_response();
     };
+    let response = match *request.method() {
+        // A deletion that has begun is finished, even if its client leaves.
+        Method::DELETE => {
+            keeper.service.spawn(next.run(request)).await.unwrap_or_else(|panic| resume_unwind(panic.into_panic()))
+        }
+        _ => next.run(request).await,
+    };
     // Unlike a mapped stream, this leaves the body its length.
-    next.run(request).await.map(|body| {
+    response.map(|body| {
         axum::body::Body::new(body.map_err(move |error| {
             let _counted = &token;
             error

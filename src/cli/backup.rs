@@ -69,10 +69,7 @@ pub async fn restore(home: &Home, args: RestoreArgs, console: &Console) -> Resul
     // Replicas notice what is restored beside them, and a service on SQLite would not.
     let _lock = match config.database {
         Some(_) => home.service_lock()?,
-        None => {
-            serve::ask_background_service_to_leave(home).await?;
-            serve::own_state_folder(home).await?
-        }
+        None => serve::take_over_state_folder(home).await?,
     };
     service::restore(home, &config, std::io::BufReader::new(archive), key).await?;
     console.result(&json!({"restored": true}), |_| format!("restored {}", args.file.display()));
@@ -83,6 +80,7 @@ pub async fn usage(client: &Client, console: &Console) -> Result<(), Problem> {
     console.result(&client.get("usage").await?, |usage: &Usage| {
         fields([
             ("stored", usage.stored_bytes.to_string()),
+            ("of that, records", usage.record_bytes.to_string()),
             ("quota", usage.quota_bytes.map_or("none".to_owned(), |quota| quota.to_string())),
             ("retention", usage.retention_seconds.map_or("until deleted".to_owned(), |time| time.to_string())),
         ])

@@ -1,5 +1,6 @@
 //! All that the CLI prints. Data goes to stdout, and everything else to stderr.
 
+use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use super::terminal::EscapeFilter;
 use crate::client::Audience;
 use crate::model::{Problem, Refusal, Report};
 use crate::updates::Update;
@@ -17,11 +19,19 @@ const READER_GONE: i32 = 141;
 pub struct Console {
     json: bool,
     spinner: Mutex<Option<ProgressBar>>,
+    /// Set for a stream that goes to a terminal. A pipe or a file gets the run's bytes as they are.
+    stdout_filter: Option<Mutex<EscapeFilter>>,
+    stderr_filter: Option<Mutex<EscapeFilter>>,
 }
 
 impl Console {
     pub fn new(json: bool) -> Self {
-        Self { json, spinner: Mutex::default() }
+        Self {
+            json,
+            spinner: Mutex::default(),
+            stdout_filter: std::io::stdout().is_terminal().then(Mutex::default),
+            stderr_filter: std::io::stderr().is_terminal().then(Mutex::default),
+        }
     }
 
     pub fn is_json(&self) -> bool {
@@ -31,7 +41,9 @@ impl Console {
     pub fn print(&self, text: &str) {
         self.end_spinner();
         let mut stdout = std::io::stdout().lock();
-        if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        if let Err(error) =
+            stdout.write_all(filtered(&self.stdout_filter, text).as_bytes()).and_then(|()| stdout.flush())
+        {
             if error.kind() == std::io::ErrorKind::BrokenPipe {
                 std::process::exit(READER_GONE);
             }
@@ -42,10 +54,14 @@ impl Console {
 
     fn print_to_stderr(&self, text: &str) {
         self.end_spinner();
-        let _ = std::io::stderr().write_all(text.as_bytes());
+        let _ = std::io::stderr().write_all(filtered(&self.stderr_filter, text).as_bytes());
     }
 
     pub fn note(&self, text: impl std::fmt::Display) {
+        // A run may have left a sequence open, which would swallow the note.
+        if let Some(filter) = &self.stderr_filter {
+            *filter.lock().unwrap() = EscapeFilter::default();
+        }
         self.print_to_stderr(&format!("hotbed: {text}\n"));
     }
 
@@ -108,6 +124,10 @@ impl Audience for Console {
             },
         }
     }
+}
+
+fn filtered<'a>(filter: &Option<Mutex<EscapeFilter>>, text: &'a str) -> Cow<'a, str> {
+    filter.as_ref().map_or(text.into(), |filter| filter.lock().unwrap().push(text).into())
 }
 
 /// Lines up all columns but the last, which may run over several lines.

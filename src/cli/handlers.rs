@@ -76,7 +76,10 @@ pub async fn run(client: &Client, kind: Kind, command: HandlerCommand, console: 
             let given = event.as_deref().map(events::read_event).transpose()?.unwrap_or_default();
             let trial: Trial = client.follow(&format!("{kind}s/{name}/test"), &given).await?;
             console.result(&trial, |trial| describe(&trial.call, ("decision", json!(trial.decision))));
-            return Ok(u8::from(!matches!(trial.call.status, CallStatus::Succeeded | CallStatus::Denied)));
+            return Ok(u8::from(!matches!(
+                trial.call.status,
+                CallStatus::Succeeded | CallStatus::Denied | CallStatus::Skipped
+            )));
         }
         HandlerCommand::Calls { name, id: Some(id), .. } => {
             let details: CallDetails = client.get(&format!("{kind}s/{name}/calls/{id}")).await?;

@@ -16,6 +16,7 @@ mod select;
 mod serve;
 mod sessions;
 mod stored;
+mod terminal;
 
 use std::error::Error;
 use std::process::ExitCode;

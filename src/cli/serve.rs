@@ -1,20 +1,17 @@
 //! `serve`, `status` and `stop`.
 
 use std::fs::{File, Permissions};
-use std::io::IsTerminal;
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use super::console::{Console, fields};
 use crate::api::{self, Lifetime, Listeners};
@@ -25,6 +22,8 @@ use crate::service::Service;
 
 const USUAL_ADDRESS: &str = "127.0.0.1:8420";
 const POLL_EVERY: Duration = Duration::from_millis(20);
+/// How long `serve` waits for the command that a background service is busy with.
+const SHORT_COMMAND: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
@@ -48,7 +47,11 @@ pub async fn serve(
         // Out of reach of the terminal's Ctrl-C and hang-up.
         let _ = rustix::process::setsid();
     }
-    start_log(background);
+    // First of all, so that a client that was started at the same moment is kept waiting and not refused.
+    let early_listener =
+        if background { None } else { TcpListener::bind(address.as_deref().unwrap_or(USUAL_ADDRESS)).await.ok() };
+    // Nothing rotates a background service's log, so that has only warnings.
+    let _log = crate::log::start(if background { tracing::Level::WARN } else { tracing::Level::INFO });
     // Each caller, sandbox and tunnel takes a descriptor, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
@@ -58,11 +61,9 @@ pub async fn serve(
         true => Lifetime::WhileUseful { idle_limit: config.service_idle.0, fingerprint },
         false => Lifetime::UntilStopped,
     };
-    if !background {
-        ask_background_service_to_leave(home).await?;
-    }
-    let _lock = own_state_folder(home).await?;
-    let tcp = if background { None } else { listen_on_tcp(address.as_deref()).await? };
+    let _lock = if background { own_state_folder(home).await? } else { take_over_state_folder(home).await? };
+    let tcp =
+        if background || early_listener.is_some() { early_listener } else { listen_on_tcp(address.as_deref()).await? };
     let bound = tcp.as_ref().and_then(|tcp| tcp.local_addr().ok());
     let advertised = bound.map(|bound| SocketAddr::new(advertise.unwrap_or(bound.ip()), bound.port()));
     if config.database.is_some() && advertised.is_some_and(|address| address.ip().is_unspecified()) {
@@ -96,19 +97,29 @@ fn obey_signals(service: Arc<Service>) -> impl Future<Output = ()> {
     }
 }
 
-/// Nothing rotates a background service's log, so that has only warnings. Below INFO, bollard logs requests' bodies.
-fn start_log(background: bool) {
-    let level = if background { tracing::Level::WARN } else { tracing::Level::INFO };
-    let filter = Targets::new().with_target("hotbed", level).with_default(tracing::Level::WARN);
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    match std::io::stderr().is_terminal() {
-        true => log.finish().with(filter).init(),
-        false => log.json().flatten_event(true).finish().with(filter).init(),
+/// An earlier command may have started a background service, or may be starting one now. That makes way unless a run or
+/// a session needs it.
+pub async fn take_over_state_folder(home: &Home) -> Result<File, Problem> {
+    let lock = home.service_lock()?;
+    if lock.try_lock().is_ok() {
+        return Ok(lock);
+    }
+    // While this is held, commands wait for a service and start none.
+    let starting = home.start_lock()?;
+    starting.lock().map_err(|error| home.unusable(&error))?;
+    let began = Instant::now();
+    loop {
+        ask_background_service_to_leave(home).await?;
+        match own_state_folder(home).await {
+            Err(Problem { code: Code::Conflict, .. }) if began.elapsed() < SHORT_COMMAND => {
+                tokio::time::sleep(POLL_EVERY).await;
+            }
+            owned => return owned,
+        }
     }
 }
 
-/// An earlier command may have started one. It stays if a run or a session needs it.
-pub async fn ask_background_service_to_leave(home: &Home) -> Result<(), Problem> {
+async fn ask_background_service_to_leave(home: &Home) -> Result<(), Problem> {
     let client = Client::on_socket(home)?;
     let answer = client.request(Method::GET, "status").header(launch::FINGERPRINT_HEADER, "foreground").send().await;
     while answer.as_ref().is_ok_and(|answer| !answer.status().is_success())
@@ -135,7 +146,7 @@ async fn listen_on_tcp(address: Option<&str>) -> Result<Option<TcpListener>, Pro
 }
 
 /// Waits for a service that is still cleaning up, and refuses to stand beside one that answers.
-pub async fn own_state_folder(home: &Home) -> Result<File, Problem> {
+async fn own_state_folder(home: &Home) -> Result<File, Problem> {
     let lock = home.service_lock()?;
     loop {
         match lock.try_lock() {

@@ -68,5 +68,11 @@ pub(super) fn ensure_service(home: &Home, audience: &dyn Audience) -> Result<(),
             return Ok(());
         }
     }
-    Err(serde_json::from_str(&answer).map_or_else(|_| failed(&"it ended without a word"), |Refusal { error }| error))
+    let _ = service.wait();
+    match serde_json::from_str(&answer) {
+        // `hotbed serve` was starting, and now answers.
+        Ok(Refusal { error: Problem { code: Code::Conflict, .. } }) => Ok(()),
+        Ok(Refusal { error }) => Err(error),
+        Err(_) => Err(failed(&"it ended without a word")),
+    }
 }

@@ -31,6 +31,8 @@ pub const EVENT_STREAM: &str = "text/event-stream";
 /// Enough to meet a service that is leaving, then none, then the new one, more than once.
 const ATTEMPTS: u32 = 8;
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
+/// Less than the service's, so that no request meets a connection that is just being closed.
+const IDLE_CONNECTION_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// Whoever is told what happens while a call goes on.
 pub trait Audience: Send + Sync {
@@ -91,7 +93,7 @@ impl Client {
     fn new(builder: reqwest::ClientBuilder, address: &str) -> Result<Self, Problem> {
         // With no roots given, each command would spend milliseconds loading the system's.
         let builder = if address.starts_with("https:") { builder } else { builder.tls_certs_only([]) };
-        let http = builder.build().map_err(|error| cut_off(&error))?;
+        let http = builder.pool_idle_timeout(IDLE_CONNECTION_TIMEOUT).build().map_err(|error| cut_off(&error))?;
         Ok(Self { http, address: address.to_owned(), home: None, token: None, workspace: None, audience: Arc::new(()) })
     }
 

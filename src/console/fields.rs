@@ -194,7 +194,7 @@ fn handler(kind: Kind) -> Vec<Group> {
             ("javascript", "JavaScript"),
             ("", "None: it is an address"),
         ]);
-        let on_error = OneOf(&[("", "Deny, if the event is a deciding one"), ("allow", "Allow"), ("deny", "Deny")]);
+        let on_error = OneOf(&[("", "Deny, if it is a guard or a filter"), ("allow", "Allow"), ("deny", "Deny")]);
         what.extend([
             field("language", "Language", languages, ""),
             code("The event is one line of JSON on stdin. Exit with 2 to deny"),
@@ -203,7 +203,17 @@ fn handler(kind: Kind) -> Vec<Group> {
         let order = field("order", "Order", Whole, "Lowest first, and then by name");
         how.splice(
             ..0,
-            [order, field("on_error", "If it fails", on_error, ""), field("async", "Only notify it", Flag(false), "")],
+            [
+                order,
+                field("on_error", "If it fails", on_error, ""),
+                field("async", "Only notify it", Flag(false), ""),
+                field(
+                    "reads_output",
+                    "Give it stdout and stderr",
+                    Flag(true),
+                    "For PostToolUse. Without them, runs stream live and whole",
+                ),
+            ],
         );
     } else {
         let languages = OneOf(&[("", "As the code shows"), ("python", "Python"), ("javascript", "JavaScript")]);

@@ -6,8 +6,12 @@ use serde_json::{Map, Value};
 use crate::model::{EventName, Permission};
 
 /// Besides those that only some events honour.
-const KEYS: [&str; 6] =
-    ["continue", "stopReason", "additionalContext", "reason", "decision", "permissionDecisionReason"];
+const KEYS: [&str; 5] = ["continue", "stopReason", "additionalContext", "reason", "permissionDecisionReason"];
+
+// Guards written for other runtimes deny in many ways. Each counts on every event, since none must pass for approval.
+const VERDICT_KEYS: [&str; 6] = ["decision", "permissiondecision", "permission", "behavior", "action", "verdict"];
+const DENYING_WORDS: [&str; 7] = ["deny", "denied", "block", "blocked", "reject", "rejected", "drop"];
+const ALLOWING_KEYS: [&str; 4] = ["allow", "allowed", "approve", "approved"];
 
 #[derive(Debug, Default, Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase")]
@@ -26,15 +30,12 @@ pub struct Answer {
     pub payload: Option<Map<String, Value>>,
     pub met: Option<bool>,
     pub reason: Option<String>,
-    /// Some runtimes' hooks deny with `block` here, and must not be taken to approve.
-    decision: Option<Value>,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Pass,
-    Drop,
     Rewrite,
 }
 
@@ -73,6 +74,9 @@ impl Answer {
             fields.extend(said.into_iter().filter(|(key, _)| !is_asking || key != "permissionDecision"));
             rest = &rest[length..];
         }
+        if event != EventName::SessionStart && is_denying_word(plain.trim()) {
+            return Ok(Self::denying(""));
+        }
         let mut answer = Self::of(fields)?;
         if event == EventName::SessionStart && answer.additional_context.is_none() {
             answer.additional_context = Some(plain.trim().to_owned());
@@ -97,13 +101,15 @@ impl Answer {
 
     pub fn stops(&self) -> bool {
         self.goes_on == Some(false)
-            || self.permission_decision == Some(Permission::Deny)
-            || self.verdict == Some(Verdict::Drop)
-            || self
-                .decision
-                .as_ref()
-                .map(|decision| decision.get("behavior").unwrap_or(decision))
-                .is_some_and(|said| said == "block" || said == "deny")
+    }
+
+    /// Whether it denies, asks or rewrites.
+    pub fn objects(&self) -> bool {
+        let rewrites = self.updated_input.is_some()
+            || self.updated_tool_output.is_some()
+            || self.message.is_some()
+            || self.payload.is_some();
+        self.stops() || rewrites || self.permission_decision == Some(Permission::Ask)
     }
 
     pub fn why(&self) -> Option<&str> {
@@ -112,17 +118,35 @@ impl Answer {
     }
 }
 
-/// Under their proper names, whatever their case and underscores.
+/// Under their proper names, whatever their case and underscores. Any denial becomes `continue: false`.
 fn honoured(mut object: Map<String, Value>, event: EventName) -> Map<String, Value> {
     if let Some(Value::Object(nested)) = object.remove("hookSpecificOutput") {
         object.extend(nested);
     }
-    if let Some(permission) = object.remove("permission").filter(|said| said == "deny" || said == "ask") {
-        object.insert("permissionDecision".to_owned(), permission);
+    let mut said = Map::new();
+    let mut is_denial = false;
+    for (key, value) in object {
+        let key = key.replace('_', "").to_lowercase();
+        let verdict = value.get("behavior").unwrap_or(&value).as_str().filter(|_| VERDICT_KEYS.contains(&&*key));
+        if verdict.is_some_and(is_denying_word)
+            || (value == true && is_denying_word(&key))
+            || (value == false && ALLOWING_KEYS.contains(&&*key))
+        {
+            is_denial = true;
+        } else if verdict == Some("ask") && event.is_deciding() {
+            said.insert("permissionDecision".to_owned(), "ask".into());
+        } else if let Some(proper) = KEYS.iter().chain(event.honours()).find(|known| known.eq_ignore_ascii_case(&key)) {
+            said.entry(*proper).or_insert(value);
+        }
     }
-    let proper =
-        |key: &str| KEYS.iter().chain(event.honours()).find(|known| known.eq_ignore_ascii_case(&key.replace('_', "")));
-    object.into_iter().filter_map(|(key, value)| Some((proper(&key)?.to_string(), value))).collect()
+    if is_denial {
+        said.insert("continue".to_owned(), false.into());
+    }
+    said
+}
+
+fn is_denying_word(word: &str) -> bool {
+    DENYING_WORDS.iter().any(|denying| denying.eq_ignore_ascii_case(word))
 }
 
 #[cfg(test)]
@@ -145,8 +169,16 @@ mod tests {
             r#"{"continue": "false"}"#,
             r#"{"permissionDecision": "Deny"}"#,
             r#"{"continue": false"#,
+            r#"{"allow": false, "continue": true}"#,
+            r#"{"blocked": true}"#,
+            r#"{"decision": "Reject"}"#,
+            r#"{"action": "deny"}"#,
+            r#"{"verdict": "drop"}"#,
+            "DENY\n",
         ] {
-            assert!(Answer::read(printed, EventName::PreToolUse).map_or(true, |answer| answer.stops()), "{printed}");
+            for event in [EventName::PreToolUse, EventName::PostToolUse, EventName::PreProcessor] {
+                assert!(Answer::read(printed, event).map_or(true, |answer| answer.stops()), "{event}: {printed}");
+            }
         }
         for printed in ["", "fine {so far}\n", r#"{"event": "pre_tool_use", "message": 7, "continue": true}"#] {
             assert!(!Answer::read(printed, EventName::PreToolUse).unwrap().stops(), "{printed}");

@@ -1,10 +1,13 @@
 //! From each hook's outcome to the event's decision.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::Listener;
 use super::answer::{Answer, Verdict};
-use crate::model::{Call, CallStatus, Decision, Event, EventName, Permission};
+use crate::model::{Call, CallStatus, Decision, Event, EventName, Language, Permission};
 
 const DENIAL_EXIT_CODE: u8 = 2;
 const RECORDED_BYTES: usize = 16 << 10;
@@ -13,7 +16,7 @@ const MAX_REASON_CHARACTERS: usize = 2000;
 /// Settles a call that has ended, and returns its answer if it worked. The record keeps the start and end of the output.
 pub fn judge(listener: &Listener, call: &mut Call) -> Option<Answer> {
     let has_exited = call.status == CallStatus::Failed && call.exit_code == Some(DENIAL_EXIT_CODE);
-    let answer = match call.status {
+    let mut answer = match call.status {
         _ if !listener.handler.is_consulted() => None,
         CallStatus::Succeeded => {
             Answer::read(&call.stdout, call.event).map_err(|fault| call.end(CallStatus::Failed, fault)).ok()
@@ -21,6 +24,13 @@ pub fn judge(listener: &Listener, call: &mut Call) -> Option<Answer> {
         _ if has_exited => Some(Answer::denying(&call.stderr)),
         _ => None,
     };
+    // A printed objection stands, since an agent's own text on stderr must not turn it into an error that is allowed.
+    if answer.as_ref().is_some_and(|answer| has_exited || !answer.objects())
+        && let Some(error) = shell_error(listener, call)
+    {
+        call.end(CallStatus::Failed, format!("one of its commands could not run: {error}"));
+        answer = None;
+    }
     if let Some(answer) = answer.as_ref().filter(|answer| answer.stops()) {
         let unexplained = || format!("Denied by {}.", listener.id);
         call.end(CallStatus::Denied, answer.why().map_or_else(unexplained, str::to_owned));
@@ -30,6 +40,31 @@ pub fn judge(listener: &Listener, call: &mut Call) -> Option<Answer> {
         *printed = crate::text::without_middle(printed, RECORDED_BYTES);
     }
     answer
+}
+
+/// Bash goes on after a missing script, and many programs exit with 2 when they cannot open a file. Either would pass
+/// for the hook's own answer, so its stderr is searched for what such programs print.
+fn shell_error(listener: &Listener, call: &Call) -> Option<String> {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let did_not_run = [
+            r"\S+: (line )?\d+: .*: (command )?not found",
+            r"\S+: line \d+: \S+\.(sh|bash|py|[cm]?js|pl|rb): (No such file|Permission denied|cannot execute).*",
+            r"(\S*/)?(ba|da)?sh: (\d+: (cannot|Can't) open .*|\S+: No such file.*)",
+            r"(\S*/)?python[\d.]*: (can't open file|No module named) .*",
+            r"Error: Cannot find module .*",
+            r"Can't open perl script .*",
+            r"jq: (\d+ compile errors?|Could not open .*)",
+        ];
+        let failed = r"\S+: .*(No such file|Permission denied|cannot open|[Ss]yntax error).*|(jq|grep|awk|sed): .*";
+        [&*did_not_run.join("|"), failed].map(|pattern| Regex::new(&format!("(?m)^({pattern})$")).expect("valid"))
+    });
+    let [did_not_run, failed] = &*PATTERNS;
+    if super::language(&listener.handler) != Some(Language::Bash) {
+        return None;
+    }
+    let last_line = call.stderr.lines().last().filter(|_| call.exit_code == Some(DENIAL_EXIT_CODE));
+    let found = did_not_run.find(&call.stderr).or_else(|| failed.find(last_line?));
+    found.map(|line| line.as_str().to_owned())
 }
 
 /// A rewrite goes into the event too, for the next hook to see.
@@ -42,9 +77,12 @@ pub fn take_answer(
 ) {
     let reason = call.reason.clone().unwrap_or_default();
     let Some(answer) = answer else {
-        if listener.handler.denies_on_error() {
+        // Exiting with 2 denies even where it is recorded as an error.
+        if listener.denies_on_error() || call.exit_code == Some(DENIAL_EXIT_CODE) {
+            // The caller reads this, and the hook's last words may quote the very result that it now withholds.
+            let cause = if event.name.offers_result() { call.bare_reason() } else { &reason };
             decision.is_from_error = true;
-            stop(decision, event.name, format!("Denied, since {} did not work: {reason}", listener.id));
+            stop(decision, event.name, format!("Denied, since {} did not work: {cause}", listener.id));
         }
         return;
     };
@@ -59,10 +97,19 @@ pub fn take_answer(
         decision.met = answer.met;
     }
     decision.permission_decision = decision.permission_decision.max(answer.permission_decision);
+    let mut new_result = answer.updated_tool_output;
+    if let Some(Value::Object(result)) = new_result.as_mut().filter(|_| !listener.handler.reads_output) {
+        // It cannot pass on what it was not given.
+        for key in ["stdout", "stderr"] {
+            if let Some(printed) = event.fields["result"].get(key) {
+                result.entry(key).or_insert_with(|| printed.clone());
+            }
+        }
+    }
     let payload = answer.payload.filter(|_| answer.verdict != Some(Verdict::Pass));
     for (field, new, kept) in [
         ("parameters", answer.updated_input.map(Value::from), &mut decision.updated_input),
-        ("result", answer.updated_tool_output, &mut decision.updated_tool_output),
+        ("result", new_result, &mut decision.updated_tool_output),
         ("payload", payload.map(Value::from), &mut decision.payload),
     ] {
         if let Some(new) = new {

@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::MAX_ANSWER_BYTES;
-use crate::model::{Event, EventName, Handler, Kind, Language, RelativePath};
+use super::entry::Entry;
+use super::{Listener, MAX_ANSWER_BYTES};
+use crate::model::{Event, EventName, Handler, Kind, Language, Problem, RelativePath};
 use crate::runner::{Extras, Job, Program};
 use crate::sandbox::{DESK, NODE};
 
@@ -13,8 +14,9 @@ pub const HOME_ARCHIVE: &str = "home.tar";
 const BASH: &[&str] = &["bash", "-c", include_str!("../../images/hooks/start.sh")];
 const PYTHON_LAUNCHER: &str = include_str!("../../images/hooks/launch.py");
 const JAVASCRIPT_LAUNCHER: &str = include_str!("../../images/hooks/launch.cjs");
-/// After the code, so that its lines keep their numbers.
-const REVEAL_HANDLE: &str = "\n;globalThis.hotbedHandle = typeof handle === \"function\" ? handle : undefined;\n";
+const PYTHON_FIELDS: &str = include_str!("../../images/hooks/hotbed_fields.py");
+const PYTHON_CALLER: &str = include_str!("../../images/hooks/hotbed_call.py");
+const JAVASCRIPT_CALLER: &str = include_str!("../../images/hooks/call.cjs");
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("valid")
@@ -53,8 +55,10 @@ pub fn folders_written_to(handler: &Handler) -> Vec<RelativePath> {
 }
 
 /// Without the secrets, modules and home, which the service adds.
-pub fn job(handler: &Handler, event: &Event) -> Job {
-    let (source, line) = (handler.code.clone().unwrap_or_default(), event.line());
+pub fn job(listener: &Listener, event: &Event) -> Result<Job, Problem> {
+    let handler = &listener.handler;
+    let source = handler.code.clone().unwrap_or_default();
+    let line = listener.line_of(event);
     let mut extras = Extras {
         arguments: Vec::from_iter((event.name == EventName::SessionStart).then(|| line.clone())),
         stdin: Some(line + "\n"),
@@ -62,28 +66,57 @@ pub fn job(handler: &Handler, event: &Event) -> Job {
         answer_bytes: handler.is_consulted().then_some(MAX_ANSWER_BYTES),
         ..Extras::default()
     };
-    let node = |file| Program::Foreign { interpreter: NODE, file };
-    let (program, code) = match (event.name.kind(), language(handler)) {
-        (Kind::Hook, Some(Language::Python)) => (Program::Script, source),
-        (Kind::Hook, Some(Language::Javascript)) => {
+    let language = language(handler).unwrap_or(Language::Bash);
+    let (program, code) = match event.name.kind() {
+        Kind::Hook => hook_program(language, listener.entry()?, source, &mut extras),
+        _ => action_program(language, source, &mut extras),
+    };
+    Ok(Job { code, program, extras, ..Job::default() })
+}
+
+/// What calls a function comes after the hook's own code, so that its lines keep their numbers.
+fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut Extras) -> (Program, String) {
+    let bash = Program::Foreign { interpreter: BASH, file: "hook.sh" };
+    match (language, entry) {
+        (Language::Bash, Entry::Function(name)) => (bash, format!("{source}\n{name} \"$(</dev/stdin)\"\n")),
+        (Language::Bash, _) => (bash, source),
+        (Language::Python, Entry::Function(name)) => {
+            extras.files.push(("hotbed_fields.py", PYTHON_FIELDS.to_owned()));
+            extras.files.push(("hotbed_call.py", PYTHON_CALLER.to_owned()));
+            (Program::Script, format!("{source}\n__import__('hotbed_call').answer_with({name})\n"))
+        }
+        (Language::Python, _) => (Program::Script, source),
+        (Language::Javascript, Entry::Script) => {
             extras.files.push(("hook.mjs", source.clone()));
             (node("hook.cjs"), source)
         }
-        (Kind::Hook, _) => (Program::Foreign { interpreter: BASH, file: "hook.sh" }, source),
-        (_, Some(Language::Javascript)) => {
-            extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, format!("{source}{REVEAL_HANDLE}"))));
-            extras.arguments.push("action.cjs".to_owned());
-            (node("launch.cjs"), JAVASCRIPT_LAUNCHER.to_owned())
+        (Language::Javascript, entry) => {
+            let source = if let Entry::Function(name) = entry { revealing(name, &source) } else { source };
+            extras.files.extend(["hook.cjs", "hook.mjs"].map(|file| (file, source.clone())));
+            extras.arguments.insert(0, "hook.cjs".to_owned());
+            (node("call.cjs"), JAVASCRIPT_CALLER.to_owned())
         }
-        _ => {
-            extras.files.push(("action.py", source));
-            (Program::Script, PYTHON_LAUNCHER.to_owned())
-        }
-    };
-    if event.name.kind() == Kind::Action {
-        extras.variables.insert("HOTBED_DESK".to_owned(), DESK.to_string());
     }
-    Job { code, program, extras, ..Job::default() }
+}
+
+fn action_program(language: Language, source: String, extras: &mut Extras) -> (Program, String) {
+    extras.variables.insert("HOTBED_DESK".to_owned(), DESK.to_string());
+    if language == Language::Javascript {
+        extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, revealing("handle", &source))));
+        extras.arguments.push("action.cjs".to_owned());
+        return (node("launch.cjs"), JAVASCRIPT_LAUNCHER.to_owned());
+    }
+    extras.files.extend([("action.py", source), ("hotbed_fields.py", PYTHON_FIELDS.to_owned())]);
+    (Program::Script, PYTHON_LAUNCHER.to_owned())
+}
+
+fn node(file: &'static str) -> Program {
+    Program::Foreign { interpreter: NODE, file }
+}
+
+/// Lets a launcher reach a function that the module does not export.
+fn revealing(function: &str, source: &str) -> String {
+    format!("{source}\n;globalThis.hotbedHandle = typeof {function} === \"function\" ? {function} : undefined;\n")
 }
 
 /// Node.js reads its own variables only as it starts.

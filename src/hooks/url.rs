@@ -7,7 +7,7 @@ use url::Host;
 
 use super::{MAX_ANSWER_BYTES, signature};
 use crate::egress::{Egress, Rule};
-use crate::model::{Call, CallStatus, Code, Destination, Event, Handler, Problem, Time};
+use crate::model::{Call, CallStatus, Code, Destination, Handler, Problem, Time};
 
 pub struct Endpoint {
     http: reqwest::Client,
@@ -45,8 +45,8 @@ impl Endpoint {
     }
 
     /// The answer's body stands for stdout.
-    pub async fn post(&self, event: &Event, key: &str, call: &mut Call) -> Result<(), Problem> {
-        let (body, timestamp) = (event.line(), Time::now().0.as_second().to_string());
+    pub async fn post(&self, body: String, key: &str, call: &mut Call) -> Result<(), Problem> {
+        let timestamp = Time::now().0.as_second().to_string();
         let request = self.http.post(&self.url).header("content-type", "application/json");
         let request = request.header("webhook-signature", signature::sign(key, &call.id, &timestamp, &body));
         let request = request.header("webhook-id", &*call.id).header("webhook-timestamp", timestamp);

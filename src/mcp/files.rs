@@ -98,7 +98,7 @@ impl Server {
             }
             (None, Some(_)) => return Err(Problem::invalid("no output is named", "Give its `path`.")),
             (Some(path), target) => {
-                let output = run.output(&path)?.0;
+                let output = run.output(&path)?;
                 match target {
                     Some(target) => self.save(&run.summary.id, output, &target).await?,
                     None => self.show(&run.summary.id, output, offset).await?,

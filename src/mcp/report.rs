@@ -82,6 +82,7 @@ fn summarise(run: &Run) -> Vec<(&'static str, Value)> {
         ("stderr", json!(Some(shorten(&run.stderr)).filter(|text| !text.is_empty()))),
         ("value", value),
         ("outputs", json!(Some(outputs).filter(|outputs| !outputs.is_empty()))),
+        ("skipped", json!(Some(&run.skipped[..run.skipped.len().min(LISTED_OUTPUTS)]).filter(|some| !some.is_empty()))),
         ("more", json!(is_cut.then(|| format!("Some is left out. {GET_OUTPUT} with only `run` reads it all.")))),
         ("context", json!(run.additional_context.as_deref().map(shorten))),
         ("reason", json!(run.reason)),

@@ -31,7 +31,7 @@ pub struct Call {
 pub struct CallDetails {
     #[serde(flatten)]
     pub call: Call,
-    /// The event that it was given, unless it succeeded.
+    /// The event that it was given, unless it succeeded. A result that a hook has withheld is left out.
     pub input: Option<Value>,
 }
 
@@ -85,6 +85,27 @@ impl Call {
 
     pub fn end(&mut self, status: CallStatus, reason: impl Into<String>) {
         (self.status, self.reason) = (status, Some(reason.into()));
+    }
+
+    /// Why it did not work, without the details after a colon, which may quote its event.
+    pub fn bare_reason(&self) -> &str {
+        let reason = self.reason.as_deref().unwrap_or_default();
+        let has_printed = !self.stdout.is_empty() || !self.stderr.is_empty();
+        reason.split_once(": ").filter(|_| has_printed).map_or(reason, |(bare, _)| bare)
+    }
+
+    /// For a call that has seen a result which a hook then withheld, and so may have printed it.
+    pub fn withhold_output(&mut self) {
+        if self.status != CallStatus::Denied && self.reason.is_some() {
+            self.reason = Some(self.bare_reason().to_owned());
+        }
+        self.replace_output("[left out, since a hook withheld or rewrote the result that this call saw]");
+    }
+
+    pub fn replace_output(&mut self, notice: &str) {
+        for printed in [&mut self.stdout, &mut self.stderr].into_iter().filter(|printed| !printed.is_empty()) {
+            notice.clone_into(printed);
+        }
     }
 }
 

@@ -54,7 +54,7 @@ pub struct Workspace {
     /// False leaves it only `default`, whose words, network, secrets and modules it may still set.
     #[serde(default = "super::yes")]
     pub custom_environments: bool,
-    /// The most that its outputs and uploads may take together.
+    /// The most that its outputs, uploads and records may take together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_quota: Option<Size>,
     /// How long its runs, uploads and calls are kept, such as 30d. Without it, until they are deleted.

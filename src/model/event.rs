@@ -135,6 +135,11 @@ impl EventName {
         matches!(self, Self::PreToolUse | Self::UserPromptSubmit | Self::PermissionRequest | Self::BeforeShellExecution)
     }
 
+    /// Whether its hooks can withhold or rewrite a tool's `result`.
+    pub fn offers_result(self) -> bool {
+        matches!(self, Self::PostToolUse | Self::AfterShellExecution)
+    }
+
     /// The field that a `matcher` is tried on.
     pub fn subject_field(self) -> Option<&'static str> {
         match self {
@@ -247,9 +252,15 @@ pub struct Event {
     pub name: EventName,
     /// An object: what a hook or an action is given.
     pub fields: Value,
+    /// Whether an agent reported it, which may then have made it up.
+    pub is_from_agent: bool,
 }
 
 impl Event {
+    pub fn new(name: EventName, fields: Value) -> Self {
+        Self { name, fields, is_from_agent: false }
+    }
+
     /// One that hotbed has seen itself.
     pub fn own(name: EventName, about: &Circumstances, more: Value) -> Self {
         let mut fields = json!({
@@ -260,7 +271,7 @@ impl Event {
         if let (Some(fields), Value::Object(more)) = (fields.as_object_mut(), more) {
             fields.extend(more);
         }
-        Self { name, fields }
+        Self::new(name, fields)
     }
 
     /// Fields that hotbed does not know are passed on. An agent reports only as itself.
@@ -274,7 +285,7 @@ impl Event {
         given.retain(|key, _| key != "event" && key != "depth");
         given.insert("source".to_owned(), "reported".into());
         given.extend(agent.map(|agent| ("agent_id".to_owned(), json!(agent))));
-        let event = Self::own(name, &Circumstances::default(), given.into());
+        let event = Self { is_from_agent: agent.is_some(), ..Self::own(name, &Circumstances::default(), given.into()) };
         let most = if name == EventName::SessionStart { MAX_SESSION_START } else { MAX_EVENT };
         if event.line().len() as u64 > most.0 {
             let message = format!("a {name} event has at most {most}");
@@ -287,7 +298,16 @@ impl Event {
     pub fn renamed(&self, name: EventName) -> Self {
         let mut fields = self.fields.clone();
         fields["event"] = name.in_snake_case().into();
-        Self { name, fields }
+        Self { name, fields, ..*self }
+    }
+
+    /// For a hook with `reads_output: false`.
+    pub fn without_output(&self) -> Self {
+        let mut event = self.clone();
+        if let Some(result) = event.fields.get_mut("result").and_then(Value::as_object_mut) {
+            result.retain(|key, _| key != "stdout" && key != "stderr");
+        }
+        event
     }
 
     pub fn line(&self) -> String {

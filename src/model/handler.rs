@@ -39,9 +39,12 @@ pub struct Handler {
     /// A hook that is only told, afterwards.
     #[serde(default, rename = "async", skip_serializing_if = "std::ops::Not::not")]
     pub is_async: bool,
-    /// What it means when a hook crashes or times out. On a deciding event that is `deny` unless given.
+    /// What it means when a hook crashes or times out. For a guard or a filter that is `deny` unless given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_error: Option<OnError>,
+    /// False for a PostToolUse hook that needs no stdout or stderr, so that the run streams live and whole.
+    #[serde(default = "super::yes", skip_serializing_if = "is_true")]
+    pub reads_output: bool,
     /// The agent whose rights an action's `ctx.tools` has. Without it, the event's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<Name>,
@@ -146,11 +149,6 @@ impl Handler {
         self.event.kind() == Kind::Hook && !self.is_async
     }
 
-    pub fn denies_on_error(&self) -> bool {
-        let is_guard = self.event.is_deciding() || matches!(self.event, EventName::PreProcessor | EventName::GoalCheck);
-        self.on_error.map_or(is_guard, |choice| choice == OnError::Deny)
-    }
-
     pub fn keeps_home(&self) -> bool {
         !self.parallel && self.url.is_none()
     }
@@ -173,6 +171,10 @@ impl Handler {
             None => self.network.clone(),
         }
     }
+}
+
+fn is_true(flag: &bool) -> bool {
+    *flag
 }
 
 /// Names a hook or an action in the whole service.

@@ -21,6 +21,7 @@ mod secret;
 mod selection;
 mod session;
 mod snippet;
+mod storage;
 mod time;
 
 pub use access::{AuditEntry, Identity, Invitation, NewToken, Role, TokenInfo, TokenRequest};
@@ -43,13 +44,14 @@ pub use network::{Destination, Network, parse_host};
 pub use page::{MAX_PAGE_ITEMS, Page, Paging};
 pub use problem::{Code, Problem, Refusal};
 pub use quantity::{Duration, Size};
-pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus, Usage};
+pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{IdempotencyKey, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status, UserId};
 pub use secret::{SecretInfo, SecretName, SecretUse};
 pub use selection::{Candidate, Guide, Selection, Task};
-pub use session::{HeldInput, SessionInfo, SessionKey};
+pub use session::{HeldInput, SessionInfo, SessionKey, SessionTerms};
 pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Rendered, Snippet};
+pub use storage::{Shortage, Usage};
 pub use time::Time;
 
 fn yes() -> bool {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Duration, ImportPath, Limits, ModuleName, Name, Network, Requirement, SecretUse, Size, SystemPackage};
+use super::{ImportPath, Limits, ModuleName, Name, Network, Requirement, SecretUse, SystemPackage};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceStatus {
@@ -86,12 +86,4 @@ impl Report {
         self.passed &= finding.is_ok();
         self.checks.push(Check { name: name.into(), passed: finding.is_ok(), detail: finding.unwrap_or_else(|e| e) });
     }
-}
-
-/// What a workspace's outputs and uploads take.
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Usage {
-    pub stored_bytes: Size,
-    pub quota_bytes: Option<Size>,
-    pub retention_seconds: Option<Duration>,
 }

@@ -208,22 +208,9 @@ impl Run {
         self.outputs.iter().map(|output| output.size).sum()
     }
 
-    /// Each output with its offset in the run's pack, where they lie end to end.
-    pub fn outputs_with_offsets(&self) -> impl Iterator<Item = (&Output, u64)> {
-        self.outputs.iter().scan(0, |end, output| Some((output, std::mem::replace(end, *end + output.size))))
-    }
-
-    pub fn output(&self, path: &RelativePath) -> Result<(&Output, u64), Problem> {
-        self.outputs_with_offsets().find(|(output, _)| output.path == *path).ok_or_else(|| self.lacks(path))
-    }
-
-    pub fn lacks(&self, path: &RelativePath) -> Problem {
-        let names: Vec<_> = self.outputs.iter().take(10).map(|output| format!("{:?}", &*output.path)).collect();
-        let hint = match self.outputs.len() {
-            0 => format!("It has none, and its status is {}.", self.summary.status),
-            count => format!("It has {count}, starting with {}.", names.join(", ")),
-        };
-        Problem::new(Code::NotFound, format!("the run `{}` has no output {:?}", self.summary.id, &**path), hint)
+    pub fn output(&self, path: &RelativePath) -> Result<&Output, Problem> {
+        let paths = self.outputs.iter().map(|output| &output.path);
+        self.outputs.iter().find(|output| output.path == *path).ok_or_else(|| self.summary.lacks_output(path, paths))
     }
 
     pub fn mark_lost(&mut self, reason: String) {
@@ -236,6 +223,20 @@ impl Run {
 impl RunSummary {
     pub fn tool_name(&self) -> &str {
         self.snippet.as_deref().unwrap_or(RUN_CODE)
+    }
+
+    pub fn lacks_output<'a>(
+        &self,
+        path: &RelativePath,
+        has: impl ExactSizeIterator<Item = &'a RelativePath>,
+    ) -> Problem {
+        let count = has.len();
+        let names: Vec<_> = has.take(10).map(|path| format!("{:?}", &**path)).collect();
+        let hint = match count {
+            0 => format!("It has none, and its status is {}.", self.status),
+            count => format!("It has {count}, starting with {}.", names.join(", ")),
+        };
+        Problem::new(Code::NotFound, format!("the run `{}` has no output {:?}", self.id, &**path), hint)
     }
 
     /// In the sandbox. It holds the script and the input and output folders.

@@ -1,5 +1,6 @@
 //! The service's half of the conversation about one job.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
@@ -11,7 +12,7 @@ use super::capture::{Capture, KEPT_BYTES};
 use super::message::job_message;
 use super::outputs;
 use super::verdict::Facts;
-use super::{ByteStream, Caller, Job, Source};
+use super::{Activity, ByteStream, Caller, Job, Source};
 use crate::model::{Run, Status};
 use crate::sandbox::link::{self, CHUNK_BYTES, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
 use crate::sandbox::protocol::{FromGuest, ToGuest};
@@ -20,6 +21,10 @@ use crate::updates::Update;
 
 /// How long a guest has to confirm a stop before its whole sandbox is destroyed, outputs and all.
 const STOP_GRACE: Duration = Duration::from_secs(5);
+/// The longest that a run may hold its slot while it waits for the inputs that its caller sends.
+const INPUT_DEADLINE: Duration = Duration::from_secs(3600);
+/// After this long, a run that waits for its caller's inputs counts as leaving the processors idle.
+const INPUT_COUNTS_AS_WAITING: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Interruption {
@@ -29,6 +34,8 @@ pub enum Interruption {
     Store(#[from] StoreError),
     #[error("the caller left before its inputs were in")]
     CallerGone,
+    #[error("the caller's inputs came too slowly")]
+    SlowInputs,
 }
 
 pub const OUT_OF_TURN: Interruption = Interruption::Link(LinkError::Violation("it spoke out of turn"));
@@ -39,6 +46,8 @@ pub struct Exchange<'a> {
     run: &'a mut Run,
     pack: &'a mut PackWriter,
     caller: &'a mut Caller,
+    slot: &'a dyn Activity,
+    waited_for_inputs: Duration,
     stdout: Capture,
     stderr: Capture,
     facts: Facts,
@@ -60,9 +69,21 @@ impl<'a> Exchange<'a> {
         run: &'a mut Run,
         pack: &'a mut PackWriter,
         caller: &'a mut Caller,
+        slot: &'a dyn Activity,
     ) -> Self {
         let (stdout, stderr) = (Capture::new(job.extras.answer_bytes.unwrap_or(KEPT_BYTES)), Capture::new(KEPT_BYTES));
-        Self { link, job, run, pack, caller, stdout, stderr, facts: Facts::default() }
+        Self {
+            link,
+            job,
+            run,
+            pack,
+            caller,
+            slot,
+            waited_for_inputs: Duration::ZERO,
+            stdout,
+            stderr,
+            facts: Facts::default(),
+        }
     }
 
     pub async fn converse(&mut self) -> Result<(), Interruption> {
@@ -72,6 +93,7 @@ impl<'a> Exchange<'a> {
         match first {
             FromGuest::Started => {
                 let started = Instant::now();
+                self.slot.set_waiting(false);
                 let followed = self.follow(started + self.run.limits.timeout.0).await;
                 let quiet = Duration::from_micros(self.facts.ended.quiet_microseconds.into());
                 self.run.summary.duration_ms = (started.elapsed() + quiet).as_millis() as u64;
@@ -81,7 +103,8 @@ impl<'a> Exchange<'a> {
             FromGuest::Ended(ended) if ended.breach.is_some() => self.facts.ended = ended,
             _ => return Err(OUT_OF_TURN),
         }
-        self.facts.done = Some(outputs::receive(self.link, self.run, self.pack, &self.job.mask).await?);
+        self.slot.set_waiting(false);
+        self.facts.done = Some(outputs::receive(self.link, self.job, self.run, self.pack).await?);
         Ok(())
     }
 
@@ -91,11 +114,7 @@ impl<'a> Exchange<'a> {
         self.link.send(&ToGuest::Job(job_message(job, self.run).into()))?;
         for input in &job.inputs {
             let mut own_bytes: Option<ByteStream> = match &input.source {
-                Source::Held(_) => continue,
-                Source::Mounted(target) => {
-                    self.link.send(&ToGuest::Link { path: &input.name, target })?;
-                    continue;
-                }
+                Source::Held(_) | Source::Mounted => continue,
                 Source::Folder => {
                     self.link.send(&ToGuest::Folder { path: &input.name })?;
                     continue;
@@ -131,13 +150,22 @@ impl<'a> Exchange<'a> {
         digest: Option<&mut Sha256>,
     ) -> Result<u64, Interruption> {
         let (is_stored, bytes) = (own_bytes.is_some(), own_bytes.unwrap_or(&mut self.caller.input_bytes));
-        let chunk = match tokio::time::timeout(STALL_TIMEOUT, bytes.fill_buf()).await {
+        let asked = Instant::now();
+        let patience = INPUT_COUNTS_AS_WAITING.saturating_sub(self.waited_for_inputs);
+        if !is_stored && tokio::time::timeout(patience, bytes.fill_buf()).await.is_err() {
+            self.slot.set_waiting(true);
+        }
+        let patience = STALL_TIMEOUT.min(INPUT_DEADLINE.saturating_sub(self.waited_for_inputs));
+        let chunk = match tokio::time::timeout(patience, bytes.fill_buf()).await {
             Ok(Ok(available)) if !available.is_empty() => {
                 &available[..available.len().min(missing.min(CHUNK_BYTES as u64) as usize)]
             }
-            _ if is_stored => return Err(StoreError::File(std::io::ErrorKind::UnexpectedEof.into()).into()),
-            _ => return Err(Interruption::CallerGone),
+            _ if is_stored => return Err(StoreError::File(ErrorKind::UnexpectedEof.into()).into()),
+            Err(_) => return Err(Interruption::SlowInputs),
+            Ok(Err(error)) if error.kind() == ErrorKind::TimedOut => return Err(Interruption::SlowInputs),
+            Ok(_) => return Err(Interruption::CallerGone),
         };
+        self.waited_for_inputs += asked.elapsed();
         let length = chunk.len();
         digest.into_iter().for_each(|digest| digest.update(chunk));
         self.link.send_input(chunk).await?;
@@ -171,6 +199,10 @@ impl<'a> Exchange<'a> {
                     Incoming::Data(channel @ (Channel::Stdout | Channel::Stderr), data) => {
                         let update = self.capture(channel, Some(&data));
                         self.caller.updates.send_with_receipt(update, Receipt(receipts.clone(), channel, link::cost(&data)));
+                        continue;
+                    }
+                    Incoming::Message(FromGuest::Activity { is_waiting }) => {
+                        self.slot.set_waiting(is_waiting);
                         continue;
                     }
                     Incoming::Message(FromGuest::Ended(ended)) => {

@@ -1,13 +1,12 @@
 //! A job's inputs, and those that a session has from its earlier runs.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 
 use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
-use crate::sandbox::Spec;
+use crate::sandbox::{MountedInput, Spec};
 use crate::store::Slice;
 
 /// Of a session's outputs, only for hints.
@@ -30,19 +29,20 @@ pub enum Source {
     Caller,
     /// The session has it, at this full path once that has been looked up.
     Held(String),
-    /// The sandbox has it, read-only, at this path.
-    Mounted(String),
+    /// The sandbox has it already, read-only.
+    Mounted,
 }
 
 impl Input {
-    /// The stored file of this machine that is all of it and nothing else.
-    pub fn whole_file(&self) -> Option<PathBuf> {
-        if let Source::Stored(slice) = &self.source { slice.whole_file() } else { None }
+    /// None unless it is all of a stored file of this machine.
+    pub fn as_mount(&self) -> Option<MountedInput> {
+        let Source::Stored(slice) = &self.source else { return None };
+        Some(MountedInput { file: slice.whole_file()?, name: self.name.clone(), size: self.size })
     }
 
     pub fn look_for_mount_in(&mut self, sandbox: &Spec) {
-        if let Some(path) = sandbox.mounts.first().and_then(|_| sandbox.mount_point(&self.whole_file()?)) {
-            self.source = Source::Mounted(path);
+        if sandbox.mounts.iter().any(|mounted| mounted.name == self.name) {
+            self.source = Source::Mounted;
         }
     }
 }

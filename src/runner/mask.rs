@@ -16,6 +16,8 @@ use super::Secret;
 
 /// Anything shorter turns up in ordinary output.
 pub const MIN_SECRET_BYTES: usize = 4;
+/// A shorter secret could turn up in a data file by chance, and masking it there would change the data.
+const MIN_SECRET_BYTES_IN_FILES: usize = 12;
 /// A line of a longer secret, such as a key file, is masked by itself from this length on.
 const MIN_LINE_BYTES: usize = 12;
 /// Libraries shorten a long value to its start, or to both ends. Such a piece is masked at these lengths.
@@ -31,20 +33,33 @@ pub struct Mask {
 
 impl Mask {
     pub fn new(secrets: &[Secret]) -> Self {
+        // The kind that is quickest to make, which each run does anew.
+        Self::of(secrets.iter(), spellings, AhoCorasickKind::NoncontiguousNFA)
+    }
+
+    /// None if no secret is long enough to be looked for in files.
+    pub fn for_files<'a>(secrets: impl Iterator<Item = &'a Secret>) -> Option<Self> {
+        let long =
+            secrets.filter(|secret| secret.value.expose_secret().trim_ascii().len() >= MIN_SECRET_BYTES_IN_FILES);
+        let spell = |value: &[u8]| [spellings(value), wide_spellings(value).into()].concat();
+        Some(Self::of(long, spell, AhoCorasickKind::ContiguousNFA)).filter(|mask| mask.finder.is_some())
+    }
+
+    fn of<'a>(
+        secrets: impl Iterator<Item = &'a Secret>,
+        spell: impl Fn(&[u8]) -> Vec<Vec<u8>>,
+        kind: AhoCorasickKind,
+    ) -> Self {
         let mut all = BTreeMap::new();
         for secret in secrets {
-            let spellings = spellings(secret.value.expose_secret()).into_iter();
+            let spellings = spell(secret.value.expose_secret()).into_iter();
             let long_enough = spellings.filter(|spelling| spelling.len() >= MIN_SECRET_BYTES);
             all.extend(long_enough.map(|spelling| (spelling, format!("[secret {}]", secret.name))));
         }
         let finder = (!all.is_empty()).then(|| {
-            // The kind that is quickest to make, which each run does anew.
             let mut builder = AhoCorasick::builder();
-            builder
-                .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-                .match_kind(MatchKind::LeftmostLongest)
-                .build(all.keys())
-                .expect("secrets are few and small")
+            builder.kind(Some(kind)).match_kind(MatchKind::LeftmostLongest);
+            builder.build(all.keys()).expect("secrets are few and small")
         });
         Self { spellings: all.into_iter().collect(), finder }
     }
@@ -73,6 +88,11 @@ impl Mask {
 
     /// Takes from a stream's waiting bytes all that is sure not to be the start of a secret, and masks it.
     pub fn drain(&self, waiting: &mut Vec<u8>, is_last: bool) -> Vec<u8> {
+        self.drain_noting(waiting, is_last, &mut false)
+    }
+
+    /// As `drain`, and sets `has_found` if it masks anything.
+    pub fn drain_noting(&self, waiting: &mut Vec<u8>, is_last: bool, has_found: &mut bool) -> Vec<u8> {
         let Some(finder) = &self.finder else { return std::mem::take(waiting) };
         let unsure_from = |start| if is_last { waiting.len() } else { self.unfinished_secret(waiting, start) };
         let (mut masked, mut copied, mut unsure) = (Vec::new(), 0, unsure_from(0));
@@ -82,6 +102,7 @@ impl Mask {
             }
             masked.extend(&waiting[copied..found.start()]);
             masked.extend(self.spellings[found.pattern()].1.as_bytes());
+            *has_found = true;
             copied = found.end();
             if copied > unsure {
                 unsure = unsure_from(copied);
@@ -141,6 +162,18 @@ fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     let lengths = PIECE_BYTES.take_while(|&length| length < value.len());
     let pieces = lengths.flat_map(|length| [&value[..length], &value[value.len() - length..]]);
     texts.into_iter().map(String::into_bytes).chain(lines.chain(pieces).chain([value]).map(<[u8]>::to_vec)).collect()
+}
+
+/// In UTF-16 and UTF-32, as spreadsheets' text files and NumPy's arrays hold it. Without the last zeros, either byte
+/// order matches.
+fn wide_spellings(value: &[u8]) -> [Vec<u8>; 2] {
+    let text = String::from_utf8_lossy(value.trim_ascii());
+    let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf32 = text.chars().flat_map(|character| u32::from(character).to_le_bytes()).collect();
+    [utf16, utf32].map(|mut bytes: Vec<u8>| {
+        while bytes.pop_if(|byte| *byte == 0).is_some() {}
+        bytes
+    })
 }
 
 #[cfg(test)]

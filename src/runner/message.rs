@@ -71,7 +71,11 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
         variables,
         input_dir: &run.input_dir,
         output_dir: &run.output_dir,
-        input_count: job.inputs.len() - held_inputs.len(),
+        input_count: job
+            .inputs
+            .iter()
+            .filter(|input| !matches!(input.source, Source::Held(_) | Source::Mounted))
+            .count(),
         held_inputs,
         storage_bytes: run.limits.storage,
         max_output_files: MAX_FILES,

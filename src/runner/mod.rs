@@ -1,7 +1,9 @@
 //! One job in one sandbox, from its first frame to its verdict.
 
 mod capture;
+mod compressed;
 mod exchange;
+mod file_filter;
 mod hint;
 mod input;
 mod mask;
@@ -19,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::model::{ModuleName, Run, SecretName, Status};
 use crate::sandbox::link::LinkError;
 use crate::sandbox::protocol::{Breach, Home};
-use crate::sandbox::{Fate, Sandbox};
+use crate::sandbox::{Fate, Sandbox, Spec};
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Updates;
 use exchange::{Exchange, Interruption};
@@ -96,24 +98,40 @@ impl Caller {
     }
 }
 
-/// Fills in the run, with its outputs safely on disk. Returns the sandbox if it may serve again.
+/// Is told whether a job leaves the processors idle, so that another can use them.
+pub trait Activity: Sync {
+    fn set_waiting(&self, is_waiting: bool);
+}
+
+/// What has become of a sandbox after a job.
+pub enum Afterwards {
+    Reusable(Box<Sandbox>),
+    /// Destroyed although its job ended well, so more jobs are likely to need one like it.
+    WornOut(Box<Spec>),
+    Destroyed,
+}
+
+/// Fills in the run, with its outputs safely on disk.
 pub async fn execute(
     mut sandbox: Sandbox,
     job: &Job,
     run: &mut Run,
     mut pack: PackWriter,
     caller: &mut Caller,
-) -> Result<Option<Sandbox>, StoreError> {
+    slot: &dyn Activity,
+) -> Result<Afterwards, StoreError> {
     sandbox.link.tunnels.desk = job.extras.tools.clone().map(tools::desk);
-    let mut exchange = Exchange::new(&mut sandbox.link, job, run, &mut pack, caller);
+    let mut exchange = Exchange::new(&mut sandbox.link, job, run, &mut pack, caller, slot);
     let interruption = exchange.converse().await.err();
     let mut facts = exchange.finish();
     facts.setback = sandbox.link.tunnels.take_setback();
     let is_whole = interruption.is_none() && (job.earlier.is_none() || facts.ended.is_kept);
+    let is_slow_to_wipe = facts.done.as_ref().is_some_and(|done| done.is_slow_to_wipe);
     match interruption {
         None => {}
         Some(Interruption::Store(error)) => return Err(error),
         Some(Interruption::CallerGone) => facts.stopped_as = Some(Status::Cancelled),
+        Some(Interruption::SlowInputs) => facts.had_slow_inputs = true,
         Some(Interruption::Link(error)) => {
             let has_died = matches!(error, LinkError::Closed | LinkError::Broken(_));
             let mut why = sandbox.explain(&error);
@@ -127,5 +145,11 @@ pub async fn execute(
     }
     verdict::decide(run, job, facts, &sandbox.scratch);
     pack.finish(run.output_bytes()).await?;
-    Ok((is_whole && matches!(run.summary.status, Status::Succeeded | Status::Failed)).then_some(sandbox))
+    Ok(if !is_whole || !matches!(run.summary.status, Status::Succeeded | Status::Failed) {
+        Afterwards::Destroyed
+    } else if is_slow_to_wipe {
+        Afterwards::WornOut(sandbox.spec.into())
+    } else {
+        Afterwards::Reusable(sandbox.into())
+    })
 }

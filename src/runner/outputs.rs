@@ -1,10 +1,14 @@
 //! Receives a run's outputs, within the limits that the guest was given and is not trusted to keep.
 
+use std::cell::LazyCell;
+
 use sha2::{Digest, Sha256};
 
+use super::Job;
 use super::exchange::{Interruption, OUT_OF_TURN};
+use super::file_filter::FileFilter;
 use super::mask::Mask;
-use crate::model::{MAX_FILES, Output, PathSet, Run, Skipped};
+use crate::model::{MAX_FILES, Output, PathSet, RelativePath, Run, Shortage, Skipped};
 use crate::sandbox::link::{self, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
 use crate::sandbox::protocol::{Breach, Done, FromGuest};
 use crate::store::PackWriter;
@@ -13,66 +17,132 @@ const MAX_SKIPPED: usize = 1000;
 const MAX_SKIPPED_BYTES: usize = 5000;
 /// A guest that trickles its outputs must not hold a slot for ever.
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
+/// What an output adds to its run's record, besides its path.
+const RECORD_ENTRY_BYTES: u64 = 200;
 
-pub async fn receive(link: &mut Link, run: &mut Run, pack: &mut PackWriter, mask: &Mask) -> Result<Done, Interruption> {
-    let (mut paths, mut count, mut over_quota) = (PathSet::default(), 0, Vec::new());
+/// Why a file is not stored.
+enum Omission {
+    NoRoom(Shortage),
+    Withheld(&'static str),
+}
+
+pub async fn receive(link: &mut Link, job: &Job, run: &mut Run, pack: &mut PackWriter) -> Result<Done, Interruption> {
+    let mut paths = PathSet::default();
+    let mut count = 0;
     let mut room = run.limits.storage.0;
+    let mut inflation_room = run.limits.storage.0;
+    let mut omitted = Vec::new();
+    let mut shortage = None;
     let mut deadline = tokio::time::Instant::now() + STALL_TIMEOUT;
+    let mut file_mask = LazyCell::new(|| file_mask(job));
     loop {
         match link.receive_soon().await? {
             _ if tokio::time::Instant::now() > deadline => return Err(LinkError::Stalled.into()),
             Incoming::Message(FromGuest::File { path, size }) => {
-                let masked = mask.text(&path).parse();
+                let masked = job.mask.text(&path).parse();
                 let path = masked.map_err(|_| LinkError::Violation("a file's name is too long without its secrets"))?;
                 if size > room || count == MAX_FILES || paths.insert(&path).is_err() {
                     return Err(LinkError::Violation("its outputs exceed their limits or clash").into());
                 }
-                (room, count) = (room - size, count + 1);
+                room -= size;
+                count += 1;
                 deadline += std::time::Duration::from_millis(10 + size * 1000 / SLOWEST_BYTES_PER_SECOND);
-                let fits = pack.reserve(size).await?;
-                let sha256 = tokio::time::timeout_at(deadline, receive_file(link, size, fits.then_some(pack))).await;
-                let sha256 = sha256.map_err(|_| LinkError::Stalled)??;
-                if !fits {
-                    let reason = "it does not fit the workspace's quota".to_owned();
-                    over_quota
-                        .extend((over_quota.len() < MAX_SKIPPED).then(|| Skipped { path: path.to_string(), reason }));
-                    continue;
+                let mask = LazyCell::force_mut(&mut file_mask).as_ref();
+                let filter = mask.map(|mask| FileFilter::new(mask, &mut inflation_room));
+                let received = tokio::time::timeout_at(deadline, receive_file(link, &path, size, filter, pack)).await;
+                let reason = match received.map_err(|_| LinkError::Stalled)?? {
+                    Ok(output) => {
+                        run.outputs.push(output);
+                        continue;
+                    }
+                    Err(Omission::NoRoom(lacking)) => format!("it does not fit {}", shortage.insert(lacking)),
+                    Err(Omission::Withheld(reason)) => reason.to_owned(),
+                };
+                if omitted.len() < MAX_SKIPPED {
+                    omitted.push(Skipped { path: path.to_string(), reason });
                 }
-                let media_type = mime_guess::from_path(&*path).first_or_octet_stream().to_string();
-                run.outputs.push(Output { path, size, sha256, media_type });
             }
             Incoming::Message(FromGuest::Skipped(skipped))
                 if run.skipped.len() < MAX_SKIPPED && skipped.path.len() + skipped.reason.len() < MAX_SKIPPED_BYTES =>
             {
-                let [path, reason] = [skipped.path, skipped.reason].map(|text| mask.text(&text).into_owned());
+                let [path, reason] = [skipped.path, skipped.reason].map(|text| job.mask.text(&text).into_owned());
                 run.skipped.push(Skipped { path, reason });
             }
             Incoming::Message(FromGuest::Done(done)) => {
-                let breach = done.breach.or((!over_quota.is_empty()).then_some(Breach::Quota));
-                run.skipped.append(&mut over_quota);
-                return Ok(Done { breach, ..done });
+                run.skipped.append(&mut omitted);
+                return Ok(Done { breach: done.breach.or(shortage.map(Breach::NoRoom)), ..done });
             }
             _ => return Err(OUT_OF_TURN),
         }
     }
 }
 
+/// A hook's home is not filtered: the hook may keep a secret there on purpose, and no agent can read it.
+fn file_mask(job: &Job) -> Option<Mask> {
+    if job.extras.home.is_some() {
+        return None;
+    }
+    Mask::for_files(job.secrets.iter().chain(job.extras.also_masked.iter()))
+}
+
+/// Reads all of the file's bytes, whether or not it stores them.
 async fn receive_file(
     link: &mut Link,
-    mut missing: u64,
-    mut pack: Option<&mut PackWriter>,
-) -> Result<String, Interruption> {
-    let mut digest = Sha256::new();
+    path: &RelativePath,
+    size: u64,
+    filter: Option<FileFilter<'_>>,
+    pack: &mut PackWriter,
+) -> Result<Result<Output, Omission>, Interruption> {
+    let shortage = pack.reserve(size + path.len() as u64 + RECORD_ENTRY_BYTES).await?;
+    let mut omission = shortage.map(Omission::NoRoom);
+    let mut file = FileWriter { pack, filter, reserved: size, size: 0, digest: Sha256::new() };
+    let mut missing = size;
     while missing > 0 {
         let Incoming::Data(Channel::Files, data) = link.receive_soon().await? else { return Err(OUT_OF_TURN) };
         missing = missing.checked_sub(data.len() as u64).ok_or(LinkError::Violation("a file outgrew its size"))?;
-        digest.update(&data);
-        if let Some(pack) = &mut pack {
-            pack.append(&data).await?;
+        if omission.is_none() {
+            omission = file.append(&data, missing == 0).await?;
         }
         link.repay(Channel::Files, link::cost(&data))?;
     }
-    Ok(hex::encode(digest.finalize()))
+    if let Some(omission) = omission {
+        file.pack.take_back(file.size);
+        return Ok(Err(omission));
+    }
+    let media_type = mime_guess::from_path(&**path).first_or_octet_stream().to_string();
+    Ok(Ok(Output { path: path.clone(), size: file.size, sha256: hex::encode(file.digest.finalize()), media_type }))
+}
+
+struct FileWriter<'a, 'mask> {
+    pack: &'a mut PackWriter,
+    filter: Option<FileFilter<'mask>>,
+    reserved: u64,
+    size: u64,
+    digest: Sha256,
+}
+
+impl FileWriter<'_, '_> {
+    async fn append(&mut self, data: &[u8], is_last: bool) -> Result<Option<Omission>, Interruption> {
+        // Inflating one chunk can take a good part of a second.
+        let filtered = self.filter.as_mut().map(|filter| tokio::task::block_in_place(|| filter.push(data, is_last)));
+        let data = match &filtered {
+            None => data,
+            Some(Ok(masked)) => masked,
+            Some(Err(reason)) => return Ok(Some(Omission::Withheld(reason))),
+        };
+        let size = self.size + data.len() as u64;
+        // A mask can be longer than its secret.
+        if size > self.reserved {
+            if let Some(shortage) = self.pack.reserve(size - self.reserved).await? {
+                return Ok(Some(Omission::NoRoom(shortage)));
+            }
+            self.reserved = size;
+        }
+        self.digest.update(data);
+        self.pack.append(data).await?;
+        self.size = size;
+        Ok(None)
+    }
 }
 
 #[cfg(test)]
@@ -97,7 +167,7 @@ mod tests {
             let mut run = Run::new(Name::default(), Name::default(), Name::default(), Name::default(), limits);
             let mut pack = store.write_pack(&run.summary.id);
             let outcome =
-                receive(&mut link_to([whole.clone(), excess].concat()), &mut run, &mut pack, &Mask::default()).await;
+                receive(&mut link_to([whole.clone(), excess].concat()), &Job::default(), &mut run, &mut pack).await;
             assert!(matches!(outcome, Err(Interruption::Link(LinkError::Violation(_)))), "{outcome:?}");
             assert_eq!(run.outputs.iter().map(|output| &*output.path).collect::<Vec<_>>(), ["a"]);
         }

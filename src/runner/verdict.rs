@@ -15,6 +15,7 @@ const MAX_REPR_CHARACTERS: usize = 10_000;
 pub struct Facts {
     /// Set where the service ended the code.
     pub stopped_as: Option<Status>,
+    pub had_slow_inputs: bool,
     pub ended: Ended,
     /// Set once all outputs are in.
     pub done: Option<Done>,
@@ -23,7 +24,7 @@ pub struct Facts {
 }
 
 pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
-    let Facts { stopped_as, ended, done, broken_link, setback } = facts;
+    let Facts { stopped_as, had_slow_inputs, ended, done, broken_link, setback } = facts;
     let done = done.unwrap_or_default();
     let read = |text: Option<String>| {
         job.mask.value(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
@@ -44,6 +45,11 @@ pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
     let setback = setback.filter(|setback| setback.is_refusal() || ended.exit_code != Some(0));
     let network_hint = setback.map(|setback| job.mask.text(&hint::for_setback(&setback)).into_owned());
     match (stopped_as, breach, broken_link) {
+        _ if had_slow_inputs => {
+            let reason = "The run was cancelled before its code began, because its inputs came too slowly.";
+            let hint = "Send them faster, or upload them first and name each by `file`.";
+            end(run, Status::Cancelled, reason.to_owned(), Some(hint.to_owned()));
+        }
         (Some(Status::TimedOut), ..) => {
             let cap = run.limits.timeout;
             let hint = format!("Finish within the time cap of {cap}: do less in one run, or save results as you go.");
@@ -101,10 +107,10 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
             "The run was ended for starting too many processes.".to_owned(),
             hint::for_too_many_processes(run),
         ),
-        Breach::Quota => (
+        Breach::NoRoom(shortage) => (
             Status::StorageExceeded,
-            "The code has ended, and some of its outputs do not fit the workspace's storage quota.".to_owned(),
-            "Write less, or have an admin delete old runs and uploads.".to_owned(),
+            format!("The code has ended, and some of its outputs do not fit {shortage}."),
+            shortage.remedy().to_owned(),
         ),
         Breach::Home => (
             Status::StorageExceeded,

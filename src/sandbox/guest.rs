@@ -1,6 +1,6 @@
 //! The Python guest, embedded so that any image with Python can serve.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
@@ -38,11 +38,13 @@ const THREAD_COUNT_VARIABLES: [&str; 10] = [
 
 macro_rules! sources {
     ($($module:literal),*) => {
-        json!({
-            "hotbed_guest": include_str!("../../images/guest/hotbed_guest/__init__.py"),
-            $(concat!("hotbed_guest.", $module):
-                include_str!(concat!("../../images/guest/hotbed_guest/", $module, ".py"))),*
-        })
+        BTreeMap::from([
+            ("hotbed_guest", include_str!("../../images/guest/hotbed_guest/__init__.py")),
+            $((
+                concat!("hotbed_guest.", $module),
+                include_str!(concat!("../../images/guest/hotbed_guest/", $module, ".py")),
+            )),*
+        ])
     };
 }
 
@@ -58,10 +60,13 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         addresses.chain(spec.fittings.has_desk.then_some(DESK)).map(|address| (*address.ip(), address.port()));
     json!({
         "sources": sources!(
-            "awaiting", "figures", "files", "forks", "forkserver", "home", "imports", "link", "memory", "pages", "program", "proxy",
-            "rehearsal", "returns", "scratch", "session", "shutdown", "supervisor", "tunnels", "user", "value", "watch"
+            "awaiting", "figures", "files", "forks", "forkserver", "generators", "helper", "home", "imports", "leftovers",
+            "link", "memory", "pages", "preloads", "program", "proxy", "rehearsal", "returns", "scratch", "session",
+            "shutdown", "supervisor", "tunnels", "user", "value", "watch"
         ),
         "preload": spec.preload,
+        // The first run of a sandbox with mounts waits for it to start.
+        "may_preload": spec.mounts.is_empty(),
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
         "inodes": inodes(spec.limits.storage),

@@ -11,9 +11,8 @@ mod pool;
 pub mod protocol;
 mod tunnels;
 
-use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use backend::Enclosure;
@@ -26,7 +25,7 @@ pub use pool::Pool;
 
 use crate::egress::Rule;
 use crate::engine::Pipes;
-use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, Runtime, Size};
+use crate::model::{Code, Environment, ImportPath, Limits, Name, Problem, RelativePath, Runtime, Size};
 use link::{Incoming, Link, LinkError};
 use protocol::FromGuest;
 pub use tunnels::Desk;
@@ -62,7 +61,22 @@ pub struct Spec {
     limits: Limits,
     pub fittings: Fittings,
     /// Stored inputs that it has without a copy.
-    pub mounts: Vec<PathBuf>,
+    pub mounts: Vec<MountedInput>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MountedInput {
+    /// On the service's machine.
+    pub file: PathBuf,
+    pub name: RelativePath,
+    pub size: u64,
+}
+
+impl MountedInput {
+    /// The guest's `scratch.py` renames this folder to the run's input folder.
+    fn mount_point(&self) -> String {
+        format!("/tmp/.hotbed/input/{}", self.name)
+    }
 }
 
 impl Spec {
@@ -96,17 +110,11 @@ impl Spec {
         Self { preload: [&self.preload[..], more].concat(), ..self.clone() }
     }
 
-    /// The files count towards the storage cap all the same. It preloads nothing, since its first run waits for it.
-    pub fn mounting(&self, files: &[(PathBuf, u64)]) -> Self {
-        let room = self.limits.storage.0.saturating_sub(files.iter().map(|(_, size)| size).sum());
+    /// The inputs count towards the storage cap all the same.
+    pub fn mounting(&self, inputs: &[MountedInput]) -> Self {
+        let room = self.limits.storage.0.saturating_sub(inputs.iter().map(|input| input.size).sum());
         let limits = Limits { storage: Size(room).max(Size::megabytes(1)), ..self.limits };
-        let mounts = BTreeSet::from_iter(files.iter().map(|(file, _)| file.clone())).into_iter().collect();
-        Self { preload: Vec::new(), limits, mounts, ..self.clone() }
-    }
-
-    /// Where it has a file of this machine, if it does.
-    pub fn mount_point(&self, file: &Path) -> Option<String> {
-        self.mounts.iter().position(|mounted| mounted == file).map(|number| format!("/mnt/hotbed-input-{number}"))
+        Self { limits, mounts: inputs.to_vec(), ..self.clone() }
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{RelativePath, Size, Skipped};
+use crate::model::{RelativePath, Shortage, Size, Skipped};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -21,10 +21,6 @@ pub enum ToGuest<'a> {
     },
     Folder {
         path: &'a RelativePath,
-    },
-    Link {
-        path: &'a RelativePath,
-        target: &'a str,
     },
     /// End the code now, and go on as if it had ended by itself.
     Stop,
@@ -72,6 +68,10 @@ pub struct Home {
 pub enum FromGuest {
     Ready,
     Started,
+    /// The code has begun, or has ceased, to leave the processors idle.
+    Activity {
+        is_waiting: bool,
+    },
     Ended(Ended),
     /// Its bytes follow on the files channel.
     File {
@@ -108,6 +108,8 @@ pub struct Done {
     pub breach: Option<Breach>,
     /// Files left outside the output folder.
     pub stray_files: Vec<String>,
+    /// The run has left so many files that a new sandbox would be ready sooner.
+    pub is_slow_to_wipe: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -122,6 +124,6 @@ pub enum Breach {
     Processes,
     /// Found by the service, and never by the guest.
     #[serde(skip)]
-    Quota,
+    NoRoom(Shortage),
     FileCount,
 }

@@ -197,6 +197,7 @@ impl Service {
         drop(catalogs);
         for plan in &plans {
             self.follow_up_on_change(&plan.old).await?;
+            self.finish_deletions(&plan.new.workspace).await?;
         }
         Ok(())
     }

@@ -27,6 +27,7 @@ impl Plan {
         self.depth.is_some()
             && self.catalog.listeners(EventName::PostToolUse).iter().any(|hook| {
                 hook.handler.is_consulted()
+                    && hook.handler.reads_output
                     && hook.is_for_agent(run.agent.as_deref())
                     && hook.is_for_subject(run.tool_name())
             })
@@ -48,7 +49,7 @@ impl Plan {
         let (run, mut fields) = (&self.run, self.call_fields());
         fields["result"] = json!({
             "status": run.summary.status, "exit_code": run.summary.exit_code, "stdout": run.stdout, "stderr": run.stderr,
-            "value": run.value, "hint": run.hint, "outputs": run.outputs,
+            "truncated": run.truncated, "value": run.value, "hint": run.hint, "outputs": run.outputs,
         });
         fields["metadata"] = json!({"tokens": 0, "duration_ms": run.summary.duration_ms});
         fields
@@ -104,12 +105,15 @@ impl Service {
     /// Before the result is stored, so that nobody can read what a hook takes out.
     pub(super) async fn filter_result(self: &Arc<Self>, plan: &mut Plan, updates: &Updates) -> Result<(), Problem> {
         let Some(about) = plan.depth.map(|depth| circumstances(&plan.run.summary, depth)) else { return Ok(()) };
-        let decision =
-            self.consult_on(&plan.catalog, EventName::PostToolUse, &about, || plan.result_fields(), updates).await;
+        if !plan.catalog.listeners(EventName::PostToolUse).iter().any(|hook| hook.handler.is_consulted()) {
+            return Ok(());
+        }
+        let mut event = Event::own(EventName::PostToolUse, &about, plan.result_fields());
+        let decision = Box::pin(self.decide(&plan.catalog, &mut event, updates)).await;
         let run = &mut plan.run;
         if let Err(reason) = heed(run, &decision) {
             replace_result(run, Value::Null);
-            (run.outputs, run.skipped) = Default::default();
+            (run.outputs, run.skipped, run.truncated) = Default::default();
             deny(run, reason, "The code has run, and a hook withheld its result.");
             self.store.remove_pack(&run.summary.id).await?;
         } else if let Some(result) = decision.updated_tool_output {
@@ -121,6 +125,10 @@ impl Service {
     pub(super) async fn after_run(self: &Arc<Self>, plan: &Plan) {
         if let Some(about) = plan.depth.map(|depth| circumstances(&plan.run.summary, depth)) {
             let Run { summary, reason, stderr, .. } = &plan.run;
+            // Async hooks are told only now, so that they get the result as it has been stored.
+            if plan.catalog.listeners(EventName::PostToolUse).iter().any(|hook| !hook.handler.is_consulted()) {
+                self.notify(&plan.catalog, &Event::own(EventName::PostToolUse, &about, plan.result_fields())).await;
+            }
             self.raise(&plan.catalog, EventName::AfterCall, &about, || plan.result_fields()).await;
             if summary.status.is_failure() {
                 let message = || reason.as_deref().or(stderr.lines().last()).unwrap_or("The code failed.");
@@ -165,7 +173,10 @@ impl Service {
         if catalog.listeners(name).is_empty() {
             return Decision::unopposed();
         }
-        Box::pin(self.dispatch(catalog, Event::own(name, about, fields()), updates)).await
+        let mut event = Event::own(name, about, fields());
+        let decision = Box::pin(self.decide(catalog, &mut event, updates)).await;
+        self.notify(catalog, &event).await;
+        decision
     }
 }
 

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Service;
 use super::calls::{self, Occasion};
+use super::catalog::Catalog;
+use super::record_size::{BARE_CALL_BYTES, fit_call};
 use crate::hooks::{self, Listener};
-use crate::model::{Call, CallStatus, Code, Event, HandlerId, Name, Problem};
-use crate::store::Lease;
+use crate::model::{Call, CallStatus, Code, Event, HandlerId, Kind, Name, Problem, Shortage};
+use crate::store::{Allowance, Lease};
 use crate::updates::Updates;
 
 /// An event that this many actions in a row have led to is passed to no more.
@@ -18,6 +20,7 @@ const MAX_DEPTH: u8 = 3;
 const MAX_WAITING: usize = 10_000;
 const MAX_OVERLAPPING: u32 = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Backlog(Mutex<HashMap<HandlerId, Arc<Line>>>);
@@ -26,6 +29,12 @@ pub struct Backlog(Mutex<HashMap<HandlerId, Arc<Line>>>);
 struct Line {
     turns: Arc<Semaphore>,
     waiting: Mutex<BTreeSet<Name>>,
+    last_warning: Mutex<Option<Instant>>,
+}
+
+/// Room for an event from outside, which is kept until the event is stored.
+pub struct Admission {
+    _room: Allowance,
 }
 
 pub struct Turn {
@@ -35,8 +44,13 @@ pub struct Turn {
 
 impl Backlog {
     fn line(&self, id: &HandlerId) -> Arc<Line> {
-        let new =
-            || Arc::new(Line { turns: Semaphore::new(MAX_OVERLAPPING as usize).into(), waiting: Mutex::default() });
+        let new = || {
+            Arc::new(Line {
+                turns: Semaphore::new(MAX_OVERLAPPING as usize).into(),
+                waiting: Mutex::default(),
+                last_warning: Mutex::default(),
+            })
+        };
         self.0.lock().unwrap().entry(id.clone()).or_insert_with(new).clone()
     }
 
@@ -59,41 +73,69 @@ impl Service {
         Ok(Turn { _everywhere: if is_alone { Some(self.store.lock(&home).await?) } else { None }, _here })
     }
 
-    pub(super) fn check_backlogs(&self, listeners: &[Arc<Listener>], event: &Event) -> Result<(), Problem> {
-        let message =
-            match told(listeners, event).iter().find(|listener| self.backlog.waiting(&listener.id) >= MAX_WAITING) {
-                Some(listener) => format!("{MAX_WAITING} events are waiting for {}", listener.id),
-                None if self.headroom.room_for_files() == 0 => "the service's disk has no room for events".to_owned(),
-                None => return Ok(()),
-            };
-        Err(Problem::new(Code::QueueFull, message, "Send it again later.").retry_after(RETRY_AFTER))
+    /// Refuses an event from outside that could not be stored for all that are told of it.
+    pub(super) async fn admit(
+        &self,
+        catalog: &Catalog,
+        listeners: &[Arc<Listener>],
+        event: &Event,
+    ) -> Result<Admission, Problem> {
+        let send_later =
+            |message| Problem::new(Code::QueueFull, message, "Send it again later.").retry_after(RETRY_AFTER);
+        let allowance = self.allowance(catalog);
+        for listener in told(listeners, event) {
+            if self.backlog.waiting(&listener.id) >= MAX_WAITING {
+                return Err(send_later(format!("{MAX_WAITING} events are waiting for {}", listener.id)));
+            }
+            match allowance.take_for_record(listener.line_of(event).len() as u64 + BARE_CALL_BYTES).await? {
+                Some(Shortage::Disk) => return Err(send_later("the service's disk has no room for events".to_owned())),
+                Some(shortage) => return Err(shortage.refuse("the event")),
+                None => {}
+            }
+        }
+        Ok(Admission { _room: allowance })
     }
 
-    /// Returns how many calls it has stored for delivery.
+    /// Returns how many calls it has stored for delivery. One of hotbed's own events comes without an admission.
     pub(super) async fn enqueue(
         self: &Arc<Self>,
         listeners: &[Arc<Listener>],
         event: &Event,
+        admission: Option<Admission>,
     ) -> Result<usize, Problem> {
-        let new_call = |listener: &Listener| {
+        let mut calls = Vec::new();
+        for listener in told(listeners, event) {
             let mut call = Call::queued(event);
-            if event.depth() >= MAX_DEPTH && listener.id.kind == crate::model::Kind::Action {
+            if event.depth() >= MAX_DEPTH && listener.id.kind == Kind::Action {
                 call.end(CallStatus::Skipped, format!("A chain of actions stops at a depth of {MAX_DEPTH}."));
-            } else if self.backlog.waiting(&listener.id) >= MAX_WAITING {
+            } else if listener.would_lend_rights(event) {
+                let reason = "An agent reported the event, and the action has another agent's rights. \
+                              To allow that, list the reporting agent under the action's `agents`.";
+                call.end(CallStatus::Skipped, reason);
+            } else if admission.is_none() && self.overflows(&listener.id) {
                 call.end(CallStatus::Skipped, format!("{MAX_WAITING} events were waiting already."));
             }
-            call
-        };
-        let calls: Vec<_> =
-            told(listeners, event).into_iter().map(|listener| (&listener.id, new_call(listener))).collect();
-        if calls.is_empty() {
-            return Ok(0);
+            calls.push((&listener.id, call, listener.line_of(event)));
         }
-        let line = event.line();
-        let rows: Vec<_> = calls.iter().map(|(id, call)| (*id, call, Some(&*line))).collect();
+        let rows: Vec<_> = calls.iter().map(|(id, call, line)| (*id, call, Some(&**line))).collect();
         self.store.insert_calls(&rows).await?;
-        let queued = calls.into_iter().filter(|(_, call)| call.status == CallStatus::Queued);
-        Ok(queued.map(|(id, call)| self.deliver_in_turn(id.clone(), call.id)).count())
+        let queued = calls.into_iter().filter(|(_, call, _)| call.status == CallStatus::Queued);
+        Ok(queued.map(|(id, call, _)| self.deliver_in_turn(id.clone(), call.id)).count())
+    }
+
+    /// Whether one of hotbed's own events must be skipped, which is then counted and, now and then, logged.
+    fn overflows(&self, id: &HandlerId) -> bool {
+        if self.backlog.waiting(id) < MAX_WAITING {
+            return false;
+        }
+        self.metrics.count_skipped_event(&id.workspace);
+        let line = self.backlog.line(id);
+        let mut last_warning = line.last_warning.lock().unwrap();
+        if last_warning.is_none_or(|last| last.elapsed() > WARN_EVERY) {
+            *last_warning = Some(Instant::now());
+            tracing::warn!(workspace = &*id.workspace, "events are skipped, since {MAX_WAITING} are waiting for {id}");
+        }
+        true
     }
 
     pub(super) fn deliver_in_turn(self: &Arc<Self>, handler: HandlerId, call: Name) {
@@ -161,6 +203,9 @@ impl Service {
             Err(problem) => calls::fail(&mut call, problem),
         }
         hooks::judge(listener, &mut call);
+        let allowance = self.allowance(&catalog);
+        // If the store cannot be read, the loop below waits for it.
+        let _ = fit_call(&allowance, &mut call, &mut None).await;
         while self.store.advance_call(&call, CallStatus::Running).await.is_err() && !self.stopping.is_cancelled() {
             tokio::time::sleep(RETRY_AFTER).await;
         }

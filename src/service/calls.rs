@@ -13,7 +13,7 @@ use super::queue::Slot;
 use super::sandboxes::Needs;
 use super::tools::ActionTools;
 use crate::hooks::{self, Answer, Endpoint, HOME_ARCHIVE, Listener};
-use crate::model::{Call, CallStatus, Event, Handler, Kind, LimitRequest, Limits, Name, Problem, Run, Status};
+use crate::model::{Call, CallStatus, Event, Kind, LimitRequest, Limits, Name, Problem, Run, Status};
 use crate::runner::{self, Caller, Input, Job, Source};
 use crate::sandbox::protocol::Home;
 use crate::sandbox::{Fittings, Sandbox};
@@ -37,7 +37,7 @@ pub struct Leased {
     job: Job,
     needs: Needs,
     sandbox: Sandbox,
-    _slot: Slot,
+    slot: Slot,
     /// As stored, and as it will be once it has had the job's seeds.
     home: Option<(StoredHome, StoredHome)>,
 }
@@ -84,7 +84,7 @@ impl Service {
             return Ok(Ready::Address(endpoint, self.key_or_new_one(listener).await?));
         }
         let queue = if handler.is_consulted() { &self.hook_queue } else { &self.action_queue };
-        let (ticket, mut job) = (queue.join(&catalog.workspace)?, hooks::job(handler, event));
+        let (ticket, mut job) = (queue.join(&catalog.workspace)?, hooks::job(listener, event)?);
         let limits = self
             .equip(&mut job, catalog, &environment.definition, (&[], &handler.secrets), LimitRequest::default())
             .await?;
@@ -104,8 +104,8 @@ impl Service {
                 starts_node: hooks::suits_waiting_node(&job),
             },
         };
-        let (sandbox, _slot) = self.lease(&needs, ticket, updates).await?;
-        Ok(Ready::Code(Box::new(Leased { job, needs, sandbox, _slot, home: is_kept.then_some((stored, seeded)) })))
+        let (sandbox, slot) = self.lease(&needs, ticket, updates).await?;
+        Ok(Ready::Code(Box::new(Leased { job, needs, sandbox, slot, home: is_kept.then_some((stored, seeded)) })))
     }
 
     /// A seed is given once for each text that it has had, so that the hook's own changes to it last.
@@ -144,14 +144,14 @@ impl Service {
     ) {
         let performed = match ready {
             Ready::Code(leased) => self.run_code_of(*leased, listener, event, call, cancel).await,
-            Ready::Address(endpoint, key) => post(endpoint, key.expose_secret(), &listener.handler, event, call).await,
+            Ready::Address(endpoint, key) => post(endpoint, key.expose_secret(), listener, event, call).await,
         };
         performed.unwrap_or_else(|problem| fail(call, problem));
     }
 
     async fn run_code_of(
         self: &Arc<Self>,
-        Leased { mut job, needs, sandbox, _slot, home }: Leased,
+        Leased { mut job, needs, sandbox, slot, home }: Leased,
         Listener { id, handler, .. }: &Listener,
         event: &Event,
         call: &mut Call,
@@ -170,8 +170,8 @@ impl Service {
             // An honest guest sends nothing back, and nothing would name what another sent.
             run.limits.storage.0 = 0;
         }
-        let sandbox = runner::execute(sandbox, &job, &mut run, pack, &mut Caller::silent(cancel)).await?;
-        self.give_back(sandbox, &needs.environment);
+        let afterwards = runner::execute(sandbox, &job, &mut run, pack, &mut Caller::silent(cancel), &slot).await?;
+        self.give_back(afterwards, &needs.environment);
         if let Some((stored, mut seeded)) =
             home.filter(|_| matches!(run.summary.status, Status::Succeeded | Status::Failed))
         {
@@ -186,9 +186,16 @@ impl Service {
     }
 }
 
-async fn post(endpoint: &Endpoint, key: &str, hook: &Handler, event: &Event, call: &mut Call) -> Result<(), Problem> {
+async fn post(
+    endpoint: &Endpoint,
+    key: &str,
+    listener: &Listener,
+    event: &Event,
+    call: &mut Call,
+) -> Result<(), Problem> {
+    let hook = &listener.handler;
     let began = Instant::now();
-    let posted = tokio::time::timeout(hook.time_cap().0, endpoint.post(event, key, call)).await;
+    let posted = tokio::time::timeout(hook.time_cap().0, endpoint.post(listener.line_of(event), key, call)).await;
     call.duration_ms = began.elapsed().as_millis() as u64;
     posted.unwrap_or_else(|_| {
         call.end(CallStatus::TimedOut, format!("it timed out after {}", hook.time_cap()));
@@ -223,4 +230,9 @@ fn take_outcome(call: &mut Call, run: Run) {
     }
     (call.duration_ms, call.exit_code) = (run.summary.duration_ms, run.summary.exit_code);
     (call.stdout, call.stderr) = (run.stdout, run.stderr);
+    // A Python guard may end with its denial as an expression, and forget to print it.
+    let last_expression = run.value.to_string();
+    if run.value.is_object() && Answer::read(&last_expression, call.event).is_ok_and(|answer| answer.stops()) {
+        call.stdout += &format!("\n{last_expression}");
+    }
 }

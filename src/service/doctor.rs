@@ -18,11 +18,11 @@ fn explain(problem: Problem) -> String {
 }
 
 impl Service {
-    /// Whether a run could be served now: the backend answers and can cap it, and the store can be read.
+    /// Whether a run could be served now: the backend answers and can cap it, and the store can be written.
     pub async fn check_ready(&self, actor: &Actor) -> Result<(), Problem> {
         self.check_open_for_runs(actor)?;
         self.backend().await?.check().await?;
-        Ok(self.store.ping().await?)
+        Ok(self.store.check_writable().await?)
     }
 
     pub async fn doctor(self: &Arc<Self>, _: &Operator, updates: &Updates) -> Report {

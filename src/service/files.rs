@@ -19,7 +19,7 @@ impl Service {
         let (id, allowance) = (Name::generate(), self.allowance(&*self.catalog(&actor.workspace).await?));
         check_quota(&allowance, announced.unwrap_or(0)).await?;
         self.store.begin_file(&actor.workspace, &actor.agent, &id).await?;
-        let received = self.receive(actor, &id, caller, if announced.is_some() { &None } else { &allowance }).await;
+        let received = self.receive(actor, &id, caller, announced.is_none().then_some(&allowance)).await;
         if received.is_err() {
             self.store.delete_file(&id).await?;
         }
@@ -31,14 +31,14 @@ impl Service {
         actor: &Actor,
         id: &Name,
         mut caller: Caller,
-        allowance: &Option<Allowance>,
+        allowance: Option<&Allowance>,
     ) -> Result<FileInfo, Problem> {
         let (mut pack, mut digest, mut size, mut checked) = (self.store.write_pack(id), Sha256::new(), 0, 0);
         loop {
             let next =
                 caller.cancel.run_until_cancelled(tokio::time::timeout(STALL_TIMEOUT, caller.input_bytes.fill_buf()));
             let Some(Ok(Ok(chunk))) = next.await else {
-                return Err(Problem::invalid("the upload broke off", "Send it again."));
+                return Err(Problem::invalid("the upload broke off, or came too slowly", "Send it again."));
             };
             let length = chunk.len();
             if length == 0 || size - checked >= ROOM_CHECK_BYTES {
@@ -48,7 +48,9 @@ impl Service {
             if length == 0 {
                 break;
             }
-            check_quota(allowance, length as u64).await?;
+            if let Some(allowance) = allowance {
+                check_quota(allowance, length as u64).await?;
+            }
             digest.update(chunk);
             pack.append(chunk).await?;
             caller.input_bytes.consume(length);
@@ -97,13 +99,6 @@ impl Service {
     }
 }
 
-async fn check_quota(allowance: &Option<Allowance>, bytes: u64) -> Result<(), Problem> {
-    match allowance {
-        Some(allowance) if !allowance.take(bytes).await? => Err(Problem::new(
-            Code::TooLarge,
-            "the upload does not fit the workspace's storage quota",
-            "Delete uploads or runs, or ask the operator for a larger quota.",
-        )),
-        _ => Ok(()),
-    }
+async fn check_quota(allowance: &Allowance, bytes: u64) -> Result<(), Problem> {
+    allowance.take_for_file(bytes).await?.map_or(Ok(()), |shortage| Err(shortage.refuse("the upload")))
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::calls::Occasion;
 use super::{Admin, Service};
-use crate::hooks;
+use crate::hooks::{self, Listener};
 use crate::model::{
     Call, CallDetails, CallStatus, Code, Decision, Event, HandlerId, Kind, Name, Page, Paging, Problem, Trial,
 };
@@ -14,7 +14,7 @@ use crate::store::Slice;
 use crate::updates::Updates;
 
 impl Service {
-    /// On the event's sample, with the given fields in place of its own, whatever the matcher says.
+    /// On the event's sample, with the given fields in place of its own.
     pub async fn try_handler(
         self: &Arc<Self>,
         admin: &Admin,
@@ -34,8 +34,13 @@ impl Service {
         }
         fields.extend(given);
         let mut event = Event::reported(handler.event, fields, None)?;
-        let (call, answer) = self.consult(&catalog, listener, &event, Occasion::Trial, updates).await;
         let mut decision = handler.is_consulted().then(Decision::unopposed);
+        if !listener.is_for(&event) {
+            let mut call = Call::queued(&event);
+            call.end(CallStatus::Skipped, why_not_called(listener, &event));
+            return Ok(Trial { call, decision });
+        }
+        let (call, answer) = self.consult(&catalog, listener, &event, Occasion::Trial, updates).await;
         if let Some(decision) = &mut decision {
             hooks::take_answer(decision, &mut event, listener, &call, answer);
         }
@@ -74,7 +79,7 @@ impl Service {
                 "Only one that has ended without success is tried again.",
             ));
         };
-        let event = Event { name: call.event, fields };
+        let event = Event::new(call.event, fields);
         let again = Call::queued(&event);
         self.store.add_to_audit(admin.audit("retry action", format!("{name} ({})", call.id))).await?;
         self.store.insert_calls(&[(&id, &again, Some(&event.line()))]).await?;
@@ -94,4 +99,15 @@ impl Service {
         let _turn = self.await_turn(&id, true).await?;
         Ok(self.store.clear_home(&id, admin.audit(format!("clear {}'s home", id.kind), &id.name)).await?)
     }
+}
+
+fn why_not_called(listener: &Listener, event: &Event) -> String {
+    let (key, field) = match listener.is_for_agent(event.text("agent_id").as_deref()) {
+        true => ("matcher", event.name.subject_field().unwrap_or_default()),
+        false => ("agents", "agent_id"),
+    };
+    format!(
+        "Its `{key}` does not match the event's `{field}`, {}. Give the event another to have it called.",
+        event.fields[field]
+    )
 }

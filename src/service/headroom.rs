@@ -1,10 +1,11 @@
 //! Whether the host has the memory and disk for more.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::config::Reserve;
 use crate::engine::Engine;
+use crate::store::free_bytes;
 
 pub struct Headroom {
     reserve: Reserve,
@@ -42,11 +43,6 @@ impl Headroom {
         let has_scratch = self.engine_folder.get().is_none_or(|folder| free_bytes(folder) >= self.reserve.disk.0);
         has_scratch && self.room_for_files() > 0 && self.has_memory()
     }
-}
-
-/// A folder that cannot be looked at holds nothing up.
-fn free_bytes(folder: &Path) -> u64 {
-    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 fn memory_bytes(label: &str) -> Option<u64> {

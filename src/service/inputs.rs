@@ -1,12 +1,16 @@
 //! From the inputs that a request names to their bytes.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
 use super::{Actor, Service};
-use crate::model::{Code, InputRequest, MAX_FILES, Name, PathSet, Problem, RelativePath, Size, decode_base64};
+use crate::model::{
+    Code, InputRequest, MAX_FILES, Name, PathSet, Problem, RelativePath, RunSummary, Size, decode_base64,
+};
 use crate::runner::{Input, Source};
+use crate::store::OutputIndex;
 
 /// Of the inputs whose content is in the request, which waits in memory for its turn.
 const MAX_GIVEN_BYTES: Size = Size::megabytes(8);
@@ -14,8 +18,8 @@ const MAX_GIVEN_BYTES: Size = Size::megabytes(8);
 /// A source, its size and its checksum.
 type Content = (Source, u64, Option<String>);
 
-/// Each run's outputs by path, with their offsets, sizes and checksums, so that its record is read once.
-type Packs = HashMap<Name, HashMap<RelativePath, (u64, u64, String)>>;
+/// The earlier runs that inputs come from, so that each record is read once.
+type Packs = HashMap<Name, (RunSummary, Arc<OutputIndex>)>;
 
 impl Service {
     pub(super) async fn inputs(&self, actor: &Actor, requests: Vec<InputRequest>) -> Result<Vec<Input>, Problem> {
@@ -69,18 +73,13 @@ impl Service {
         packs: &mut Packs,
     ) -> Result<Content, Problem> {
         if !packs.contains_key(&id) {
-            let run = self.find_run(actor, &id).await?;
-            let outputs = run
-                .outputs_with_offsets()
-                .map(|(output, offset)| (output.path.clone(), (offset, output.size, output.sha256.clone())));
-            packs.insert(id.clone(), outputs.collect());
+            let run = self.find_summary(actor, &id).await?;
+            let index = self.store.output_index(&run).await?;
+            packs.insert(id.clone(), (run, index));
         }
-        match packs[&id].get(path).cloned() {
-            Some((offset, size, sha256)) => {
-                Ok((Source::Stored(self.store.slice(&id, offset, size)), size, Some(sha256)))
-            }
-            None => Err(self.find_run(actor, &id).await?.lacks(path)),
-        }
+        let (run, index) = &packs[&id];
+        let (output, offset) = index.find(run, path)?;
+        Ok((Source::Stored(self.store.slice(&id, *offset, output.size)), output.size, Some(output.sha256.clone())))
     }
 }
 

@@ -10,7 +10,7 @@ use super::plan::Plan;
 use super::queue::{Slot, Ticket};
 use super::sessions::Seat;
 use crate::model::{Problem, Run, Status};
-use crate::runner::{Caller, Earlier, Job};
+use crate::runner::{Afterwards, Caller, Earlier, Job};
 use crate::sandbox::Sandbox;
 use crate::updates::Updates;
 
@@ -37,21 +37,21 @@ impl Service {
         let Some(mut state) = caller.cancel.run_until_cancelled(seat.state.lock()).await else { return Ok(()) };
         let ready =
             caller.cancel.run_until_cancelled(self.make_ready(&seat, &mut state, plan, ticket, &caller.updates));
-        let Some((_slot, Kept { sandbox, secrets_digest, earlier })) = ready.await.transpose()? else {
+        let Some((slot, Kept { sandbox, secrets_digest, earlier })) = ready.await.transpose()? else {
             plan.run.state_kept = state.is_some();
             return Ok(());
         };
         if earlier.runs == 0 {
             plan.run.state_lost = self.store.session_ending(seat.key()).await?;
-            self.store.set_session_ending(seat.key(), SERVICE_STOPPED).await?;
+            self.store.set_session_ending(&seat.terms(), SERVICE_STOPPED).await?;
         }
         begin();
         plan.job.earlier = Some(earlier);
-        let executed = self.execute(sandbox, plan, caller).await;
+        let executed = self.execute(sandbox, &slot, plan, caller).await;
         let Plan { job, run, .. } = plan;
-        let Ok(Some(sandbox)) = executed else {
+        let Ok(Afterwards::Reusable(sandbox)) = executed else {
             seat.announce(Default::default());
-            self.store.set_session_ending(seat.key(), &ending(run)).await?;
+            self.store.set_session_ending(&seat.terms(), &ending(run)).await?;
             return executed.map(drop);
         };
         let mut earlier = job.earlier.take().expect("set above");
@@ -59,7 +59,7 @@ impl Service {
         if !job.inputs.is_empty() {
             seat.announce(earlier.held());
         }
-        *state = Some(Kept { sandbox, secrets_digest, earlier });
+        *state = Some(Kept { sandbox: *sandbox, secrets_digest, earlier });
         run.state_kept = true;
         Ok(())
     }
@@ -93,7 +93,7 @@ impl Service {
     pub(super) async fn drop_state(&self, seat: &Seat, state: &mut Option<Kept>, why: &str) -> Result<(), Problem> {
         if state.take().is_some() {
             seat.announce(Default::default());
-            self.store.set_session_ending(seat.key(), why).await?;
+            self.store.set_session_ending(&seat.terms(), why).await?;
         }
         Ok(())
     }

@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use super::{Operator, Service};
-use crate::model::RunSummary;
+use crate::model::{Name, RunSummary};
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
 pub struct Metrics {
     runs: Counters<2>,
     requests: Counters<2>,
+    skipped_events: Counters<1>,
     run_seconds: Histogram,
     wait_seconds: Histogram,
 }
@@ -23,8 +24,18 @@ pub struct Metrics {
 impl Metrics {
     pub fn new() -> Self {
         let from_1_ms_to_17_minutes = || Histogram::new(exponential_buckets(0.001, 4.0, 11));
-        let (runs, requests) = Default::default();
-        Self { runs, requests, run_seconds: from_1_ms_to_17_minutes(), wait_seconds: from_1_ms_to_17_minutes() }
+        let (runs, requests, skipped_events) = Default::default();
+        Self {
+            runs,
+            requests,
+            skipped_events,
+            run_seconds: from_1_ms_to_17_minutes(),
+            wait_seconds: from_1_ms_to_17_minutes(),
+        }
+    }
+
+    pub fn count_skipped_event(&self, workspace: &Name) {
+        self.skipped_events.get_or_create(&[("workspace", workspace.to_string())]).inc();
     }
 
     pub fn count_run(&self, run: &RunSummary, waited: Duration) {
@@ -45,6 +56,10 @@ impl Service {
         let (metrics, status, mut registry) = (&self.metrics, self.status(operator), Registry::with_prefix("hotbed"));
         registry.register("runs", "Runs that have ended", metrics.runs.clone());
         registry.register("requests", "HTTP requests that have been answered", metrics.requests.clone());
+        let skipped = "hotbed's own events that did not reach an action or an async hook";
+        registry.register("skipped_events", skipped, metrics.skipped_events.clone());
+        let dropped = ConstCounter::new(crate::log::dropped_lines());
+        registry.register("dropped_log_lines", "Lines that the log could not take", dropped);
         registry.register("run_seconds", "The code's own time", metrics.run_seconds.clone());
         registry.register(
             "wait_seconds",

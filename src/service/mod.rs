@@ -28,6 +28,7 @@ mod plan;
 mod prune;
 mod queue;
 mod rates;
+mod record_size;
 mod records;
 mod resolved;
 mod restore;

@@ -1,7 +1,7 @@
 //! Listing and reading what runs have written.
 
 use super::{Actor, Service};
-use crate::model::{Code, ListedOutput, Name, Output, Page, Paging, Problem, RelativePath, RunFilter};
+use crate::model::{Code, ListedOutput, Name, Output, Page, Paging, Problem, RelativePath, RunFilter, RunSummary};
 use crate::store::Slice;
 
 impl Service {
@@ -20,10 +20,19 @@ impl Service {
         while found.len() <= size
             && let Some(run) = self.store.newest_run_with_outputs(&actor.workspace, &filter, before.as_deref()).await?
         {
-            let (id, chat, message) = (run.summary.id, run.summary.chat, run.summary.message);
+            let index = self.store.output_index(&run).await?;
+            let RunSummary { id, chat, message, .. } = run;
             let listed = resumed.filter(|&(run, _)| run == &*id).and_then(|(_, count)| count.parse().ok()).unwrap_or(0);
-            found.extend(run.outputs.into_iter().zip(1..).skip(listed).take(size + 1).map(|(output, count)| {
-                (ListedOutput { run: id.clone(), chat: chat.clone(), message: message.clone(), output }, count)
+            found.extend(index.outputs().zip(1..).skip(listed).take(size + 1).map(|(output, count)| {
+                (
+                    ListedOutput {
+                        run: id.clone(),
+                        chat: chat.clone(),
+                        message: message.clone(),
+                        output: output.clone(),
+                    },
+                    count,
+                )
             }));
             before = Some(id.to_string());
         }
@@ -32,15 +41,16 @@ impl Service {
     }
 
     pub async fn output(&self, actor: &Actor, id: &Name, path: &RelativePath) -> Result<(Output, Slice), Problem> {
-        let run = self.find_run(actor, id).await?;
-        let (output, offset) = run.output(path)?;
-        Ok((output.clone(), self.store.slice(id, offset, output.size)))
+        let run = self.find_summary(actor, id).await?;
+        let index = self.store.output_index(&run).await?;
+        let (output, offset) = index.find(&run, path)?;
+        Ok((output.clone(), self.store.slice(id, *offset, output.size)))
     }
 
     /// The bytes of all of a run's outputs, end to end, in the order of its record.
     pub async fn pack(&self, actor: &Actor, id: &Name) -> Result<Slice, Problem> {
-        let run = self.find_run(actor, id).await?;
-        Ok(self.store.slice(id, 0, run.output_bytes()))
+        let run = self.find_summary(actor, id).await?;
+        Ok(self.store.slice(id, 0, self.store.output_index(&run).await?.pack_bytes))
     }
 }
 

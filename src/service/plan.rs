@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::catalog::Catalog;
 use super::queue::Ticket;
+use super::record_size::RecordRoom;
 use super::resolved::Resolved;
 use super::sandboxes::Needs;
 use super::sessions::Seat;
@@ -15,8 +16,7 @@ use crate::model::{
     Arguments, Environment, ImportPath, LimitRequest, Limits, MAX_CODE_BYTES, Mode, ModuleName, Name, Problem, Run,
     RunRequest, SecretUse, SessionKey, Size, Snippet, Task,
 };
-use crate::runner::{Job, Mask, Program, Source};
-use crate::store::Allowance;
+use crate::runner::{Input, Job, Mask, Program, Source};
 use crate::updates::Updates;
 use crate::{python, text};
 
@@ -33,7 +33,7 @@ pub struct Plan {
     /// A snippet's, with their defaults.
     pub parameters: Map<String, Value>,
     /// Kept until the run is recorded.
-    pub allowance: Option<Allowance>,
+    pub room: RecordRoom,
     asked: LimitRequest,
     /// Set for a run that hooks and actions are told of, to how many actions led to it.
     pub depth: Option<u8>,
@@ -54,17 +54,31 @@ impl Plan {
 
     /// With what suits this one run, and so not a session.
     pub fn needs_afresh(&self) -> Needs {
-        let sources = || self.job.modules.iter().map(|(_, code)| code).chain([&self.job.code]);
-        let is_named =
-            |module: &ImportPath| sources().any(|code| code.contains(module.split('.').next().unwrap_or(module)));
-        let on_use = &self.environment.preload_on_use;
-        let is_worth_it = self.run.limits.memory >= MIN_MEMORY_FOR_MORE_PRELOADS && on_use.iter().any(is_named);
         let large = self.job.inputs.iter().filter(|input| input.size >= MIN_MOUNTED.0);
         Needs {
-            more_preloads: if is_worth_it { on_use.clone() } else { Vec::new() },
-            large_inputs: large.filter_map(|input| Some((input.whole_file()?, input.size))).collect(),
+            more_preloads: self.preloads_on_use(),
+            large_inputs: large.filter_map(Input::as_mount).collect(),
             ..self.needs()
         }
+    }
+
+    /// Only those that the code would import anyway, so that it means the same with them as without.
+    fn preloads_on_use(&self) -> Vec<ImportPath> {
+        let on_use = &self.environment.preload_on_use;
+        let code = &self.job.code;
+        let is_worth_parsing = on_use.iter().any(|module| code.contains(python::package_of(module)));
+        let has_modules = !self.job.modules.is_empty();
+        if self.run.limits.memory < MIN_MEMORY_FOR_MORE_PRELOADS || !(is_worth_parsing || has_modules) {
+            return Vec::new();
+        }
+        let mut imports = python::TopLevelImports::default();
+        imports.add(code);
+        for (name, source) in &self.job.modules {
+            if imports.imports(name.import_name()) {
+                imports.add(source);
+            }
+        }
+        on_use.iter().filter(|module| imports.allow_preloading(module)).cloned().collect()
     }
 }
 
@@ -84,12 +98,25 @@ impl Service {
         let session = session_of(actor, &request)?;
         let ticket = self.queue.join(&actor.workspace)?;
         let (code, parameters) = code_of(&mut request, snippet)?;
-        if let Some(key) = &session {
-            self.sessions.fill_in_terms(key, &mut request);
+        let terms = match &session {
+            Some(key) => self.session_terms(key).await?,
+            None => None,
+        };
+        if let Some(terms) = &terms {
+            terms.apply_to(&mut request)?;
         }
+        // The environment may have been deleted, or its caps lowered, since the session began.
+        let blame_terms = |problem: Problem| match &terms {
+            Some(terms) => Problem { hint: format!("{} Until it is closed, {terms}.", problem.hint), ..problem },
+            None => problem,
+        };
         let name = self.environment_for(actor, &request, snippet, &code, updates).await?;
-        let environment =
-            if snippet.is_some() { catalog.environment(&name)? } else { view.environment(&name)? }.clone();
+        let environment = if snippet.is_some() {
+            catalog.environment(&name)?
+        } else {
+            view.environment(&name).map_err(blame_terms)?
+        }
+        .clone();
         let inputs = self.inputs(actor, std::mem::take(&mut request.inputs)).await?;
         if session.is_none() && inputs.iter().any(|input| matches!(input.source, Source::Held(_))) {
             return Err(Problem::invalid("only a session has inputs to name by `sha256`", "Send their content."));
@@ -99,7 +126,8 @@ impl Service {
         let (mut job, asked) = (Job { code, program, inputs, ..Job::default() }, request.limits());
         job.extras.also_masked = actor.instigation.secrets.clone();
         let own = snippet.map(|snippet| (&snippet.modules[..], &snippet.secrets[..])).unwrap_or_default();
-        let limits = self.equip(&mut job, &catalog, &environment.definition, own, asked).await?;
+        let limits = self.equip(&mut job, &catalog, &environment.definition, own, asked).await.map_err(blame_terms)?;
+        let room = RecordRoom::reserve(self.allowance(&catalog), &job.code).await?;
 
         let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
         let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
@@ -109,20 +137,7 @@ impl Service {
         if let Some(agent) = view.agent {
             self.count_against_rate(&catalog, agent, &run.summary, actor.instigation.depth).await?;
         }
-        Ok((
-            Plan {
-                run,
-                job,
-                allowance: self.allowance(&catalog),
-                catalog,
-                environment,
-                seat,
-                parameters,
-                asked,
-                depth: None,
-            },
-            ticket,
-        ))
+        Ok((Plan { run, job, room, catalog, environment, seat, parameters, asked, depth: None }, ticket))
     }
 
     /// A hook's input is held to all that the caller's own was.

@@ -1,12 +1,18 @@
 //! Decides which run goes next. A free slot is given to the workspace that holds the fewest.
+//!
+//! When all slots are taken, two kinds of run may still start: the run of a workspace that has none going, so that no
+//! tenant waits for another; and any run while others only sleep or wait for the network, so that the processors do
+//! not idle. Together they go up to twice the number of slots.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
 
 use crate::model::{Code, Name, Problem};
+use crate::runner::Activity;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -22,6 +28,8 @@ pub struct Queue {
 struct State {
     lines: HashMap<Name, Line>,
     running: usize,
+    /// Of the running, those that leave the processors idle.
+    idling: usize,
     turns: u64,
 }
 
@@ -37,7 +45,11 @@ struct Line {
 /// A place in the queue, which a run also holds while it waits for its image or its session.
 pub struct Ticket(Arc<Queue>, Name);
 
-pub struct Slot(Arc<Queue>, Name);
+pub struct Slot {
+    queue: Arc<Queue>,
+    workspace: Name,
+    is_idling: AtomicBool,
+}
 
 impl Queue {
     pub fn new(
@@ -50,9 +62,10 @@ impl Queue {
 
     pub fn join(self: &Arc<Self>, workspace: &Name) -> Result<Ticket, Problem> {
         let mut state = self.state.lock().unwrap();
-        let free_slots = self.slots - state.running;
+        let free_slots = self.slots.saturating_sub(state.running);
         let line = state.lines.entry(workspace.clone()).or_default();
-        if line.tickets >= self.places_per_workspace + free_slots {
+        let served_at_once = free_slots.max(usize::from(line.running == 0));
+        if line.tickets >= self.places_per_workspace + served_at_once {
             let message = format!("the queue of the workspace `{workspace}` is full");
             return Err(Problem::new(Code::QueueFull, message, "Try again in a moment.").retry_after(RETRY_AFTER));
         }
@@ -72,16 +85,21 @@ impl Queue {
     pub fn give_out_slots(self: &Arc<Self>) {
         // Sent without the lock, which a slot that nobody takes needs for its drop.
         while let Some((waiter, workspace)) = self.take_turn() {
-            let _ = waiter.send(Slot(self.clone(), workspace));
+            let _ = waiter.send(Slot { queue: self.clone(), workspace, is_idling: AtomicBool::new(false) });
         }
     }
 
     fn take_turn(&self) -> Option<(oneshot::Sender<Slot>, Name)> {
         let mut state = self.state.lock().unwrap();
-        let State { lines, running, turns } = &mut *state;
+        let State { lines, running, idling, turns } = &mut *state;
         let waiting = lines.iter_mut().filter(|(_, line)| !line.ready.is_empty());
         let (workspace, line) = waiting.min_by_key(|(_, line)| (line.running, line.last_turn))?;
-        if *running == self.slots || (*running > 0 && !(self.has_room)()) {
+        let most = match line.running {
+            0 => 2 * self.slots,
+            // Half of the extra slots are kept for the workspaces that have nothing going.
+            _ => self.slots + (*idling).min(self.slots / 2),
+        };
+        if *running >= most || (*running > 0 && !(self.has_room)()) {
             return None;
         }
         (*running, *turns) = (*running + 1, *turns + 1);
@@ -114,17 +132,31 @@ impl Drop for Ticket {
     }
 }
 
+impl Activity for Slot {
+    fn set_waiting(&self, is_waiting: bool) {
+        if self.is_idling.swap(is_waiting, Ordering::Relaxed) == is_waiting {
+            return;
+        }
+        let mut state = self.queue.state.lock().unwrap();
+        state.idling = if is_waiting { state.idling + 1 } else { state.idling - 1 };
+        drop(state);
+        self.queue.give_out_slots();
+    }
+}
+
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.change(&self.1, |line, running| (line.running, *running) = (line.running - 1, *running - 1));
-        self.0.give_out_slots();
+        self.set_waiting(false);
+        self.queue.change(&self.workspace, |line, running| {
+            line.running -= 1;
+            *running -= 1;
+        });
+        self.queue.give_out_slots();
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicBool, Ordering};
-
     use futures_util::FutureExt;
     use futures_util::future::BoxFuture;
 
@@ -138,7 +170,8 @@ mod tests {
 
     #[test]
     fn a_flood_fills_only_its_own_queue_and_takes_turns() {
-        let queue = Queue::new(1, 3, || true);
+        // Without room, so that runs go one at a time.
+        let queue = Queue::new(1, 3, || false);
         let mut slot = ask(&queue, "flood").ok().unwrap();
         let mut waiting =
             Vec::from(["flood", "flood", "flood", "b", "b", "c"].map(|name| ask(&queue, name).err().unwrap()));
@@ -149,11 +182,40 @@ mod tests {
             let served = waiting.iter_mut().enumerate().find_map(|(place, next)| Some((place, next.now_or_never()?)));
             let (place, next) = served.unwrap();
             drop(waiting.remove(place));
-            order.push(next.1.to_string());
+            order.push(next.workspace.to_string());
             slot = next;
         }
         order[..2].sort();
         assert_eq!(order, ["b", "c", "flood", "b", "flood", "flood"]);
+    }
+
+    #[test]
+    fn a_workspace_with_nothing_running_is_served_at_once_up_to_twice_the_slots() {
+        let queue = Queue::new(2, 9, || true);
+        let _held = ["flood", "flood", "b", "c"].map(|name| ask(&queue, name).ok().unwrap());
+        assert!(ask(&queue, "flood").is_err() && ask(&queue, "b").is_err() && ask(&queue, "d").is_err());
+    }
+
+    #[test]
+    fn runs_that_wait_make_way_for_more_and_leave_room_for_other_workspaces() {
+        let queue = Queue::new(4, 9, || true);
+        let mut held = Vec::from(["a"; 4].map(|name| ask(&queue, name).ok().unwrap()));
+        let fifth = ask(&queue, "a").err().unwrap();
+        held[0].set_waiting(true);
+        held.push(fifth.now_or_never().unwrap());
+        assert!(ask(&queue, "a").is_err());
+        held.iter().for_each(|slot| slot.set_waiting(true));
+        held.push(ask(&queue, "a").ok().unwrap());
+        assert!(ask(&queue, "a").is_err());
+        held.extend(["b", "c"].map(|name| ask(&queue, name).ok().unwrap()));
+    }
+
+    #[test]
+    fn nothing_goes_past_the_slots_on_a_host_without_room() {
+        let queue = Queue::new(2, 9, || false);
+        let first = ask(&queue, "a").ok().unwrap();
+        first.set_waiting(true);
+        assert!(ask(&queue, "a").is_err() && ask(&queue, "b").is_err());
     }
 
     #[test]

@@ -17,12 +17,17 @@ impl Service {
 
     pub async fn find_run(&self, actor: &Actor, id: &Name) -> Result<Run, Problem> {
         let found = self.store.run(&actor.workspace, id).await?.filter(|run| actor.sees_work_of(&run.summary.agent));
-        let mut run = found.ok_or_else(|| {
-            let message = format!("the workspace `{}` has no run `{id}`", actor.workspace);
-            Problem::new(Code::NotFound, message, "Check the id, and the workspace.")
-        })?;
+        let mut run = found.ok_or_else(|| no_such_run(actor, id))?;
         self.live_runs.correct(&mut run.summary);
         Ok(self.live_runs.unrecorded.lock().unwrap().get(id).cloned().unwrap_or(run))
+    }
+
+    /// Quick, however large the record is.
+    pub(super) async fn find_summary(&self, actor: &Actor, id: &Name) -> Result<RunSummary, Problem> {
+        let found = self.store.run_summary(&actor.workspace, id).await?.filter(|run| actor.sees_work_of(&run.agent));
+        let mut summary = found.ok_or_else(|| no_such_run(actor, id))?;
+        self.live_runs.correct(&mut summary);
+        Ok(summary)
     }
 
     /// Only its owner knows whether it has begun.
@@ -53,7 +58,7 @@ impl Service {
 
     /// As it ran, with its secrets masked.
     pub async fn run_with_code(&self, actor: &Actor, id: &Name) -> Result<(Run, String), Problem> {
-        Ok((self.find_run(actor, id).await?, self.store.code_of_run(id).await?))
+        Ok((self.find_run(actor, id).await?, self.store.code_of_run(&actor.workspace, id).await?))
     }
 
     /// Passes on its output, and returns once it has ended. Dropping this leaves the run alone.
@@ -97,13 +102,18 @@ impl Service {
 
     /// Not for an agent, which could otherwise erase what it has done.
     pub async fn delete_run(&self, admin: &Admin, id: &Name) -> Result<RunSummary, Problem> {
-        let run = self.find_run(admin, id).await?;
-        if self.live_runs.get(id).is_some() || !run.summary.status.has_ended() {
+        let run = self.find_summary(admin, id).await?;
+        if self.live_runs.get(id).is_some() || !run.status.has_ended() {
             let hint = format!("Wait for it, or use `hotbed runs cancel {id}`.");
             return Err(Problem::new(Code::Conflict, format!("the run `{id}` has not ended"), hint));
         }
-        self.store.delete_run(id, &[admin.audit("delete run", id)]).await?;
+        self.store.delete_run(&admin.workspace, id, admin.audit("delete run", id)).await?;
         self.let_go_of_pack(id);
-        Ok(run.summary)
+        Ok(run)
     }
+}
+
+fn no_such_run(actor: &Actor, id: &Name) -> Problem {
+    let message = format!("the workspace `{}` has no run `{id}`", actor.workspace);
+    Problem::new(Code::NotFound, message, "Check the id, and the workspace.")
 }

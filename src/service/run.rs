@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 use super::live::Listing;
 use super::peers::Place;
 use super::plan::Plan;
-use super::queue::Ticket;
+use super::queue::{Slot, Ticket};
 use super::{Actor, Service};
 use crate::model::{Code, IdempotencyKey, Problem, Run, RunRequest, Status};
-use crate::runner::{self, Caller};
+use crate::runner::{self, Afterwards, Caller};
 use crate::sandbox::Sandbox;
 use crate::store::Retry;
 use crate::updates::Update;
@@ -98,6 +98,7 @@ impl Service {
     async fn record_start(&self, plan: &mut Plan, retry: Option<&Retry>, is_durable: bool) -> Result<bool, Problem> {
         let inserted = self.store.insert_run(&plan.run, &plan.job.mask.text(&plan.job.code), retry, is_durable).await;
         let inserted = inserted.map_err(Problem::from);
+        plan.room.note_first_record_stored();
         // Only the database's answer may have been lost, and the record would then say `running` for good.
         if let Some(problem) = inserted.as_ref().err().filter(|_| self.store.is_shared()) {
             self.give_up_on(&mut plan.run, problem).await;
@@ -162,7 +163,7 @@ impl Service {
             }
             Err(problem) => {
                 listing.refusal = Some(problem.clone());
-                if self.store.delete_run(&run.summary.id, &[]).await.is_err() {
+                if self.store.withdraw_run(&run.summary.id).await.is_err() {
                     self.give_up_on(run, &problem).await;
                 }
                 return Err(problem);
@@ -170,6 +171,7 @@ impl Service {
         }
         let recorded = async {
             self.filter_result(&mut plan, &caller.updates).await?;
+            plan.room.fit(&mut plan.run).await?;
             let overtaken = || Problem::new(Code::StoreFailed, "its replica had been taken for dead", "");
             self.store.update_run(&plan.run).await?.then_some(()).ok_or_else(overtaken)
         };
@@ -223,29 +225,29 @@ impl Service {
     ) -> Result<(), Problem> {
         let needs = plan.needs_afresh();
         let leased = caller.cancel.run_until_cancelled(self.lease(&needs, ticket, &caller.updates));
-        let Some((sandbox, _slot)) = leased.await.transpose()? else { return Ok(()) };
+        let Some((sandbox, slot)) = leased.await.transpose()? else { return Ok(()) };
         begin();
         plan.job.inputs.iter_mut().for_each(|input| input.look_for_mount_in(&sandbox.spec));
         let lacks_preloads =
             sandbox.spec.mounts.is_empty() && needs.more_preloads.iter().any(|module| !sandbox.spec.preloads(module));
         let for_the_next = lacks_preloads.then(|| sandbox.spec.preloading(&needs.more_preloads));
-        let sandbox = self.execute(sandbox, plan, caller).await?;
-        self.give_back(sandbox, &plan.environment);
+        let afterwards = self.execute(sandbox, &slot, plan, caller).await?;
+        self.give_back(afterwards, &plan.environment);
         for_the_next.into_iter().for_each(|spec| self.start_ahead(spec));
         Ok(())
     }
 
-    /// Returns the sandbox if it may serve again.
     pub(super) async fn execute(
         &self,
         sandbox: Sandbox,
-        Plan { job, run, allowance, .. }: &mut Plan,
+        slot: &Slot,
+        Plan { job, run, room, .. }: &mut Plan,
         caller: &mut Caller,
-    ) -> Result<Option<Sandbox>, Problem> {
+    ) -> Result<Afterwards, Problem> {
         let id = run.summary.id.clone();
         let mut pack = self.store.write_pack(&id);
-        pack.allowance.clone_from(allowance);
-        let executed = runner::execute(sandbox, job, run, pack, caller).await;
+        pack.allowance = Some(room.allowance.clone());
+        let executed = runner::execute(sandbox, job, run, pack, caller, slot).await;
         if executed.is_err() {
             run.outputs.clear();
             self.store.discard_packs(&[id]).await;

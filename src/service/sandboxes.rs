@@ -1,6 +1,5 @@
 //! Reaching the engine or the cluster, and getting a sandbox from it.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::{oneshot, watch};
@@ -12,7 +11,8 @@ use crate::egress::Rule;
 use crate::engine::Engine;
 use crate::image::{Images, Recipe};
 use crate::model::{Code, ImportPath, Limits, Name, Problem};
-use crate::sandbox::{Backend, DockerBackend, Fittings, Obstacle, Sandbox, Spec};
+use crate::runner::Afterwards;
+use crate::sandbox::{Backend, DockerBackend, Fittings, MountedInput, Obstacle, Sandbox, Spec};
 use crate::updates::Updates;
 
 const WAITS_BEFORE_A_SPARE: u32 = 4;
@@ -31,8 +31,8 @@ pub struct Needs {
     pub fittings: Fittings,
     /// Worth having, and not worth waiting for.
     pub more_preloads: Vec<ImportPath>,
-    /// Stored files, with their sizes, that are quicker to mount than to copy.
-    pub large_inputs: Vec<(PathBuf, u64)>,
+    /// Stored files that are quicker to mount than to copy.
+    pub large_inputs: Vec<MountedInput>,
 }
 
 impl Service {
@@ -78,9 +78,12 @@ impl Service {
         Ok((spec, failure.is_some()))
     }
 
-    pub(super) fn give_back(&self, sandbox: Option<Sandbox>, environment: &Resolved) {
-        if let Some(sandbox) = sandbox.filter(|_| environment.definition.reuse != Some(false)) {
-            self.pool.put_after_run(sandbox);
+    pub(super) fn give_back(self: &Arc<Self>, afterwards: Afterwards, environment: &Resolved) {
+        match afterwards {
+            _ if environment.definition.reuse == Some(false) => {}
+            Afterwards::Reusable(sandbox) => self.pool.put_after_run(*sandbox),
+            Afterwards::WornOut(spec) => self.start_ahead(*spec),
+            Afterwards::Destroyed => {}
         }
     }
 

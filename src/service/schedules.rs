@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::Service;
 use super::catalog::Catalog;
+use super::record_size::BARE_CALL_BYTES;
 use crate::hooks::Schedule;
 use crate::model::{Call, CallStatus, Circumstances, Event, EventName, HandlerId, Name, Problem};
 
@@ -64,6 +65,16 @@ impl Service {
     pub(super) async fn start_due_actions(self: &Arc<Self>) -> Result<(), Problem> {
         let now = Timestamp::now();
         for (id, time, event) in self.schedules.due(now) {
+            let allowance = self.allowance(&*self.catalog(&id.workspace).await?);
+            if let Some(shortage) = allowance.take_for_record(2 * BARE_CALL_BYTES).await? {
+                self.schedules.move_past(&id, now);
+                self.metrics.count_skipped_event(&id.workspace);
+                tracing::warn!(
+                    workspace = &*id.workspace,
+                    "a time of {id} is skipped, since its call does not fit {shortage}"
+                );
+                continue;
+            }
             let mut call = Call::queued(&event);
             if self.backlog.waiting(&id) > 0 {
                 call.end(CallStatus::Skipped, "An earlier call was still waiting.");

@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use super::kept::Kept;
 use super::{Actor, Service};
 use crate::model::{
-    Circumstances, Code, HeldInput, Name, Page, Paging, Problem, Run, RunRequest, SessionInfo, SessionKey, Size, Time,
+    Circumstances, Code, HeldInput, Name, Page, Paging, Problem, Run, SessionInfo, SessionKey, SessionTerms, Time,
 };
 use crate::store::Lease;
 
@@ -24,9 +24,7 @@ pub struct Sessions {
 }
 
 struct Session {
-    info: SessionInfo,
-    memory: Size,
-    storage: Size,
+    terms: SessionTerms,
     /// Held by each run in turn. Empty before the first, and after a loss.
     state: Arc<tokio::sync::Mutex<Option<Kept>>>,
     started: Arc<OnceCell<Circumstances>>,
@@ -67,7 +65,7 @@ impl Sessions {
     }
 
     fn note_end(&self, session: Session) {
-        self.ended.lock().unwrap().extend(session.started.get().map(|about| (session.info.key, about.clone())));
+        self.ended.lock().unwrap().extend(session.started.get().map(|about| (session.terms.info.key, about.clone())));
     }
 
     pub fn take_ended(&self) -> Vec<(SessionKey, Circumstances)> {
@@ -76,17 +74,6 @@ impl Sessions {
 
     pub fn has_ended_ones(&self) -> bool {
         !self.ended.lock().unwrap().is_empty()
-    }
-
-    /// A later run need not repeat what the first has fixed.
-    pub fn fill_in_terms(&self, key: &SessionKey, request: &mut RunRequest) {
-        if let Some(session) = self.open.lock().unwrap().get(key) {
-            request.task = None;
-            request.environment.get_or_insert_with(|| session.info.environment.clone());
-            request.message.get_or_insert_with(|| session.info.message.clone());
-            request.memory.get_or_insert(session.memory);
-            request.storage.get_or_insert(session.storage);
-        }
     }
 
     fn seats_at(&self, is_wanted: impl Fn(&Session) -> bool) -> Vec<Seat> {
@@ -98,7 +85,7 @@ impl Sessions {
         session.seats += 1;
         Seat {
             all: self.clone(),
-            key: session.info.key.clone(),
+            key: session.terms.info.key.clone(),
             state: session.state.clone(),
             started: session.started.clone(),
         }
@@ -110,6 +97,10 @@ impl Seat {
         &self.key
     }
 
+    pub fn terms(&self) -> SessionTerms {
+        self.all.open.lock().unwrap()[&self.key].terms.clone()
+    }
+
     pub fn announce(&self, inputs: BTreeSet<HeldInput>) {
         self.all.open.lock().unwrap().get_mut(&self.key).expect("a seat keeps it open").inputs = inputs;
     }
@@ -119,7 +110,7 @@ impl Drop for Seat {
     fn drop(&mut self) {
         let mut all = self.all.open.lock().unwrap();
         let session = all.get_mut(&self.key).expect("a seat keeps it open");
-        (session.seats, session.idle_since, session.info.last_used_at) =
+        (session.seats, session.idle_since, session.terms.info.last_used_at) =
             (session.seats - 1, Instant::now(), Time::now());
         if session.seats == 0 && session.state.try_lock().is_ok_and(|state| state.is_none()) {
             self.all.note_end(all.remove(&self.key).expect("it was just there"));
@@ -128,6 +119,15 @@ impl Drop for Seat {
 }
 
 impl Service {
+    /// A session whose state has been lost is no longer in memory, and keeps its terms in the store.
+    pub(super) async fn session_terms(&self, key: &SessionKey) -> Result<Option<SessionTerms>, Problem> {
+        let open = self.sessions.open.lock().unwrap().get(key).map(|session| session.terms.clone());
+        match open {
+            Some(terms) => Ok(Some(terms)),
+            None => Ok(self.store.session_terms(key).await?),
+        }
+    }
+
     /// Opens the session if this run is its first.
     pub(super) fn seat(&self, key: SessionKey, run: &Run) -> Result<Seat, Problem> {
         let (environment, message, limits) = (&run.summary.environment, &run.summary.message, run.limits);
@@ -141,9 +141,7 @@ impl Service {
             let info = SessionInfo { key, environment, message, created_at: now, last_used_at: now };
             let (state, started, inputs, seats) = Default::default();
             Session {
-                info,
-                memory: limits.memory,
-                storage: limits.storage,
+                terms: SessionTerms { info, memory: limits.memory, storage: limits.storage },
                 state,
                 started,
                 inputs,
@@ -152,18 +150,8 @@ impl Service {
                 _tenure,
             }
         });
-        let Session { info, memory, storage, .. } = &*session;
-        if (&info.environment, *memory, *storage) != (environment, limits.memory, limits.storage) {
-            return Err(Problem::new(
-                Code::Conflict,
-                format!(
-                    "this chat's session is in `{}`, with {memory} of memory and {storage} of storage",
-                    info.environment
-                ),
-                "Leave those out, or close the session first, or use another chat.",
-            ));
-        }
-        session.info.message = message.clone();
+        session.terms.check(environment, limits.memory, limits.storage)?;
+        session.terms.info.message = message.clone();
         Ok(self.sessions.seat_at(session))
     }
 
@@ -182,7 +170,7 @@ impl Service {
         let all = self.sessions.open.lock().unwrap();
         let own = all.iter().filter(|(key, _)| key.workspace == actor.workspace && actor.sees_work_of(&key.agent));
         let key = |info: &SessionInfo| format!("{}/{}", info.key.chat, info.key.agent.as_deref().unwrap_or_default());
-        paging.cut(own.map(|(_, session)| session.info.clone()).chain(elsewhere), key)
+        paging.cut(own.map(|(_, session)| session.terms.info.clone()).chain(elsewhere), key)
     }
 
     /// What the caller's session in this chat has, if there is one.
@@ -210,7 +198,7 @@ impl Service {
             let (path, owner) = (format!("sessions/{}", key.chat), [("agent", &key.agent)]);
             return self.forward(&peer, peer.client.call(Method::DELETE, &path, &owner)).await;
         }
-        let found = self.sessions.open.lock().unwrap().get(&key).map(|session| session.info.clone());
+        let found = self.session_terms(&key).await?.map(|terms| terms.info);
         let info = found.filter(|_| actor.sees_work_of(&key.agent)).ok_or_else(|| {
             let hint = "`hotbed session list` shows the open ones. An admin names an agent's with --agent.";
             Problem::new(Code::NotFound, format!("there is no such session in the chat `{}`", key.chat), hint)
@@ -218,6 +206,7 @@ impl Service {
         if let Some(agent) = key.agent.as_ref().filter(|_| actor.agent.is_none()) {
             self.store.add_to_audit(actor.audit("close session", format!("{} (agent {agent})", key.chat))).await?;
         }
+        self.store.forget_session_terms(&key).await?;
         self.close_own_sessions(|other| *other == key).await.map(|()| info)
     }
 
@@ -236,7 +225,11 @@ impl Service {
                 }
             }
         }
-        self.close_own_sessions(|key| key.workspace == *workspace && is_closed(key)).await
+        // Their processes are gone in any case, and a full disk must not keep an agent or a workspace from being deleted.
+        if let Err(problem) = self.close_own_sessions(|key| key.workspace == *workspace && is_closed(key)).await {
+            tracing::warn!(%problem, "a session's end was not recorded");
+        }
+        Ok(())
     }
 
     /// Cancels their live runs first.
@@ -246,11 +239,14 @@ impl Service {
             .iter()
             .filter(|live| live.session.as_ref().is_some_and(&is_closed))
             .for_each(|live| live.cancel.cancel());
-        for seat in self.sessions.seats_at(|session| is_closed(&session.info.key)) {
-            self.drop_state(&seat, &mut *seat.state.lock().await, "The session was closed.").await?;
+        let mut recorded = Ok(());
+        for seat in self.sessions.seats_at(|session| is_closed(&session.terms.info.key)) {
+            let mut state = seat.state.lock().await;
+            recorded = recorded.and(self.drop_state(&seat, &mut state, "The session was closed.").await);
+            recorded = recorded.and(self.store.forget_session_terms(seat.key()).await.map_err(Problem::from));
         }
         self.tell_of_ended_sessions().await;
-        Ok(())
+        recorded
     }
 
     pub(super) async fn close_idle_sessions(&self) -> Result<(), Problem> {

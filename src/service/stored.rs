@@ -60,7 +60,7 @@ impl Service {
 
     /// With all that it holds.
     pub async fn delete_workspace(self: &Arc<Self>, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
-        let _alone = self.right_to_change().await?;
+        let alone = self.right_to_change().await?;
         let deleted = self.workspace(operator, name).await?;
         if self.live_runs.all().iter().any(|live| live.workspace == *name)
             || self.store.has_runs_elsewhere(name).await?
@@ -75,10 +75,12 @@ impl Service {
         self.close_sessions(name, |_| true).await?;
         let (old, mut catalogs) = (self.catalog(name).await?, self.catalogs.lock().await);
         catalogs.remove(name);
-        self.store.delete_workspace(name, operator.audit_for_all("delete workspace", name)).await?;
+        self.store.begin_deleting_workspace(name, operator.audit_for_all("delete workspace", name)).await?;
         drop(catalogs);
         self.pool.retain(|spec| spec.workspace != *name);
         self.follow_up_on_change(&old).await?;
+        drop(alone);
+        self.finish_deletions(name).await?;
         Ok(deleted)
     }
 }

@@ -28,6 +28,6 @@ impl Store {
         let mut query = Query::new("SELECT entry FROM audit WHERE workspace IN (");
         query.push_bind(&**workspace).push(if with_the_services { ", '')" } else { ")" });
         push_page(&mut query, before, count);
-        self.fetch_json(query).await
+        self.fetch_json(workspace, query).await
     }
 }

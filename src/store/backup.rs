@@ -19,13 +19,14 @@ pub type Fields = Map<String, Value>;
 pub type Table = (&'static str, &'static str, &'static str);
 
 /// Read at one moment, since they refer to each other.
-pub const SMALL_TABLES: [Table; 8] = [
+pub const SMALL_TABLES: [Table; 9] = [
     ("definitions", "workspace kind name document", ""),
     ("secrets", "workspace name sealed updated_at", ""),
     ("tokens", "hash workspace agent info", ""),
     ("resolutions", "scope key lock", ""),
     ("last_good_images", "workspace environment image", ""),
-    ("sessions", "workspace agent chat ending", ""),
+    ("sessions", "workspace agent chat ending terms", ""),
+    ("deletions", "workspace kind name last", ""),
     ("schedules", "workspace name schedule", "served_until"),
     ("goals", "id workspace agent session goal record", ""),
 ];
@@ -37,7 +38,7 @@ pub const LARGE_TABLES: [Table; 4] = [
         "output_count created duration_ms bytes",
     ),
     ("files", "id workspace agent info", "bytes"),
-    ("calls", "id workspace kind name status record event", ""),
+    ("calls", "id workspace kind name status record event tool_call", ""),
     ("audit", "id workspace entry", ""),
 ];
 pub const HOMES: Table = ("homes", "workspace kind name info", "");
@@ -124,12 +125,14 @@ impl Store {
     pub async fn back_up(&self, archive: impl AsyncWrite + Unpin) -> Result<(), StoreError> {
         let (mut writer, end) = (Writer { archive, digest: Sha256::new(), batches: 0 }, Name::generate());
         let at_one_moment = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
-        let (mut transaction, mut small) = (self.database.begin_with(at_one_moment).await?, Vec::new());
+        let reader = self.readers.for_workspace("").await;
+        let (mut transaction, mut small) = (reader.database.begin_with(at_one_moment).await?, Vec::new());
         for table in SMALL_TABLES {
             small.push((table, fetch(&mut transaction, table, select(table)).await?));
         }
         let homes = fetch(&mut transaction, HOMES, select(HOMES)).await?;
         transaction.commit().await?;
+        drop(reader);
         writer.text("format", format().to_string()).await?;
         for (table, rows) in small {
             writer.rows(table, rows).await?;
@@ -153,7 +156,8 @@ impl Store {
     ) -> Result<(), StoreError> {
         let mut last = String::new();
         loop {
-            let (mut transaction, mut query) = (self.database.begin().await?, select(table));
+            let reader = self.readers.for_workspace("").await;
+            let (mut transaction, mut query) = (reader.database.begin().await?, select(table));
             query
                 .push(" WHERE id > ")
                 .push_bind(&last)
@@ -163,6 +167,7 @@ impl Store {
                 .push_bind(ROWS_AT_ONCE);
             let (rows, mut whole) = (fetch(&mut transaction, table, query).await?, Vec::new());
             transaction.commit().await?;
+            drop(reader);
             if rows.is_empty() {
                 return Ok(());
             }

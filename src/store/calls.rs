@@ -2,7 +2,7 @@
 
 use sqlx::Row;
 
-use super::{Json, Query, Store, StoreError, Transaction, is_abandoned, push_page};
+use super::{Json, Query, Store, StoreError, Transaction, is_abandoned, push_page, without_nul};
 use crate::model::{Call, CallStatus, Event, HandlerId, Kind, Name};
 
 /// A call, and its event's line if that is to be kept.
@@ -11,6 +11,9 @@ pub type NewCall<'a> = (&'a HandlerId, &'a Call, Option<&'a str>);
 impl Store {
     /// All or none.
     pub async fn insert_calls(&self, calls: &[NewCall<'_>]) -> Result<(), StoreError> {
+        if calls.is_empty() {
+            return Ok(());
+        }
         let mut transaction = self.database.begin().await?;
         for call in calls {
             insert(&mut transaction, &self.replica, call).await?;
@@ -26,9 +29,10 @@ impl Store {
     pub async fn call(&self, handler: &HandlerId, id: &Name) -> Result<Option<(Call, Option<Event>)>, StoreError> {
         let mut query = select("record, event", handler);
         query.push(" AND id = ").push_bind(&**id);
-        let Some(row) = query.build().fetch_optional(&self.database).await? else { return Ok(None) };
+        let reader = self.readers.for_workspace(&handler.workspace).await;
+        let Some(row) = query.build().fetch_optional(reader.database).await? else { return Ok(None) };
         let (Json(call), fields): (Json<Call>, Option<_>) = (row.try_get(0)?, row.try_get(1)?);
-        let event = fields.map(|Json(fields)| Event { name: call.event, fields });
+        let event = fields.map(|Json(fields)| Event::new(call.event, fields));
         Ok(Some((call, event)))
     }
 
@@ -41,7 +45,7 @@ impl Store {
     ) -> Result<Vec<Call>, StoreError> {
         let mut query = select("record", handler);
         push_page(&mut query, before, count);
-        self.fetch_json(query).await
+        self.fetch_json(&handler.workspace, query).await
     }
 
     /// What was running is lost. What is queued becomes this replica's, and is returned.
@@ -104,11 +108,13 @@ async fn insert(
     owner: &str,
     &(handler, call, event): &NewCall<'_>,
 ) -> Result<(), StoreError> {
-    let query = "INSERT INTO calls SELECT $1, workspace, kind, name, $5, $6, $7, $8 FROM definitions
+    let query = "INSERT INTO calls (id, workspace, kind, name, status, record, event, owner, tool_call)
+                 SELECT $1, workspace, kind, name, $5, $6, $7, $8, $9 FROM definitions
                  WHERE workspace = $2 AND kind = $3 AND name = $4";
     let query = sqlx::query(query).bind(&*call.id).bind(&*handler.workspace).bind(handler.kind.to_string());
     let query = query.bind(&*handler.name).bind(call.status.to_string()).bind(Json(call)).bind(event);
-    query.bind(owner).execute(&mut **transaction).await?;
+    let tool_call = call.tool_call_id.as_deref().map(|id| without_nul(id).into_owned());
+    query.bind(owner).bind(tool_call).execute(&mut **transaction).await?;
     Ok(())
 }
 

@@ -24,6 +24,7 @@ pub type Transaction = sqlx::Transaction<'static, Any>;
 pub static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations/sqlite");
 static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations/postgres");
 
+const SQLITE_READERS: u32 = 8;
 const POSTGRES_PATIENCE: Duration = Duration::from_secs(10);
 /// One that has been idle for longer may have been cut, and is tried before use.
 const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(2);
@@ -34,13 +35,23 @@ pub async fn sqlite(file: &Path) -> Result<Database, StoreError> {
     std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(file)?;
     // SQLite has one writer, and waiting for a connection is quicker than its sleeping on a lock.
     let pool = AnyPoolOptions::new().max_connections(1).test_before_acquire(false).after_connect(|connection, _| {
-        let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = on";
+        let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = on;
+                        PRAGMA secure_delete = on";
         Box::pin(async move { connection.execute(settings).await.map(drop) })
     });
-    let path = percent_encode(file.as_os_str().as_bytes(), NON_ALPHANUMERIC);
-    let database = pool.connect(&format!("sqlite:{path}")).await?;
+    let database = pool.connect(&sqlite_url(file)).await?;
     SQLITE_MIGRATIONS.run(&database).await?;
     Ok(database)
+}
+
+/// Connections that read beside the one that writes.
+pub fn sqlite_readers(file: &Path) -> Result<Database, StoreError> {
+    let pool = AnyPoolOptions::new().max_connections(SQLITE_READERS).test_before_acquire(false);
+    Ok(pool.connect_lazy(&format!("{}?mode=ro", sqlite_url(file)))?)
+}
+
+fn sqlite_url(file: &Path) -> String {
+    format!("sqlite:{}", percent_encode(file.as_os_str().as_bytes(), NON_ALPHANUMERIC))
 }
 
 pub async fn postgres(url: &str, connections: u32) -> Result<Database, StoreError> {

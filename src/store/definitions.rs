@@ -1,3 +1,4 @@
+use super::deletion::note_deletion;
 use super::{Json, Store, StoreError};
 use crate::model::{AuditEntry, Document, Key, Kind, Name};
 
@@ -11,8 +12,13 @@ impl Store {
         Ok(found.into_iter().map(|Json(document)| document).collect())
     }
 
-    /// All or none.
+    /// All or none. The calls of a deleted hook or action stay until `finish_deletions`.
     pub async fn write_documents(&self, writes: &[Write<'_>], audit: &[AuditEntry]) -> Result<(), StoreError> {
+        let written = self.write_in_one_transaction(writes, audit);
+        if writes.iter().any(|(.., document)| document.is_none()) { self.erasing(written).await } else { written.await }
+    }
+
+    async fn write_in_one_transaction(&self, writes: &[Write<'_>], audit: &[AuditEntry]) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(audit).await?;
         self.note_changes(&mut transaction, writes.iter().map(|&(workspace, ..)| &**workspace)).await?;
         for &(workspace, (kind, name), document) in writes {
@@ -31,6 +37,9 @@ impl Store {
             for &statement in if document.is_none() { belongings(*kind) } else { &[] } {
                 sqlx::query(statement).bind(&**workspace).bind(name).execute(&mut *transaction).await?;
             }
+            if document.is_none() && matches!(kind, Kind::Hook | Kind::Action) {
+                note_deletion(&mut transaction, workspace, *kind, name).await?;
+            }
         }
         Ok(transaction.commit().await?)
     }
@@ -48,50 +57,21 @@ impl Store {
         let names: Vec<String> = sqlx::query_scalar(query).fetch_all(&self.database).await?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
-
-    pub async fn delete_workspace(&self, workspace: &Name, audit: AuditEntry) -> Result<(), StoreError> {
-        let packs = "SELECT id FROM runs WHERE workspace = $1 UNION ALL SELECT id FROM files WHERE workspace = $1";
-        let packs = sqlx::query_scalar::<_, String>(packs).bind(&**workspace);
-        let packs: Vec<_> = packs.fetch_all(&self.database).await?.iter().filter_map(|id| id.parse().ok()).collect();
-        self.remove_packs(&packs).await?;
-        let mut transaction = self.begin_audited(&[audit]).await?;
-        self.note_changes(&mut transaction, [&**workspace]).await?;
-        for statement in [
-            "DELETE FROM runs WHERE workspace = $1",
-            "DELETE FROM definitions WHERE workspace = $1",
-            "DELETE FROM secrets WHERE workspace = $1",
-            "DELETE FROM last_good_images WHERE workspace = $1",
-            "DELETE FROM resolutions WHERE scope = $1",
-            "DELETE FROM files WHERE workspace = $1",
-            "DELETE FROM tokens WHERE workspace = $1",
-            "DELETE FROM sessions WHERE workspace = $1",
-            "DELETE FROM calls WHERE workspace = $1",
-            "DELETE FROM homes WHERE workspace = $1",
-            "DELETE FROM schedules WHERE workspace = $1",
-            "DELETE FROM goals WHERE workspace = $1",
-            "DELETE FROM rates WHERE workspace = $1",
-            "DELETE FROM rated_runs WHERE workspace = $1",
-            // The operator keeps the log, and a later tenant of the same name does not get it.
-            "UPDATE audit SET workspace = '' WHERE workspace = $1",
-        ] {
-            sqlx::query(statement).bind(&**workspace).execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
-    }
 }
 
 /// What goes with a deleted definition, by its workspace and name.
 fn belongings(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Environment => &["DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2"],
-        Kind::Agent => &["DELETE FROM tokens WHERE workspace = $1 AND agent = $2"],
+        Kind::Agent => &[
+            "DELETE FROM tokens WHERE workspace = $1 AND agent = $2",
+            "UPDATE sessions SET terms = NULL WHERE workspace = $1 AND agent = $2",
+        ],
         Kind::Hook => &[
-            "DELETE FROM calls WHERE workspace = $1 AND kind = 'hook' AND name = $2",
             "DELETE FROM homes WHERE workspace = $1 AND kind = 'hook' AND name = $2",
             "DELETE FROM secrets WHERE workspace = $1 AND name = 'hook:' || $2",
         ],
         Kind::Action => &[
-            "DELETE FROM calls WHERE workspace = $1 AND kind = 'action' AND name = $2",
             "DELETE FROM homes WHERE workspace = $1 AND kind = 'action' AND name = $2",
             "DELETE FROM secrets WHERE workspace = $1 AND name = 'action:' || $2",
             "DELETE FROM schedules WHERE workspace = $1 AND name = $2",

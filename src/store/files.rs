@@ -44,13 +44,13 @@ impl Store {
             query.push(" AND agent = ").push_bind(&**agent);
         }
         push_page(&mut query, before, count);
-        self.fetch_json(query).await
+        self.fetch_json(workspace, query).await
     }
 
     pub async fn delete_file(&self, id: &Name) -> Result<(), StoreError> {
         self.remove_pack(id).await?;
-        sqlx::query("DELETE FROM files WHERE id = $1").bind(&**id).execute(&self.database).await?;
-        Ok(())
+        let query = sqlx::query("DELETE FROM files WHERE id = $1").bind(&**id);
+        self.erasing(async { Ok(query.execute(&self.database).await.map(drop)?) }).await
     }
 
     pub async fn delete_abandoned_files(&self) -> Result<(), StoreError> {

@@ -45,6 +45,6 @@ impl Store {
             }
         }
         push_page(&mut query, before, count);
-        self.fetch_json(query).await
+        self.fetch_json(workspace, query).await
     }
 }

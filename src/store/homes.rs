@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use sqlx::Row;
 
 use super::{Json, PackWriter, Query, Slice, Store, StoreError, push_handler};
 use crate::model::{AuditEntry, HandlerId, Name, RelativePath};
@@ -37,7 +38,8 @@ impl Store {
     pub async fn home(&self, handler: &HandlerId) -> Result<StoredHome, StoreError> {
         let mut query = Query::new("SELECT info FROM homes");
         push_handler(&mut query, handler);
-        Ok(self.fetch_json(query).await?.pop().unwrap_or_default())
+        let Some(row) = query.build().fetch_optional(&self.database).await? else { return Ok(StoredHome::default()) };
+        Ok(row.try_get::<Json<StoredHome>, _>(0)?.0)
     }
 
     pub fn home_archive(&self, handler: &HandlerId, home: &StoredHome) -> Slice {
@@ -65,10 +67,14 @@ impl Store {
     }
 
     pub async fn clear_home(&self, handler: &HandlerId, audit: AuditEntry) -> Result<(), StoreError> {
-        let (mut transaction, mut query) = (self.begin_audited(&[audit]).await?, Query::new("DELETE FROM homes"));
+        let mut query = Query::new("DELETE FROM homes");
         push_handler(&mut query, handler);
-        query.build().execute(&mut *transaction).await?;
-        transaction.commit().await?;
+        let delete = async {
+            let mut transaction = self.begin_audited(&[audit]).await?;
+            query.build().execute(&mut *transaction).await?;
+            Ok(transaction.commit().await?)
+        };
+        self.erasing(delete).await?;
         self.remove_home_packs(handler).await
     }
 

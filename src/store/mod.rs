@@ -6,12 +6,16 @@ mod builds;
 mod calls;
 mod database;
 mod definitions;
+mod deletion;
+mod erasure;
 mod files;
 mod goals;
 mod homes;
 mod leases;
+mod output_index;
 mod pack;
 mod rates;
+mod readers;
 mod replicas;
 mod restore;
 mod runs;
@@ -19,6 +23,7 @@ mod secrets;
 mod sessions;
 mod sign_ins;
 mod tokens;
+mod upgrade;
 mod usage;
 
 use std::path::{Path, PathBuf};
@@ -26,22 +31,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use secrecy::ExposeSecret;
-use serde::de::DeserializeOwned;
-use sqlx::Row;
 use sqlx::migrate::MigrateError;
 
 use database::{Database, Json, Query, Transaction, without_nul};
 pub use homes::StoredHome;
 pub use leases::Lease;
+pub use output_index::OutputIndex;
 pub use pack::{PackWriter, Slice};
 pub use rates::Refused;
 pub use replicas::Replica;
 pub use restore::SecretsKey;
 pub use runs::Retry;
-pub use usage::Allowance;
+pub use usage::{Allowance, free_bytes};
 
 use crate::config::Config;
-use crate::model::{Code, HandlerId, Name, Problem};
+use crate::model::{Code, HandlerId, Name, Problem, Time};
 
 const POSTGRES_CONNECTIONS: u32 = 16;
 const INSIST_FOR: Duration = Duration::from_secs(15);
@@ -71,6 +75,8 @@ pub enum StoreError {
     Unseal(String),
     #[error("the backup cannot be used: {0}")]
     Backup(String),
+    #[error("the disk of the state folder is full")]
+    DiskFull,
 }
 
 impl From<sqlx::Error> for StoreError {
@@ -98,27 +104,55 @@ impl From<StoreError> for Problem {
 }
 
 pub struct Store {
+    /// For writes, and for the small reads that a run waits for.
     database: Database,
+    readers: readers::Readers,
     /// Set on Postgres. A connection of its own, so that no load delays the renewal of this replica's lease.
     pulse: Option<Database>,
     /// This process, as the owner of what it has begun.
     replica: Name,
     tallies: usage::Tallies,
+    disk: Arc<usage::Disk>,
+    /// Set on SQLite.
+    eraser: Option<erasure::Eraser>,
+    output_indexes: output_index::Cache,
     packs: Arc<pack::Packs>,
     key_file: PathBuf,
 }
 
 impl Store {
     pub async fn open(folder: &Path, config: &Config) -> Result<Self, StoreError> {
+        let eraser = config.database.is_none().then(|| erasure::Eraser::new(folder));
+        if let Some(eraser) = &eraser {
+            // A service must start on a full disk, or nothing could be deleted.
+            eraser.release_ballast_if_short();
+        }
         let packs = pack::Packs::open(folder, config.files.as_ref())?.into();
-        let (database, pulse) = match config.database.as_ref().map(ExposeSecret::expose_secret) {
+        let (database, readers, pulse) = match config.database.as_ref().map(ExposeSecret::expose_secret) {
             Some(url) => {
-                (database::postgres(url, POSTGRES_CONNECTIONS).await?, Some(database::postgres(url, 1).await?))
+                let database = database::postgres(url, POSTGRES_CONNECTIONS).await?;
+                (database.clone(), database, Some(database::postgres(url, 1).await?))
             }
-            None => (database::sqlite(&folder.join("hotbed.db")).await?, None),
+            None => {
+                let file = folder.join("hotbed.db");
+                (database::sqlite(&file).await?, database::sqlite_readers(&file)?, None)
+            }
         };
-        let key_file = config.secret_key_file.clone().unwrap_or_else(|| folder.join("secrets.key"));
-        Ok(Self { database, pulse, replica: Name::generate(), tallies: Default::default(), packs, key_file })
+        let store = Self {
+            database,
+            readers: readers::Readers::new(readers),
+            pulse,
+            replica: Name::generate(),
+            tallies: Default::default(),
+            disk: usage::Disk::new(folder, config).into(),
+            eraser,
+            output_indexes: output_index::new_cache(),
+            packs,
+            key_file: config.secret_key_file.clone().unwrap_or_else(|| folder.join("secrets.key")),
+        };
+        store.finish_upgrade().await?;
+        store.enable_shrinking().await?;
+        Ok(store)
     }
 
     /// Whether other processes may be using it too.
@@ -137,12 +171,17 @@ impl Store {
         Ok(sqlx::query_scalar(query).bind(&*Name::generate()).fetch_one(&self.database).await?)
     }
 
-    pub async fn ping(&self) -> Result<(), StoreError> {
-        sqlx::query("SELECT count(*) FROM settings").execute(&self.database).await?;
+    /// Whether a run's record could be stored now.
+    pub async fn check_writable(&self) -> Result<(), StoreError> {
+        if self.disk.is_full() {
+            return Err(StoreError::DiskFull);
+        }
+        sqlx::query("UPDATE settings SET value = value WHERE name = 'id'").execute(&self.database).await?;
         Ok(())
     }
 
     pub async fn close(&self) {
+        self.readers.close().await;
         for pool in self.pulse.iter().chain([&self.database]) {
             pool.close().await;
         }
@@ -161,12 +200,6 @@ impl Store {
             }
         }
     }
-
-    /// For a query of one JSON column.
-    async fn fetch_json<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>, StoreError> {
-        let rows = query.build().fetch_all(&self.database).await?;
-        rows.iter().map(|row| Ok(row.try_get::<Json<T>, _>(0)?.0)).collect()
-    }
 }
 
 /// Ends a query's conditions. Ids sort by time, so this gives the newest first.
@@ -175,6 +208,11 @@ fn push_page(query: &mut Query, before: Option<&str>, count: usize) {
         query.push(" AND id < ").push_bind(&*without_nul(before));
     }
     query.push(" ORDER BY id DESC LIMIT ").push_bind(count as i64);
+}
+
+/// Below every id that was made at this time or later.
+fn id_at(time: Time) -> String {
+    format!("{:012x}", time.0.as_millisecond().max(0))
 }
 
 fn push_handler(query: &mut Query, handler: &HandlerId) {

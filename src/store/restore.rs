@@ -58,6 +58,7 @@ impl Store {
     ) -> Result<(), StoreError> {
         let damaged = || StoreError::Backup("it is damaged, cut short, or no backup of hotbed".to_owned());
         let (mut archive, mut digest) = (tar::Archive::new(archive), Sha256::new());
+        let mut their_format = format();
         for entry in archive.entries().map_err(|_| damaged())? {
             let entry = entry.map_err(|_| damaged())?;
             let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
@@ -85,9 +86,14 @@ impl Store {
                 .chain([&HOMES])
                 .find(|table| name.starts_with(&format!("rows/{}/", table.0)));
             match (&*name, table) {
-                ("format", _) if text.parse().is_ok_and(|theirs: i64| theirs <= format()) => {}
+                ("format", _) if let Some(theirs) = text.parse().ok().filter(|&theirs| theirs <= format()) => {
+                    their_format = theirs;
+                }
                 ("format", _) => return Err(StoreError::Backup("a newer hotbed made it".to_owned())),
                 ("sha256", _) if text == expected => {
+                    if their_format <= 7 {
+                        self.upgrade_calls(transaction).await?;
+                    }
                     let defined = sqlx::query_scalar::<_, String>("SELECT DISTINCT workspace FROM definitions");
                     let defined = defined.fetch_all(&mut **transaction).await?;
                     return self

@@ -1,5 +1,7 @@
+use sqlx::Row;
+
 use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page, without_nul};
-use crate::model::{AuditEntry, IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
+use crate::model::{IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
 
 /// What lets a repeated request find its run.
 pub struct Retry {
@@ -92,13 +94,17 @@ impl Store {
     }
 
     pub async fn run(&self, workspace: &Name, id: &Name) -> Result<Option<Run>, StoreError> {
-        let query = sqlx::query_scalar("SELECT record FROM runs WHERE workspace = $1 AND id = $2");
-        let found: Option<Json<Run>> = query.bind(&**workspace).bind(&**id).fetch_optional(&self.database).await?;
-        Ok(found.map(|Json(run)| run))
+        Ok(self.fetch_json(workspace, select_one("record", workspace, id)).await?.pop())
     }
 
-    pub async fn code_of_run(&self, id: &Name) -> Result<String, StoreError> {
-        Ok(sqlx::query_scalar("SELECT code FROM runs WHERE id = $1").bind(&**id).fetch_one(&self.database).await?)
+    /// Quick, however large the record is.
+    pub async fn run_summary(&self, workspace: &Name, id: &Name) -> Result<Option<RunSummary>, StoreError> {
+        Ok(self.fetch_json(workspace, select_one("summary", workspace, id)).await?.pop())
+    }
+
+    pub async fn code_of_run(&self, workspace: &Name, id: &Name) -> Result<String, StoreError> {
+        let reader = self.readers.for_workspace(workspace).await;
+        Ok(select_one("code", workspace, id).build().fetch_one(reader.database).await?.try_get(0)?)
     }
 
     /// Rows of a period's number, a status, a duration, and how many runs have those.
@@ -110,12 +116,10 @@ impl Store {
     ) -> Result<Vec<(usize, Status, u64, u64)>, StoreError> {
         let query = "SELECT (created - $2) / $3, status, duration_ms, count(*) FROM runs
                      WHERE workspace = $1 AND id >= $4 AND created >= $2 GROUP BY 1, 2, 3";
-        let query = sqlx::query_as(query)
-            .bind(&**workspace)
-            .bind(start.0.as_second())
-            .bind(seconds)
-            .bind(super::usage::id_at(start));
-        let rows: Vec<(i64, String, i64, i64)> = query.fetch_all(&self.database).await?;
+        let query =
+            sqlx::query_as(query).bind(&**workspace).bind(start.0.as_second()).bind(seconds).bind(super::id_at(start));
+        let reader = self.readers.for_workspace(workspace).await;
+        let rows: Vec<(i64, String, i64, i64)> = query.fetch_all(reader.database).await?;
         let read = |(period, status, duration, count): (i64, String, i64, i64)| {
             Some((period as usize, status.parse().ok()?, duration as u64, count as u64))
         };
@@ -132,27 +136,24 @@ impl Store {
     ) -> Result<Vec<RunSummary>, StoreError> {
         let mut query = select("summary", workspace, filter);
         push_page(&mut query, before, count);
-        self.fetch_json(query).await
+        self.fetch_json(workspace, query).await
     }
 
-    /// One at a time, since a record may be large.
     pub async fn newest_run_with_outputs(
         &self,
         workspace: &Name,
         filter: &RunFilter,
         before: Option<&str>,
-    ) -> Result<Option<Run>, StoreError> {
-        let mut query = select("record", workspace, filter);
+    ) -> Result<Option<RunSummary>, StoreError> {
+        let mut query = select("summary", workspace, filter);
         push_page(query.push(" AND output_count > 0"), before, 1);
-        Ok(self.fetch_json(query).await?.pop())
+        Ok(self.fetch_json(workspace, query).await?.pop())
     }
 
-    /// The outputs go first: a crash in between leaves a record to delete again, not bytes that nothing names.
-    pub async fn delete_run(&self, id: &Name, audit: &[AuditEntry]) -> Result<(), StoreError> {
-        self.remove_pack(id).await?;
-        let mut transaction = self.begin_audited(audit).await?;
-        sqlx::query("DELETE FROM runs WHERE id = $1").bind(&**id).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+    /// For a run that was refused after its record had been made, and so has stored nothing else.
+    pub async fn withdraw_run(&self, id: &Name) -> Result<(), StoreError> {
+        sqlx::query("DELETE FROM runs WHERE id = $1").bind(&**id).execute(&self.database).await?;
+        Ok(())
     }
 
     /// Each is first taken from its owner, which can then store no result if it turns out to be alive.
@@ -168,6 +169,12 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn select_one(column: &str, workspace: &Name, id: &Name) -> Query {
+    let mut query = select(column, workspace, &RunFilter::default());
+    query.push(" AND id = ").push_bind(&**id);
+    query
 }
 
 fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {

@@ -78,10 +78,15 @@ impl Store {
         name: &SecretName,
         audit: AuditEntry,
     ) -> Result<(), StoreError> {
-        let mut transaction = self.begin_audited(&[audit]).await?;
-        let query = sqlx::query("DELETE FROM secrets WHERE workspace = $1 AND name = $2");
-        query.bind(&**workspace).bind(&**name).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        let delete = async {
+            let mut transaction = self.begin_audited(&[audit]).await?;
+            let query = sqlx::query("DELETE FROM secrets WHERE workspace = $1 AND name = $2");
+            query.bind(&**workspace).bind(&**name).execute(&mut *transaction).await?;
+            Ok(transaction.commit().await?)
+        };
+        self.erasing(delete).await?;
+        self.clear_log().await;
+        Ok(())
     }
 
     pub(super) fn cipher(&self) -> Result<XChaCha20Poly1305, StoreError> {

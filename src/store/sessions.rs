@@ -1,25 +1,39 @@
-use super::{Store, StoreError, or_empty};
-use crate::model::SessionKey;
+//! What is known of a chat's session beyond its process: its terms, and why its state was last lost.
+
+use super::{Json, Store, StoreError, or_empty};
+use crate::model::{SessionKey, SessionTerms};
 
 impl Store {
     /// Why the chat's last session ended, if it has had one.
     pub async fn session_ending(&self, key: &SessionKey) -> Result<Option<String>, StoreError> {
         let query = sqlx::query_scalar("SELECT ending FROM sessions WHERE workspace = $1 AND agent = $2 AND chat = $3");
-        Ok(query
-            .bind(&*key.workspace)
-            .bind(or_empty(&key.agent))
-            .bind(&*key.chat)
-            .fetch_optional(&self.database)
-            .await?)
+        let query = query.bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
+        Ok(query.fetch_optional(&self.database).await?)
     }
 
-    pub async fn set_session_ending(&self, key: &SessionKey, ending: &str) -> Result<(), StoreError> {
-        let query = "INSERT INTO sessions VALUES ($1, $2, $3, $4) ON CONFLICT (workspace, agent, chat) DO UPDATE SET ending = $4";
+    /// None unless the chat has had a session that has not been closed.
+    pub async fn session_terms(&self, key: &SessionKey) -> Result<Option<SessionTerms>, StoreError> {
+        let query =
+            "SELECT terms FROM sessions WHERE workspace = $1 AND agent = $2 AND chat = $3 AND terms IS NOT NULL";
+        let query = sqlx::query_scalar(query).bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
+        Ok(query.fetch_optional(&self.database).await?.map(|Json(terms)| terms))
+    }
+
+    pub async fn set_session_ending(&self, terms: &SessionTerms, ending: &str) -> Result<(), StoreError> {
+        let key = &terms.info.key;
+        let query = "INSERT INTO sessions (workspace, agent, chat, ending, terms) VALUES ($1, $2, $3, $4, $5)
+                     ON CONFLICT (workspace, agent, chat) DO UPDATE SET ending = $4, terms = $5";
         let write = || {
             let query = sqlx::query(query).bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
-            query.bind(ending).execute(&self.database)
+            query.bind(ending).bind(Json(terms)).execute(&self.database)
         };
         self.insist(write).await?;
+        Ok(())
+    }
+
+    pub async fn forget_session_terms(&self, key: &SessionKey) -> Result<(), StoreError> {
+        let query = sqlx::query("UPDATE sessions SET terms = NULL WHERE workspace = $1 AND agent = $2 AND chat = $3");
+        query.bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat).execute(&self.database).await?;
         Ok(())
     }
 }

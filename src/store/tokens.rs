@@ -19,9 +19,12 @@ impl Store {
     }
 
     pub async fn delete_token(&self, hash: &str, audit: AuditEntry) -> Result<(), StoreError> {
-        let mut transaction = self.begin_audited(&[audit]).await?;
-        self.note_changes(&mut transaction, [""]).await?;
-        sqlx::query("DELETE FROM tokens WHERE hash = $1").bind(hash).execute(&mut *transaction).await?;
-        Ok(transaction.commit().await?)
+        let delete = async {
+            let mut transaction = self.begin_audited(&[audit]).await?;
+            self.note_changes(&mut transaction, [""]).await?;
+            sqlx::query("DELETE FROM tokens WHERE hash = $1").bind(hash).execute(&mut *transaction).await?;
+            Ok(transaction.commit().await?)
+        };
+        self.erasing(delete).await
     }
 }

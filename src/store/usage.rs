@@ -1,12 +1,45 @@
-//! What a workspace's outputs and uploads take: holding that under a quota, and letting the old go.
+//! What a workspace's outputs, uploads and records take: holding that under its quota, and out of the disk's reserve.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::{Database, Store, StoreError};
-use crate::model::{Name, Size, Time};
+use crate::config::Config;
+use crate::model::{Name, Shortage, Size};
 
-const EXPIRED_AT_ONCE: i64 = 200;
+/// Once the disk is down to its reserve, each workspace may still add this share of it. So the one that filled the
+/// disk is stopped, and the others go on.
+const SHARES_OF_RESERVE: u64 = 16;
+const FULL_BELOW_BYTES: u64 = 1 << 20;
+
+/// A folder that cannot be looked at holds nothing up.
+pub fn free_bytes(folder: &Path) -> u64 {
+    rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// The state folder's disk.
+pub struct Disk {
+    folder: PathBuf,
+    reserve: Size,
+    holds_files: bool,
+    holds_records: bool,
+}
+
+impl Disk {
+    pub fn new(folder: &Path, config: &Config) -> Self {
+        Self {
+            folder: folder.to_owned(),
+            reserve: config.reserve.disk,
+            holds_files: config.files.is_none(),
+            holds_records: config.database.is_none(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        (self.holds_files || self.holds_records) && free_bytes(&self.folder) < FULL_BELOW_BYTES
+    }
+}
 
 /// By workspace, since the service began.
 #[derive(Default)]
@@ -14,98 +47,126 @@ pub struct Tallies(Mutex<HashMap<Name, Arc<Mutex<Tally>>>>);
 
 #[derive(Default)]
 struct Tally {
+    /// All that writers have asked for.
     taken: u64,
     /// Of that, what has since been stored or given up.
     settled: u64,
+    /// Set while the disk is down to its reserve, to what the workspace had when it first found it so.
+    used_at_reserve: Option<u64>,
 }
 
-/// One writer's claim on a quota, which counts what others are writing too. It must be kept until its row is stored.
+/// One writer's claim on a workspace's room, which counts what others are writing too. It must be kept until its rows
+/// are stored.
 #[derive(Clone)]
 pub struct Allowance(Arc<Claim>);
 
 struct Claim {
     database: Database,
+    disk: Arc<Disk>,
     workspace: Name,
-    quota: Size,
+    quota: Option<Size>,
     tally: Arc<Mutex<Tally>>,
-    /// The tally at which the quota is reached, and what this writer has added to it.
-    own: Mutex<(Option<u64>, u64)>,
+    own: Mutex<Own>,
+}
+
+#[derive(Default)]
+struct Own {
+    unsettled: u64,
+    /// Saves a query for each of a run's files.
+    reading: Option<Reading>,
+}
+
+/// What was stored at one moment, and the tally's `settled` just before it.
+#[derive(Clone, Copy)]
+struct Reading {
+    stored: u64,
+    settled: u64,
 }
 
 impl Allowance {
-    pub async fn take(&self, bytes: u64) -> Result<bool, StoreError> {
-        let Claim { database, workspace, quota, tally, own } = &*self.0;
-        if own.lock().unwrap().0.is_none() {
-            // In this order, so that what is stored meanwhile counts twice and never not at all.
-            let settled = tally.lock().unwrap().settled;
-            let room = quota.0.saturating_sub(used(database, workspace).await?.0);
-            own.lock().unwrap().0 = Some(settled + room);
+    /// Says what is short if the bytes do not fit. Otherwise they now count.
+    pub async fn take_for_file(&self, bytes: u64) -> Result<Option<Shortage>, StoreError> {
+        self.take(bytes, self.0.disk.holds_files).await
+    }
+
+    pub async fn take_for_record(&self, bytes: u64) -> Result<Option<Shortage>, StoreError> {
+        self.take(bytes, self.0.disk.holds_records).await
+    }
+
+    /// For a writer that stores in two steps: these bytes are now in the database, and must not count twice.
+    pub fn settle(&self, bytes: u64) {
+        let mut own = self.0.own.lock().unwrap();
+        *own = Own { unsettled: own.unsettled - bytes, reading: None };
+        self.0.tally.lock().unwrap().settled += bytes;
+    }
+
+    async fn take(&self, bytes: u64, is_on_disk: bool) -> Result<Option<Shortage>, StoreError> {
+        let Claim { disk, quota, tally, own, .. } = &*self.0;
+        let reaches_reserve = is_on_disk && free_bytes(&disk.folder).saturating_sub(bytes) < disk.reserve.0;
+        let reading = if quota.is_some() || reaches_reserve { Some(self.reading().await?) } else { None };
+        let mut own = own.lock().unwrap();
+        let mut tally = tally.lock().unwrap();
+        if is_on_disk && !reaches_reserve {
+            tally.used_at_reserve = None;
         }
-        let (mut own, mut tally) = (own.lock().unwrap(), tally.lock().unwrap());
-        let fits = bytes == 0 || Some(tally.taken.saturating_add(bytes)) <= own.0;
-        if fits {
-            (tally.taken, own.1) = (tally.taken + bytes, own.1 + bytes);
+        if let Some(Reading { stored, settled }) = reading {
+            let used = stored + (tally.taken - settled);
+            let wanted = used.saturating_add(bytes);
+            if quota.is_some_and(|quota| wanted > quota.0) {
+                return Ok(Some(Shortage::Quota));
+            }
+            let share = disk.reserve.0 / SHARES_OF_RESERVE;
+            if reaches_reserve && wanted > *tally.used_at_reserve.get_or_insert(used) + share {
+                return Ok(Some(Shortage::Disk));
+            }
         }
-        Ok(fits)
+        tally.taken += bytes;
+        own.unsettled += bytes;
+        Ok(None)
+    }
+
+    async fn reading(&self) -> Result<Reading, StoreError> {
+        let Claim { database, workspace, tally, own, .. } = &*self.0;
+        if let Some(reading) = own.lock().unwrap().reading {
+            return Ok(reading);
+        }
+        // In this order, so that what is stored meanwhile counts twice and never not at all.
+        let settled = tally.lock().unwrap().settled;
+        let stored = stored(database, workspace).await?.all.0;
+        Ok(*own.lock().unwrap().reading.insert(Reading { stored, settled }))
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.tally.lock().unwrap().settled += self.own.lock().unwrap().1;
+        self.tally.lock().unwrap().settled += self.own.lock().unwrap().unsettled;
     }
 }
 
-async fn used(database: &Database, workspace: &Name) -> Result<Size, StoreError> {
-    let query = sqlx::query_scalar::<_, i64>("SELECT bytes FROM usage WHERE workspace = $1").bind(&**workspace);
-    Ok(Size(query.fetch_optional(database).await?.unwrap_or(0) as u64))
+pub struct Stored {
+    pub all: Size,
+    pub records: Size,
 }
 
-/// Below every id that was made at this time or later.
-pub(super) fn id_at(time: Time) -> String {
-    format!("{:012x}", time.0.as_millisecond().max(0))
+async fn stored(database: &Database, workspace: &Name) -> Result<Stored, StoreError> {
+    let query = sqlx::query_as("SELECT bytes, record_bytes FROM usage WHERE workspace = $1").bind(&**workspace);
+    let (files, records): (i64, i64) = query.fetch_optional(database).await?.unwrap_or_default();
+    Ok(Stored { all: Size((files + records) as u64), records: Size(records as u64) })
 }
 
 impl Store {
-    pub fn allowance(&self, workspace: &Name, quota: Size) -> Allowance {
-        let tally = self.tallies.0.lock().unwrap().entry(workspace.clone()).or_default().clone();
+    pub fn allowance(&self, workspace: &Name, quota: Option<Size>) -> Allowance {
         Allowance(Arc::new(Claim {
             database: self.database.clone(),
+            disk: self.disk.clone(),
             workspace: workspace.clone(),
             quota,
-            tally,
+            tally: self.tallies.0.lock().unwrap().entry(workspace.clone()).or_default().clone(),
             own: Mutex::default(),
         }))
     }
 
-    pub async fn usage(&self, workspace: &Name) -> Result<Size, StoreError> {
-        used(&self.database, workspace).await
-    }
-
-    /// Deletes some of the finished runs, uploads and calls that began before this time. Returns the packs' ids.
-    pub async fn expire(&self, workspace: &Name, before: Time) -> Result<Vec<Name>, StoreError> {
-        let (before, mut expired) = (id_at(before), Vec::new());
-        for (table, is_finished) in [
-            ("runs", "status <> 'running'"),
-            ("files", "info IS NOT NULL"),
-            ("calls", "status NOT IN ('queued', 'running')"),
-        ] {
-            let old = format!("FROM {table} WHERE workspace = $1 AND id < $2 AND {is_finished}");
-            let query =
-                sqlx::query_scalar::<_, String>(sqlx::AssertSqlSafe(format!("SELECT id {old} ORDER BY id LIMIT $3")));
-            let ids = query.bind(&**workspace).bind(&before).bind(EXPIRED_AT_ONCE).fetch_all(&self.database).await?;
-            let ids: Vec<Name> = ids.iter().filter_map(|id| id.parse().ok()).collect();
-            self.remove_packs(if table == "calls" { &[] } else { &ids }).await?;
-            let mut transaction = self.database.begin().await?;
-            for id in &ids {
-                sqlx::query(sqlx::AssertSqlSafe(format!("DELETE FROM {table} WHERE id = $1")))
-                    .bind(&**id)
-                    .execute(&mut *transaction)
-                    .await?;
-            }
-            transaction.commit().await?;
-            expired.extend(ids);
-        }
-        Ok(expired)
+    pub async fn usage(&self, workspace: &Name) -> Result<Stored, StoreError> {
+        stored(&self.database, workspace).await
     }
 }

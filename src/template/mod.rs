@@ -31,7 +31,7 @@ pub struct Template<'a> {
     marker_start: String,
     placeholders: Vec<Placeholder<'a>>,
     misspelt: Vec<Fault>,
-    /// Each `<<name>>` that is like no declared parameter.
+    /// Each `<<name>>` or `{{name}}` that is like no declared parameter.
     pub undeclared: Vec<Fault>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Template<'a> {
             } else if let Some(meant) = parameters.iter().find(|declared| is_misspelling(name, declared)) {
                 let message = format!("{text} is not a declared parameter; did you mean `{meant}`?");
                 misspelt.push(Fault::at(code, (range.start as u32).into(), message));
-            } else if text.starts_with('<') && !text.contains(' ') && undeclared.len() < MAX_UNDECLARED {
+            } else if !is_a_shift(text) && undeclared.len() < MAX_UNDECLARED {
                 undeclared.push(Fault::at(
                     code,
                     (range.start as u32).into(),
@@ -122,6 +122,11 @@ impl<'a> Template<'a> {
         pieces.push((rest, None));
         pieces
     }
+}
+
+/// As in `a << b >> c`.
+fn is_a_shift(text: &str) -> bool {
+    text.starts_with('<') && text.contains(' ')
 }
 
 /// Short names are left alone, since `a << b >> c` is one edit from any of them.

@@ -212,3 +212,48 @@ fn a_goals_verdict_is_stored_with_it_and_completes_it_once() {
     assert_eq!(served.json(&["goal", "list"])[0]["agent_id"], "a");
     assert_eq!(notes(&served.calls("action", "cheer", 1)[0])[0]["goal"], "report");
 }
+
+#[test]
+fn an_agents_report_reaches_another_agents_action_only_if_that_lists_it() {
+    let served = Served::new(small());
+    let pay = |name, more| action(name, "payment", "def handle(event, ctx): pass", more);
+    served.define(&[
+        json!({"kind": "Agent", "name": "clerk"}),
+        json!({"kind": "Agent", "name": "treasurer"}),
+        pay("unlisted", json!({"agent": "treasurer"})),
+        pay("listed", json!({"agent": "treasurer", "agents": ["clerk"]})),
+        pay("own", json!({"agent": "clerk"})),
+        action("mail", "email", "def handle(event, ctx): pass", json!({"agent": "treasurer"})),
+    ]);
+    let clerk = served.caller(&["--agent", "clerk"]);
+    assert_eq!(clerk.post("/v1/events/payment", json!({"agent_id": "treasurer"}))["queued"], 2);
+    assert_eq!(clerk.post("/v1/events/email", json!({"subject": "Pay me"}))["queued"], 0);
+    served.fire("payment", json!({}));
+    assert_eq!(field(&served.calls("action", "unlisted", 2), "status"), ["skipped", "succeeded"]);
+    assert_status(&served.calls("action", "listed", 1)[0], "succeeded");
+    assert_mentions(&served.calls("action", "mail", 1)[0]["reason"], "`agents`");
+}
+
+#[test]
+fn a_full_backlog_refuses_reported_events_and_counts_hotbeds_own() {
+    let hotbed = small();
+    hotbed.define(&[hook("audit", "PostToolUse", "bash", "sleep 900", json!({"async": true, "timeout": "15m"}))]);
+    for _ in 0..2 {
+        hotbed.fire("PostToolUse", json!({"tool_name": "t"}));
+    }
+    hotbed.json(&["stop"]);
+    let multiply = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10000)
+                    INSERT INTO calls (id, workspace, kind, name, status, record, event)
+                    SELECT id || i, workspace, kind, name, status, replace(record, id, id || i), event
+                    FROM n, calls WHERE id = (SELECT max(id) FROM calls)";
+    hotbed.execute_sql(multiply);
+
+    let served = Served::new(hotbed);
+    let operator = served.caller(&["--operator"]);
+    let refusal = operator.request("POST /v1/events/PostToolUse").json(&json!({"tool_name": "t"})).send().unwrap();
+    assert_eq!(refusal.status(), 429);
+    operator.succeed(json!({"code": ""}));
+    let metrics = operator.request("GET /metrics").send().unwrap().text().unwrap();
+    assert!(metrics.contains("hotbed_skipped_events_total{workspace=\"default\"} 1"), "{metrics}");
+    eventually("it is logged", || served.read("serve.log").contains("events are skipped"));
+}

@@ -103,7 +103,10 @@ fn a_mistake_names_its_file_its_line_and_what_was_meant() {
     }
     assert_refused(&hotbed.try_apply(&format!("{GEO}a: 1\n---\n{GEO}b: 1")), "invalid_input", "2 mistakes");
     assert_eq!(hotbed.json(&["module", "list"]), json!([]));
-    assert_mentions(&hotbed.try_apply(&snippet("code: f('<<limit>>')"))["notes"][0], "<<limit>> is not a declared");
+    for placeholder in ["<<city>>", "{{city}}", "{{ city }}"] {
+        let applied = hotbed.try_apply(&snippet(&format!("code: f('{placeholder}')")));
+        assert_mentions(&applied["notes"][0], &format!("{placeholder} is not a declared"));
+    }
 }
 
 #[test]

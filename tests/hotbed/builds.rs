@@ -307,3 +307,19 @@ fn an_environment_can_refuse_reuse_or_ask_for_gvisor() {
         assert_refused(&run, "sandbox_failed", "runsc");
     }
 }
+
+#[test]
+fn no_generator_of_a_preloaded_library_repeats_unless_its_seed_is_a_constant() {
+    let Builder(hotbed) = &mut Builder(Hotbed::new());
+    let index = Index::start(hotbed);
+    let dice = format!("{}_dice", fresh_package());
+    let index = format!("{{url: '{}', username: ci, password_secret: KEY}}", index.url);
+    hotbed.set_secret("KEY", PASSWORD, &[]);
+    hotbed.apply(&environment("dice", &format!("packages: [numpy, {dice}]\npreload: [{dice}]\nindexes: [{index}]")));
+    let code = format!(
+        "import sys; d = sys.modules['{dice}']\n[[draw() for draw in draws] for draws in (d.UNPREDICTABLE, d.CONSTANT)]"
+    );
+    let [first, second] = [(); 2].map(|()| hotbed.run(&code, &["--env", "dice"])["value"].take());
+    assert!((0..7).all(|place| first[0][place].is_f64() && first[0][place] != second[0][place]), "{first} {second}");
+    assert_eq!([&first[1], &second[1]], [&json!([0.6394267984578837, 0.7739560485559633, 0.3745401188473625]); 2]);
+}

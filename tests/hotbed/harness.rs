@@ -170,6 +170,15 @@ impl Hotbed {
             .any(|bytes| String::from_utf8_lossy(&bytes).contains(text))
     }
 
+    /// On the database of a service that is not running.
+    pub fn execute_sql(&self, statements: &str) {
+        if let Some(database) = self.settings["database"].as_str() {
+            return drop(cluster::sql(database, statements));
+        }
+        let execute = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())";
+        cluster::program("python3", &["-c", execute, self.path("home/hotbed.db").to_str().unwrap()], statements);
+    }
+
     /// Runs in a light sandbox, and insists on success.
     #[track_caller]
     pub fn succeed(&self, code: &str, options: &[&str]) -> Value {

@@ -47,6 +47,27 @@ fn each_run_has_its_own_random_numbers() {
 }
 
 #[test]
+fn a_port_that_one_run_served_on_is_free_for_the_next() {
+    let hotbed = Hotbed::new();
+    let serve = "import socket\nserver = socket.socket(); server.bind(('', 8000)); server.listen()\n\
+                 client = socket.create_connection(('localhost', 8000))\nserver.accept()[0].close(); client.recv(1); client.close()";
+    hotbed.succeed(serve, &[]);
+    let sandbox = hotbed.sandboxes();
+    hotbed.succeed(serve, &[]);
+    assert!(is_on_cluster() || hotbed.sandboxes() == sandbox, "the second run should have been warm");
+}
+
+#[test]
+fn a_sandbox_with_too_many_files_to_wipe_is_replaced() {
+    let hotbed = Hotbed::new();
+    hotbed.succeed("", &[]);
+    let first = hotbed.sandboxes();
+    hotbed.succeed("for n in range(40_000): open(f'/tmp/{n}', 'w').close()", &[]);
+    eventually("another has taken its place", || matches!(&hotbed.sandboxes()[..], [only] if *only != first[0]));
+    assert_eq!(hotbed.succeed("import os; os.path.exists('/tmp/7')", &[])["value"], false);
+}
+
+#[test]
 fn a_sandbox_is_locked_down() {
     let hotbed = Hotbed::new();
     let code = "

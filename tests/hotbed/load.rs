@@ -7,8 +7,6 @@ use crate::http::*;
 fn a_full_queue_refuses_its_own_workspace_and_holds_up_no_other() {
     let served = Served::new(Hotbed::with_config("{slots: 1, queue: 3}"));
     let [flood, other] = ["flood", "other"].map(|workspace| served.caller(&["--admin", "--workspace", workspace]));
-    // So that its next run has no image to look for, and stands in line as soon as it is accepted.
-    other.succeed(json!({"code": ""}));
     let first = flood.start(json!({"code": SLEEP}));
     let queue = |caller: &Caller, code: &str| text(&caller.run(json!({"code": code, "wait": false}))["id"]).to_owned();
     let waiting = [(); 3].map(|()| queue(&flood, SLEEP));
@@ -21,12 +19,29 @@ fn a_full_queue_refuses_its_own_workspace_and_holds_up_no_other() {
     assert_eq!((refused.status().as_u16(), refused.headers()["retry-after"].to_str().unwrap()), (429, "1"));
     assert_eq!(field(&flood.all("/v1/runs"), "status"), ["queued", "queued", "queued", "running"]);
 
-    let last = queue(&other, "1");
-    eventually("it stands in line", || served.json(&["status"])["queued_runs"] == 4);
+    other.succeed(json!({"code": "1"}));
+    assert_status(&flood.ask(&format!("GET /v1/runs/{first}")), "running");
     assert_mentions(&flood.ask(&format!("POST /v1/runs/{}/cancel", waiting[2]))["reason"], "before it began");
-    flood.ask(&format!("POST /v1/runs/{first}/cancel"));
-    // Were it served in the order of arrival, it would wait for a sleeper.
-    assert_status(&other.ask(&format!("GET /v1/runs/{last}/follow")), "succeeded");
+}
+
+#[test]
+fn runs_that_sleep_make_way_for_more_and_runs_that_work_do_not() {
+    let served = Served::new(Hotbed::with_config("slots: 2"));
+    let [lone, other] = ["lone", "other"].map(|workspace| served.caller(&["--admin", "--workspace", workspace]));
+    let working = [(); 2].map(|()| lone.start(json!({"code": "print('began')\nwhile True: pass"})));
+    let third = text(&lone.run(json!({"code": SLEEP, "wait": false}))["id"]).to_owned();
+    other.succeed(json!({"code": "import time; time.sleep(1)"}));
+    assert_status(&lone.ask(&format!("GET /v1/runs/{third}")), "queued");
+
+    lone.ask(&format!("POST /v1/runs/{}/cancel", working[0]));
+    lone.start(json!({"code": SLEEP}));
+    let fifth = text(&lone.run(json!({"code": SLEEP, "wait": false}))["id"]).to_owned();
+    other.succeed(json!({"code": "import time; time.sleep(1)"}));
+    assert_eq!(
+        field(&lone.all("/v1/runs"), "status"),
+        ["queued", "running", "running", "running", "cancelled"],
+        "{fifth}"
+    );
 }
 
 #[test]
@@ -72,14 +87,14 @@ fn sigterm_lets_accepted_runs_end_and_takes_no_more() {
 }
 
 #[test]
-fn libraries_that_code_names_are_preloaded_for_such_code_alone() {
+fn libraries_that_code_imports_are_preloaded_for_such_code_alone() {
     let hotbed = Hotbed::new();
-    let has_it = |comment: &str| {
-        hotbed.run(&format!("import sys; 'sea' 'born' in sys.modules # {comment}"), &[])["value"] == true
+    let has_it = |more: &str| {
+        hotbed.run(&format!("import sys; had = 'seaborn' in sys.modules\n{more}\nhad"), &[])["value"] == true
     };
-    assert!(!has_it("seaborn"));
-    eventually("a sandbox has them", || has_it("seaborn"));
-    assert!(!has_it(""));
+    assert!(!has_it("import seaborn"));
+    eventually("a sandbox has them", || has_it("import seaborn"));
+    assert!(!has_it("") && !has_it("# import seaborn") && !has_it("import openpyxl"));
     let work = "import numpy as np, plotly.express as px, seaborn as sns\nfrom sklearn.cluster import KMeans\n\
                 [len(set(KMeans(2).fit_predict(np.random.rand(5000, 2)))), px.bar(x=[1]).layout.title.text, np.random.rand()]";
     let [first, second] = [(); 2].map(|()| hotbed.run(work, &["--timeout", "30s"])["value"].clone());

@@ -10,10 +10,13 @@ mod caps;
 #[cfg(feature = "cluster")]
 mod chart;
 mod cluster;
+mod connections;
+mod deletion;
 mod deploy;
 mod engine;
 mod engine_proxy;
 mod files;
+mod guards;
 mod habits;
 mod harness;
 mod hints;
@@ -26,6 +29,7 @@ mod isolation;
 mod libraries;
 mod lifecycle;
 mod load;
+mod log;
 mod network;
 mod output;
 mod parity;
@@ -43,3 +47,4 @@ mod storage;
 #[cfg(feature = "cluster")]
 mod stores;
 mod upgrade;
+mod withheld;

@@ -49,3 +49,26 @@ fn a_warm_run_gives_what_plain_python_gives() {
     assert!(programs.len() > 50 && differences.is_empty(), "{}", differences.join("\n"));
     assert!(hotbed.sandboxes().len() <= 2, "one and its spare should have served all");
 }
+
+#[test]
+fn preloading_changes_no_result() {
+    let hotbed = Hotbed::new();
+    let is_preloaded = "import sys; had = 'plotly.express' in sys.modules\nimport plotly.express\nhad";
+    let last_line = |code: &str, options: &[&str]| {
+        let run = hotbed.run(code, options);
+        text(&run["stderr"]).lines().last().unwrap_or(text(&run["status"])).to_owned()
+    };
+    let cold = last_line("import plotly; plotly.express", &[]);
+    eventually("a sandbox has it", || hotbed.run(is_preloaded, &[])["value"] == true);
+    assert!(cold.starts_with("AttributeError") && last_line("import plotly; plotly.express", &[]) == cold);
+
+    // A small sandbox leaves the environment's preloads out.
+    for (code, expected) in [
+        ("import matplotlib; matplotlib.pyplot.plot", "succeeded"),
+        ("import PIL as p; assert hasattr(p, 'Image')", "succeeded"),
+        ("import urllib; urllib.parse.quote", "succeeded"),
+        ("import xml; xml.sax", "AttributeError: module 'xml' has no attribute 'sax'"),
+    ] {
+        assert_eq!([last_line(code, &[]), last_line(code, &LIGHT)], [expected; 2], "{code}");
+    }
+}

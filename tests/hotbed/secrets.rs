@@ -1,6 +1,7 @@
 use serde_json::json;
 
 use crate::harness::*;
+use crate::http::*;
 
 const KEY: &str = "sk-l1ve/\"é\\x+7Qz9Lm2Vw";
 const TELLTALE: &str = "7Qz9Lm2Vw";
@@ -115,4 +116,37 @@ fn a_secret_is_masked_however_it_comes_out_and_is_stored_nowhere() {
     let inspected = inspect(&hotbed.sandboxes()[0]);
     assert!(!inspected.contains(TELLTALE) && !answers.contains(TELLTALE) && !hotbed.has_stored(TELLTALE));
     assert!(!hotbed.has_stored(&hex::encode(TELLTALE)) && hotbed.has_stored("[secret KEY]"));
+}
+
+#[test]
+fn a_secret_is_masked_in_a_text_output_and_any_other_output_with_it_is_withheld() {
+    let served = Served::new(Hotbed::new());
+    served.set_secret("KEY", format!("sk-l1ve-{TELLTALE}"), &[]);
+    served.set_secret("PIN", "1234", &[]);
+    let code = "
+import gzip, logging, os, pickle, shutil, openpyxl
+key = os.environ['KEY']
+logging.basicConfig(filename='job.log')
+try: int(key)
+except ValueError: logging.exception('no number')
+open('a.bin', 'wb').write(os.urandom(3 << 20) + key.encode())
+open('b.csv', 'w').write('1234,5\\n')
+open('c.pickle', 'wb').write(pickle.dumps(key))
+book = openpyxl.Workbook(); book.save('clean.xlsx'); book.active['A1'] = key; book.save('d.xlsx')
+with gzip.open('e.gz', 'wt') as packed: packed.write(key)
+shutil.make_archive('f', 'zip', base_dir='d.xlsx')";
+    served.define(&[
+        json!({"kind": "Snippet", "name": "job", "mode": "script", "secrets": ["KEY", "PIN"], "code": code}),
+        json!({"kind": "Agent", "name": "clerk", "code": false, "snippets": ["job"]}),
+    ]);
+    let clerk = served.caller(&["--agent", "clerk"]);
+    let run = clerk.succeed(json!({"snippet": "job"}));
+    assert_eq!(output_paths(&run), ["b.csv", "clean.xlsx", "job.log"]);
+    assert_eq!(field(run["skipped"].as_array().unwrap(), "path"), ["a.bin", "c.pickle", "d.xlsx", "e.gz", "f.zip"]);
+    assert_mentions(&run["skipped"][0]["reason"], "holds a secret");
+
+    // The CLI checks each file against its checksum.
+    assert_status(&served.remotely(&clerk, &["runs", "fetch", text(&run["id"]), "--output", "out"]), "succeeded");
+    assert!(served.read("out/job.log").contains("'[secret KEY]'") && served.read("out/b.csv") == "1234,5\n");
+    assert!(!served.has_stored(TELLTALE));
 }

@@ -121,6 +121,28 @@ fn when_state_is_lost_the_next_result_says_why() {
 }
 
 #[test]
+fn a_session_keeps_its_terms_until_it_is_closed_however_its_state_is_lost() {
+    let mut served = Served::new(Hotbed::new());
+    served.set_secret("KEY", "for-default", &[]);
+    served.apply("{kind: Environment, name: default, secrets: [KEY], limits: {memory: 300MB}}");
+    served
+        .apply("{kind: Environment, name: bare, description: No secrets., extends: default, limits: {memory: 200MB}}");
+    let terms = |hotbed: &Hotbed| {
+        let run = keep(hotbed, "import os; 'KEY' in os.environ", &[]);
+        json!([run["environment"], run["limits"]["memory_bytes"], run["value"]])
+    };
+    assert_status(&keep(&served, SLEEP, &["--env", "bare", "--memory", "128MB", "--timeout", "1s"]), "timed_out");
+    assert_refused(&keep(&served, "", &["--env", "default"]), "conflict", "in `bare`");
+    assert_eq!(terms(&served), json!(["bare", 128 << 20, false]));
+    served.crash_and_restart();
+    assert_eq!(terms(&served), json!(["bare", 128 << 20, false]));
+
+    keep(&served, "import os; os._exit(0)", &[]);
+    assert_eq!(served.json(&["session", "close", "c"])["environment"], "bare");
+    assert_eq!(terms(&served), json!(["default", 300 << 20, true]));
+}
+
+#[test]
 fn a_sessions_code_gets_no_time_between_its_runs() {
     let hotbed = Hotbed::new();
     let count = "import subprocess, threading, time\nticks = []\ndef tick():\n    while True: ticks.append(time.time()); time.sleep(0.01)\n\

@@ -15,6 +15,10 @@ fn the_shipped_environments_build_and_their_snippets_run() {
         assert!(report["passed"] == true && names(&report["checks"]).contains(&"check"), "{name}: {report:#}");
     }
 
+    let prime =
+        || hotbed.run("import sympy; str(sympy.randprime(2**127, 2**128))", &["--env", "maths"])["value"].take();
+    assert_ne!(text(&prime()), text(&prime()));
+
     let sales = repository("docs/example/sales.csv");
     let top = hotbed.json(&[
         "run",

@@ -7,32 +7,36 @@ fn writing(files: &str) -> serde_json::Value {
     json!({"code": format!("for name, size in {files}.items(): open(name, 'wb').write(b'x' * size)")})
 }
 
+/// The bytes of outputs and uploads.
+fn stored_files(hotbed: &Hotbed) -> u64 {
+    let usage = hotbed.json(&["usage"]);
+    usage["stored_bytes"].as_u64().unwrap() - usage["record_bytes"].as_u64().unwrap()
+}
+
 #[test]
 fn a_quota_holds_over_outputs_and_uploads_however_many_come_at_once() {
     let served = Served::new(Hotbed::new());
-    served.apply("{kind: Workspace, name: default, storage_quota: 1000}");
-    let (admin, stored) = (served.caller(&["--admin"]), || served.json(&["usage"])["stored_bytes"].clone());
-    let upload = admin.upload(vec![0; 300]);
-    assert_refused(&admin.upload(vec![0; 701]), "too_large", "quota");
-    assert_refused(
-        &admin.upload(reqwest::blocking::Body::new(std::io::Cursor::new(vec![0; 701]))),
-        "too_large",
-        "quota",
-    );
-    let run = admin.run(writing("dict(a=100, b=601, c=100)"));
+    served.apply("{kind: Workspace, name: default, storage_quota: 1000KB}");
+    let admin = served.caller(&["--admin"]);
+    let stored_kb = || stored_files(&served) >> 10;
+    let upload = admin.upload(vec![0; 300 << 10]);
+    assert_refused(&admin.upload(vec![0; 701 << 10]), "too_large", "quota");
+    let unannounced = reqwest::blocking::Body::new(std::io::Cursor::new(vec![0; 701 << 10]));
+    assert_refused(&admin.upload(unannounced), "too_large", "quota");
+    let run = admin.run(writing("dict(a=100 << 10, b=601 << 10, c=100 << 10)"));
     assert_status(&run, "storage_exceeded");
     assert!(
         output_paths(&run) == ["a", "c"] && run["skipped"][0]["path"] == "b" && text(&run["reason"]).contains("quota")
     );
-    assert_eq!(stored(), 500);
+    assert_eq!(stored_kb(), 500);
 
-    std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| admin.run(writing("dict(a=200)"))))));
-    assert!(stored() == 700 || stored() == 900, "{}", stored());
+    std::thread::scope(|scope| (0..6).for_each(|_| drop(scope.spawn(|| admin.run(writing("dict(a=200 << 10)"))))));
+    assert!(stored_kb() == 700 || stored_kb() == 900, "{}", stored_kb());
     admin.succeed(json!({"code": "print('no files')"}));
-    served.caller(&["--admin", "--workspace", "other"]).succeed(writing("dict(a=5000)"));
+    served.caller(&["--admin", "--workspace", "other"]).succeed(writing("dict(a=5000 << 10)"));
     admin.ask(&format!("DELETE /v1/files/{}", text(&upload["id"])));
     admin.ask(&format!("DELETE /v1/runs/{}", text(&run["id"])));
-    admin.succeed(writing("dict(a=600)"));
+    admin.succeed(writing("dict(a=550 << 10)"));
 
     let settle = |more| {
         admin.post(
@@ -46,6 +50,29 @@ fn a_quota_holds_over_outputs_and_uploads_however_many_come_at_once() {
 }
 
 #[test]
+fn records_count_towards_the_quota() {
+    let served = Served::new(Hotbed::new());
+    served.apply("{kind: Workspace, name: default, storage_quota: 1MB}");
+    let admin = served.caller(&["--admin"]);
+    let printing = |bytes: u32| admin.run(json!({"code": format!("print('x' * {bytes})")}));
+    let first = printing(900_000);
+    assert!(first["status"] == "succeeded" && first["truncated"] == false);
+    let cut = printing(900_000);
+    assert!(cut["status"] == "storage_exceeded" && cut["truncated"] == true && text(&cut["reason"]).contains("quota"));
+    assert_status(
+        &admin.run(json!({"code": "for n in range(5000): open(str(n), 'w').close()", "storage": "1GB"})),
+        "storage_exceeded",
+    );
+
+    let refusal = (0..1000).map(|_| printing(4000)).find(|answer| answer["error"].is_object());
+    assert_refused(&refusal.unwrap(), "too_large", "quota");
+    assert!(served.json(&["usage"])["stored_bytes"].as_u64() <= Some(1 << 20));
+    served.caller(&["--admin", "--workspace", "other"]).succeed(json!({"code": "print('x' * 900_000)"}));
+    admin.ask(&format!("DELETE /v1/runs/{}", text(&first["id"])));
+    assert_status(&printing(4000), "succeeded");
+}
+
+#[test]
 fn only_what_is_older_than_its_workspaces_retention_is_deleted() {
     let hotbed = Hotbed::new();
     let run =
@@ -54,17 +81,12 @@ fn only_what_is_older_than_its_workspaces_retention_is_deleted() {
     hotbed.apply("{kind: Workspace, name: default, retention: 1h}");
     hotbed.json(&["stop"]);
     // An id starts with its time.
-    let age = "import os, sqlite3, sys\nwith sqlite3.connect('hotbed.db') as db:\n  for id in sys.argv[1:]:\n    \
-               db.execute('UPDATE runs SET id = ? WHERE id = ?', ('00' + id[2:], id)); os.rename(f'outputs/{id}', f'outputs/00{id[2:]}')";
-    assert!(
-        std::process::Command::new("python3")
-            .args(["-c", age, &old, &kept])
-            .current_dir(hotbed.path("home"))
-            .status()
-            .unwrap()
-            .success()
-    );
-    eventually("the old run is gone", || hotbed.json(&["usage"])["stored_bytes"] == 1);
+    for id in [&old, &kept] {
+        let aged = format!("00{}", &id[2..]);
+        hotbed.execute_sql(&format!("UPDATE runs SET id = '{aged}' WHERE id = '{id}'"));
+        std::fs::rename(hotbed.path("home/outputs").join(id), hotbed.path("home/outputs").join(aged)).unwrap();
+    }
+    eventually("the old run is gone", || stored_files(&hotbed) == 1);
     assert_eq!(field(hotbed.json(&["runs", "list"]).as_array().unwrap(), "id"), [&new]);
     assert_eq!(std::fs::read_dir(hotbed.path("home/outputs")).unwrap().count(), 2);
 }
@@ -80,10 +102,19 @@ fn a_large_stored_input_is_mounted_read_only_and_counts_towards_the_cap() {
     let read = "import os, hashlib; path = os.environ['INPUT_DIR'] + '/in/é'\n\
                 [os.stat(path).st_dev != os.stat('.').st_dev, hashlib.file_digest(open(path, 'rb'), 'sha256').hexdigest()]";
     assert_eq!(run(read)["value"], json!([true, upload["sha256"]]));
+    let archive = "import os, tarfile\nstatus = os.lstat(os.environ['INPUT_DIR'] + '/in/é')\n\
+                   [oct(status.st_mode), status.st_size, tarfile.open('/dev/null', 'w').gettarinfo(os.environ['INPUT_DIR'] + '/in/é').isfile()]";
+    assert_eq!(run(archive)["value"], json!(["0o100444", 260 << 20, true]));
+    let beside = |name: &str| {
+        let inputs = json!([{"name": "in/é", "file": upload["id"]}, {"name": name, "text": "small"}]);
+        let code = "import glob, os; sorted(glob.glob('**', root_dir=os.environ['INPUT_DIR'], recursive=True))";
+        admin.succeed(json!({"code": code, "storage": "300MB", "inputs": inputs}))["value"].take()
+    };
+    assert_eq!([beside("a/b"), beside("in/c")], [json!(["a", "a/b", "in", "in/é"]), json!(["in", "in/c", "in/é"])]);
     assert_mentions(&run("import os; open(os.environ['INPUT_DIR'] + '/in/é', 'a')")["stderr"], "Error");
     assert_eq!(served.sandboxes().len(), 1);
     assert_eq!(
-        admin.succeed(json!({"code": "import glob; glob.glob('/mnt/*')", "storage": "40MB"}))["value"],
+        admin.succeed(json!({"code": "import glob; glob.glob('/tmp/**/é', recursive=True)", "storage": "40MB"}))["value"],
         json!([])
     );
     admin.ask(&format!("DELETE /v1/files/{}", text(&upload["id"])));
@@ -149,7 +180,7 @@ fn a_backup_of_a_busy_service_restores_whole_and_needs_its_key() {
         bytes +=
             fetched["outputs"].as_array().unwrap().iter().map(|output| output["size"].as_u64().unwrap()).sum::<u64>();
     }
-    assert!(bytes > 3_050_000 && new.json(&["usage"])["stored_bytes"] == bytes);
+    assert!(bytes > 3_050_000 && stored_files(&new) == bytes);
     assert_eq!(
         same_admin.request(&format!("GET /v1/files/{}/content", text(&upload["id"]))).send().unwrap().text().unwrap(),
         "uploaded"

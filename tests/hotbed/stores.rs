@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use hotbed::model::{
     AuditEntry, Call, CallStatus, Circumstances, Document, Event, EventName, FileInfo, Goal, HandlerId, Kind, Limits,
-    Name, Output, Role, Run, RunFilter, Size, Status, Time,
+    Name, Output, Role, Run, RunFilter, Shortage, Size, Status, Time,
 };
 use hotbed::store::{Refused, Retry, SecretsKey, Slice, Store};
 use secrecy::ExposeSecret;
@@ -57,6 +57,7 @@ macro_rules! suite {
 
 suite!(
     packs_give_back_any_part_of_what_was_finished,
+    bytes_that_are_taken_back_leave_the_pack,
     runs_are_listed_filtered_and_counted,
     a_key_makes_one_run_however_many_ask,
     usage_follows_what_is_stored_expired_and_deleted,
@@ -130,6 +131,27 @@ async fn packs_give_back_any_part_of_what_was_finished(place: Place) {
     }
 }
 
+async fn bytes_that_are_taken_back_leave_the_pack(place: Place) {
+    let store = place.open("a").await;
+    let large = vec![7; 17 << 20];
+    let kept_and_not: [&[(&[u8], bool)]; 3] = [
+        &[(b"x", false)],
+        &[(b"a", true), (b"xy", false), (b"b", true), (b"z", false)],
+        &[(&large, false), (&large, true), (b"c", true)],
+    ];
+    for files in kept_and_not {
+        let id = Name::generate();
+        let mut pack = store.write_pack(&id);
+        let mut kept = Vec::new();
+        for &(bytes, is_kept) in files {
+            pack.append(bytes).await.unwrap();
+            if is_kept { kept.extend(bytes) } else { pack.take_back(bytes.len() as u64) }
+        }
+        pack.finish(kept.len() as u64).await.unwrap();
+        assert!(read(store.slice(&id, 0, kept.len() as u64 + 1)).await == Some(kept).filter(|kept| !kept.is_empty()));
+    }
+}
+
 async fn runs_are_listed_filtered_and_counted(place: Place) {
     let (store, began, mut runs) = (place.open("a").await, Time::now(), Vec::new());
     for (workspace, chat, status, output) in [
@@ -150,7 +172,7 @@ async fn runs_are_listed_filtered_and_counted(place: Place) {
     assert_eq!(listed(RunFilter { chat: Some(name("c")), ..Default::default() }, None).await, [3, 0]);
     assert_eq!(listed(RunFilter { status: Some(Status::Succeeded), ..Default::default() }, None).await, [0]);
     let with_outputs = store.newest_run_with_outputs(&name("w"), &RunFilter::default(), None).await.unwrap();
-    assert_eq!(json!(with_outputs), json!(runs[0]));
+    assert_eq!(json!(with_outputs), json!(runs[0].summary));
     assert!(store.run(&name("W-1"), &runs[0].summary.id).await.unwrap().is_none());
     assert_eq!(store.workspaces().await.unwrap(), ["W-1", "default", "w"].map(name));
     assert!(store.count_runs(&name("w"), began, 3600).await.unwrap().contains(&(0, Status::Failed, 0, 2)));
@@ -177,13 +199,24 @@ async fn usage_follows_what_is_stored_expired_and_deleted(place: Place) {
     tokio::time::sleep(Duration::from_millis(2)).await;
     let between = Time::now();
     let runs = join_all((0..6).map(|_| finished_run(&store, "w", "c", Status::Succeeded, b"abc"))).await;
-    assert_eq!(store.usage(&workspace).await.unwrap(), Size((5 << 30) + 18));
+    let record_bytes = |run: &Run| json!(run).to_string().len() + json!(run.summary).to_string().len() + "a␀é".len();
+    let records = runs.iter().map(record_bytes).sum::<usize>() as u64;
+    let usage = store.usage(&workspace).await.unwrap();
+    assert_eq!((usage.records, usage.all), (Size(records), Size(records + (5 << 30) + 18)));
     assert_eq!(store.expire(&workspace, between).await.unwrap(), [info.id]);
-    store.delete_run(&runs[0].summary.id, &[]).await.unwrap();
-    let allowance = store.allowance(&workspace, Size(20));
-    assert_eq!([allowance.take(6).await.unwrap(), allowance.take(5).await.unwrap()], [false, true]);
-    store.delete_workspace(&workspace, entry()).await.unwrap();
-    assert_eq!(store.usage(&workspace).await.unwrap(), Size(0));
+    store.delete_run(&workspace, &runs[0].summary.id, entry()).await.unwrap();
+    let allowance = store.allowance(&workspace, Some(Size(records - record_bytes(&runs[0]) as u64 + 20)));
+    assert_eq!(allowance.take_for_file(6).await.unwrap(), Some(Shortage::Quota));
+    assert_eq!(allowance.take_for_record(5).await.unwrap(), None);
+
+    store.begin_deleting_workspace(&workspace, entry()).await.unwrap();
+    // As after a crash, with a new tenant of the same name meanwhile.
+    let store = place.open("a").await;
+    let new = finished_run(&store, "w", "c", Status::Succeeded, b"").await;
+    assert_eq!(store.workspaces_with_deletions().await.unwrap(), std::slice::from_ref(&workspace));
+    store.finish_deletions(&workspace).await.unwrap();
+    assert!(store.workspaces_with_deletions().await.unwrap().is_empty());
+    assert_eq!(store.usage(&workspace).await.unwrap().all, Size(record_bytes(&new) as u64));
     assert_eq!(read(store.slice(&runs[1].summary.id, 0, 3)).await, None);
 }
 
@@ -267,10 +300,8 @@ async fn a_backup_restores_into_every_other_kind(place: Place) {
         assert_eq!(read(new.slice(&run.summary.id, 0, 6)).await.unwrap(), b"output");
         assert_eq!(read(new.home_archive(&action, &new.home(&action).await.unwrap())).await.unwrap(), b"home");
         assert_eq!(new.secret(&name("w"), "KEY").await.unwrap().unwrap().expose_secret(), b"value");
-        assert_eq!(
-            (new.usage(&name("w")).await.unwrap(), new.documents(&name("w")).await.unwrap().len()),
-            (Size(6), 1)
-        );
+        assert_eq!(new.usage(&name("w")).await.unwrap().all, store.usage(&name("w")).await.unwrap().all);
+        assert_eq!(new.documents(&name("w")).await.unwrap().len(), 1);
         assert!(new.restore(&archive[..], &key).await.is_err());
     }
 }

@@ -19,11 +19,30 @@ from pathlib import Path
 
 folder, password = Path(sys.argv[1]), sys.argv[2]
 
+DICE = """
+import os, random, time
+import numpy as np
+
+def closing_over(generator):
+    return lambda: generator.random()
+
+legacy, seeds = np.random.RandomState(), np.random.SeedSequence()
+legacy.normal()
+UNPREDICTABLE = [
+    closing_over(random.Random()), random.Random(os.urandom(8)).random, random.Random(int(time.time())).random,
+    np.random.default_rng().random, np.random.Generator(np.random.Philox()).random, legacy.normal,
+    lambda: np.random.default_rng(seeds.spawn(1)[0]).random(),
+]
+CONSTANT = [random.Random(42).random, np.random.default_rng(42).random, np.random.RandomState(42).rand]
+"""
+# By the last part of a package's name.
+SOURCES = {"broken": "raise ImportError('no libfoo')", "dice": DICE}
+
 
 def wheel(module, version):
     info = f"{module}-{version}.dist-info"
     files = {
-        f"{module}.py": "raise ImportError('no libfoo')" if module.endswith("broken") else f"VERSION = {version!r}",
+        f"{module}.py": SOURCES.get(module.rpartition("_")[2], f"VERSION = {version!r}"),
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {module}\nVersion: {version}\n",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }

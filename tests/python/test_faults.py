@@ -3,6 +3,7 @@
 import itertools
 import os
 import random
+import shutil
 import tempfile
 import threading
 import time
@@ -17,7 +18,7 @@ SEED = os.environ.get("HOTBED_FAULT_SEED", "1")
 ROUNDS = int(os.environ.get("HOTBED_FAULT_ROUNDS", "1"))
 SOAK_RUNS = int(os.environ.get("HOTBED_SOAK_RUNS", "300"))
 CALLERS = 4
-STATE_FILES = {"config.yaml", "hotbed.db", "outputs", "service.lock"}
+STATE_FILES = {"ballast", "config.yaml", "hotbed.db", "outputs", "service.lock"}
 
 
 @pytest.fixture
@@ -69,7 +70,10 @@ def test_faults_under_load_lose_nothing_and_leave_nothing(callers):
         try:
             for _ in range(ROUNDS):
                 # The restarts come first, since they would clear up after the others.
-                for fault in (*chance.sample(Stage.FAULTS[:2], 2), *chance.sample(Stage.FAULTS[2:], 5)):
+                for fault in (
+                    *chance.sample(Stage.FAULTS[:2], 2),
+                    *chance.sample(Stage.FAULTS[2:], len(Stage.FAULTS) - 2),
+                ):
                     time.sleep(chance.random())
                     fault(callers.stage, chance)
                     enough = successes() + 2 * CALLERS
@@ -100,3 +104,40 @@ def test_many_mixed_runs_are_all_right_and_leave_no_descriptors(callers):
     # Connections and sandboxes come and go.
     assert descriptors_after("then", SOAK_RUNS) < before + 20
     assert check_at_rest(callers) == {"succeeded": 100 + SOAK_RUNS}
+
+
+def test_on_a_full_disk_the_service_starts_and_deleting_makes_room(callers):
+    stage, request = callers.stage, {"code": "print('private' * 140_000)", "environment": "small"}
+    runs = [stage.http.post("runs", json=request).json() for _ in range(30)]
+    stage.stop()
+    stage.take_all_space()
+    stage.start()
+    wait_until("it is not ready", lambda: stage.take_all_space() or stage.http.get(f"{stage.url}/readyz").is_error)
+    for run in runs[:3]:
+        stage.take_all_space()
+        assert stage.ask("runs", "delete", run["id"])["id"] == run["id"]
+    stage.take_all_space()
+    stage.ask("workspace", "delete", "default")
+    assert shutil.disk_usage(stage.home).free > 20 << 20
+    assert stage.http.get(f"{stage.url}/readyz").is_success
+    assert not any(b"private" in file.read_bytes() for file in stage.home.glob("hotbed.db*"))
+    (stage.home / "filler").unlink()
+
+
+def test_a_workspace_that_fills_the_disk_stops_at_the_reserve_and_others_go_on(callers):
+    stage, request = callers.stage, {"code": "print('x' * 900_000)", "memory": "256MB"}
+    reserve = shutil.disk_usage(stage.home).free - (8 << 20)
+    (stage.home / "config.yaml").write_text("reserve: {disk: 32MB}")
+    with open(stage.home / "filler", "wb") as filler:
+        os.posix_fallocate(filler.fileno(), 0, reserve - (32 << 20))
+    stage.drain_service(None)
+
+    def run(workspace, **more):
+        return stage.http.post("runs", params={"workspace": workspace}, json=request | more).json()
+
+    statuses = [run("flood")["status"] for _ in range(60)]
+    assert (statuses[0], statuses[-1]) == ("succeeded", "storage_exceeded")
+    assert "reserve" in run("flood", code="#" * 3_000_000)["error"]["message"]
+    assert shutil.disk_usage(stage.home).free > 20 << 20
+    assert run("other")["status"] == "succeeded"
+    (stage.home / "filler").unlink()

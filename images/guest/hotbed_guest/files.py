@@ -20,7 +20,7 @@ def lay_out(link: Link, job: Message) -> bool:
     """Makes the run's folders and files, and says whether they fit. Root owns all but the working folder."""
     try:
         if not os.path.isdir(job["input_dir"]):
-            os.makedirs(job["input_dir"])
+            scratch.make_input_folder(job["input_dir"])
             (os.mkdir if job["home"] else scratch.make_user_folder)(job["output_dir"])
         contents = {path: text.encode() for path, text in job["texts"].items()}
         for path, digits in job["secret_files"].items():
@@ -73,9 +73,6 @@ def _receive_inputs(link: Link, job: Message) -> None:
             continue
         if "/" in entry["path"]:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-        if entry["type"] == "link":
-            os.symlink(entry["target"], path)
-            continue
         with open(path, "xb", buffering=0) as file:
             missing = entry["size"]
             while missing:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import fcntl
 import gc
-import importlib
 import os
 import resource
 import socket
 import struct
 import sys
-import traceback
+from typing import Any
 
-from . import figures, imports, pages, program, proxy, rehearsal, user
+from . import figures, generators, imports, pages, preloads, program, proxy, rehearsal, user
 from .link import Message
 from .program import Reporter
 
@@ -23,14 +22,14 @@ READY, FORKED, EXITED = range(3)
 # Far from the numbers that a program's own files get. images/hooks/start.cjs has the same.
 _REPORT_DESCRIPTOR = 1000
 
-Run = tuple[Message, Reporter, frozenset[str]]
+Run = tuple[Message, Reporter, frozenset[str], preloads.LeftOut]
 
 
 def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> Run:
     """Returns only in a fork, once that has its job."""
     proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
-    imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})})
-    plan = _warm_up(preload)
+    imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})}.get)
+    plan, unpredictable = _warm_up(preload)
     preloaded = frozenset(sys.modules)
     supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
 
@@ -47,25 +46,23 @@ def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> R
         supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
 
     supervisor.close()
-    return (*_await_job(plan, settings["waiter"], *descriptors), preloaded)
+    job, reporter = _await_job(plan, unpredictable, settings["waiter"], *descriptors)
+    return job, reporter, preloaded, preloads.LeftOut([] if preload else settings["preload"])
 
 
-def _warm_up(preload: list[str]) -> pages.Plan:
-    for name in preload:
-        try:
-            importlib.import_module(name)
-        except Exception:
-            # A run that imports it then meets the same error itself.
-            traceback.print_exc()
-    for _ in rehearsal.rehearse():
-        pass
+def _warm_up(preload: list[str]) -> tuple[pages.Plan, list[Any]]:
+    """Returns the pages to touch in each fork, and the random generators to seed there."""
+    with generators.find_unpredictable(lambda: preloads.import_all(preload)) as unpredictable:
+        preloads.import_all(preload)
+        for _ in rehearsal.rehearse():
+            pass
     # Otherwise each collection in a fork would write to, and so copy, every page of these objects.
     gc.freeze()
-    return pages.learn(rehearsal.rehearse())
+    return pages.learn(rehearsal.rehearse()), unpredictable
 
 
 def _await_job(
-    plan: pages.Plan, waiter: list[str] | None, stdout: int, stderr: int, control: int
+    plan: pages.Plan, unpredictable: list[Any], waiter: list[str] | None, stdout: int, stderr: int, control: int
 ) -> tuple[Message, Reporter]:
     os.setsid()
     os.dup2(stdout, 1)
@@ -78,9 +75,7 @@ def _await_job(
     if waiter:
         os.set_inheritable(report, True)
         program.become_command(waiter)
-    # `random` reseeds itself after a fork; NumPy does not.
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
+    generators.reseed(unpredictable)
 
     pages.touch(plan, has_libraries="numpy" in sys.modules, until_readable=report)
     reporter = Reporter(report)

@@ -9,27 +9,30 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-Patches = dict[str, Callable[[Any], None]]
+Patch = Callable[[Any], None]
+Patches = dict[str, Patch]
 
 
-def patch_on_import(patches: Patches) -> None:
-    sys.meta_path.insert(0, _ImportWatcher(patches))
+def patch_on_import(find_patch: Callable[[str], Patch | None], only_packages: bool = False) -> None:
+    """`find_patch` is given the full name of each module that is imported from now on."""
+    sys.meta_path.insert(0, _ImportWatcher(find_patch, only_packages))
 
 
 class _ImportWatcher(importlib.abc.MetaPathFinder):
-    def __init__(self, patches: Patches) -> None:
-        self._patches = patches
+    def __init__(self, find_patch: Callable[[str], Patch | None], only_packages: bool) -> None:
+        self._find_patch = find_patch
+        self._only_packages = only_packages
 
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name not in self._patches:
+    def find_spec(self, name: str, path: Any = None, *_: object) -> importlib.machinery.ModuleSpec | None:
+        patch = self._find_patch(name)
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if patch else None
+        if not patch or not spec or not spec.loader or (self._only_packages and not spec.submodule_search_locations):
             return None
-        spec = importlib.machinery.PathFinder.find_spec(name, sys.modules[name.rpartition(".")[0]].__path__)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
+        execute = spec.loader.exec_module
 
-            def execute_and_patch(module: types.ModuleType) -> None:
-                execute(module)
-                self._patches[name](module)
+        def execute_and_patch(module: types.ModuleType) -> None:
+            execute(module)
+            patch(module)
 
-            spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
         return spec

@@ -1,4 +1,4 @@
-"""What the container's cgroup, v1 or v2, says of its memory and processes."""
+"""What the container's cgroup, v1 or v2, says of its memory, processes and processor time."""
 
 from __future__ import annotations
 
@@ -44,6 +44,13 @@ class Meter:
         """Leaves out the page cache, which the kernel gives back on demand."""
         stat = _counters(f"{_V2 if self._is_v2 else _V1}/memory.stat")
         return stat.get("anon" if self._is_v2 else "rss", 0) + stat.get("shmem", 0)
+
+    def processor_seconds(self) -> float | None:
+        if self._is_v2:
+            microseconds = _counters(f"{_V2}/cpu.stat").get("usage_usec")
+            return None if microseconds is None else microseconds / 1e6
+        nanoseconds = _read("/sys/fs/cgroup/cpuacct/cpuacct.usage")
+        return int(nanoseconds) / 1e9 if nanoseconds else None
 
     def _kills(self) -> int:
         return _counters(f"{_V2}/memory.events" if self._is_v2 else f"{_V1}/memory.oom_control").get("oom_kill", 0)

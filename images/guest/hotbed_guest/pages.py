@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import marshal
 import mmap
 import os
 import re
 import select
 from collections.abc import Iterable
 
+from .helper import Helper
 from .user import libc
 
 _POPULATE_READ, _POPULATE_WRITE = 22, 23
@@ -42,20 +42,8 @@ Plan = list[tuple[int, int, int]]
 
 def learn(stages: Iterable[None]) -> Plan:
     """Goes through the stages in a throwaway fork, and lists the pages that each is the first to touch."""
-    reading, writing = os.pipe()
-    pid = os.fork()
-    if not pid:
-        try:
-            with open(writing, "wb") as pipe:
-                pipe.write(marshal.dumps(_trace(stages)))
-        finally:
-            os._exit(0)
-    os.close(writing)
-    with open(reading, "rb") as answer:
-        data = answer.read()
-    os.waitpid(pid, 0)
     # Where the kernel shows no page map, forks are only slower.
-    return marshal.loads(data) if data else []
+    return Helper(lambda: _trace(stages)).answer() or []
 
 
 def touch(plan: Plan, has_libraries: bool, until_readable: int) -> None:

@@ -18,11 +18,12 @@ from typing import NoReturn
 
 from . import awaiting, returns, shutdown, value
 from .link import Message
+from .preloads import LeftOut
 
 _MAX_CAUSES = 10
 
 
-def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn:
+def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: LeftOut) -> NoReturn:
     os.environ.update(job["variables"])
     os.chdir(job["variables"]["PWD"])
     if job["stdin"]:
@@ -38,6 +39,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str]) -> NoReturn
         sys.modules.pop(name, None)
     preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
     while True:
+        left_out.make_up_for([job["source"], *job["module_sources"]])
         exit_code, failure = 0, None
         try:
             pieces = compile_script(job["source"], job["path"], job["may_return"])

@@ -13,10 +13,15 @@ ROOT = "/tmp"
 # The ids that name a run's folders never start with a dot.
 HOME = "/tmp/.home"
 PRIVATE = "/tmp/.hotbed"
+# Large inputs are mounted below this folder, under their own names. src/sandbox/mod.rs has the same path.
+_MOUNTED_INPUTS = f"{PRIVATE}/input"
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
 _writable = [ROOT, "/dev/shm", "/dev/mqueue"]
 _spare_inodes = 0
+_moved_inputs: str | None = None
+# Wiping more files than this takes longer than starting another sandbox.
+_MAX_WIPED_FILES = 30_000
 _RESULT_ENDINGS = tuple(f".{end}" for end in "csv docx html jpg json md parquet pdf png pptx svg txt xlsx zip".split())
 _MAX_SEARCHED = 200
 # ext4 reserves space in pieces of up to this size, so it may refuse a write while that much is free.
@@ -29,7 +34,8 @@ def prepare(cap_bytes: int, inodes: int) -> None:
     wipe()
     os.chmod(ROOT, 0o1777)
     shutil.rmtree(PRIVATE, ignore_errors=True)
-    os.mkdir(PRIVATE, 0o700)
+    os.makedirs(PRIVATE, exist_ok=True)
+    os.chmod(PRIVATE, 0o700)
     space = os.statvfs(ROOT)
     # A pod's volume has as many as its provider likes.
     _spare_inodes = max(space.f_files - inodes, 0)
@@ -54,19 +60,46 @@ def measure(cap_bytes: int) -> tuple[int, bool]:
     return max(size - free, 0), has_no_inodes or free < min(_LARGEST_FOLIO_BYTES, cap_bytes // 16)
 
 
+def make_input_folder(path: str) -> None:
+    """No privilege here can mount a file, but a folder can be renamed with the mounts that are in it."""
+    global _moved_inputs
+    if os.path.isdir(_MOUNTED_INPUTS):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.rename(_MOUNTED_INPUTS, path)
+        _moved_inputs = path
+    else:
+        os.makedirs(path)
+
+
+def _take_back_mounted_inputs() -> None:
+    global _moved_inputs
+    if not _moved_inputs:
+        return
+    os.rename(_moved_inputs, _MOUNTED_INPUTS)
+    _moved_inputs = None
+    scratch_device = os.stat(ROOT).st_dev
+    for folder, _, names in os.walk(_MOUNTED_INPUTS, topdown=False):
+        for name in names:
+            if os.lstat(f"{folder}/{name}").st_dev == scratch_device:
+                os.unlink(f"{folder}/{name}")
+        if not os.listdir(folder):
+            os.rmdir(folder)
+
+
+def is_slow_to_wipe() -> bool:
+    spaces = map(os.statvfs, filter(os.path.isdir, _writable))
+    return sum(space.f_files - space.f_ffree for space in spaces) > _MAX_WIPED_FILES
+
+
 def wipe() -> None:
     """Raises if anything might be left, which ends the sandbox."""
+    _take_back_mounted_inputs()
     for folder in filter(os.path.isdir, _writable):
         for entry in list(os.scandir(folder)):
             if not entry.is_dir(follow_symlinks=False):
                 os.unlink(entry.path)
             elif entry.path != PRIVATE:
                 shutil.rmtree(entry.path)
-    # Removing another user's System V objects takes a capability that is not worth holding.
-    for table in filter(os.path.exists, ("/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg")):
-        with open(table, "rb") as rows:
-            if len(rows.readlines()) > 1:
-                raise RuntimeError(f"the run left objects in {table}")
     _copy_for_user(_HOME_TEMPLATE, HOME)
 
 

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from . import files, forkserver, home, memory, scratch, user
 from .forks import Fork, ForkServer
+from .leftovers import Leftovers
 from .link import Link, Message
 from .session import Session
 from .tunnels import Tunnels
@@ -38,9 +39,8 @@ def start(settings: Message) -> forkserver.Run:
         scratch.share(home.PATH)
     if settings["waiter"] and not shutil.which(settings["waiter"][0]):
         settings["waiter"] = None
-    preload = (
-        settings["preload"] if settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD and not settings["waiter"] else []
-    )
+    may_preload = settings["may_preload"] and settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD
+    preload = settings["preload"] if may_preload and not settings["waiter"] else []
     while True:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         pid = os.fork()
@@ -68,6 +68,7 @@ class _Supervisor:
         self._link, self._server = link, server
         self._tunnels = Tunnels(link, settings["listeners"])
         self._meter = memory.Meter(settings)
+        self._leftovers = Leftovers(settings["listeners"])
         self._has_waiter = bool(settings["waiter"])
 
     def serve(self) -> NoReturn:
@@ -79,6 +80,7 @@ class _Supervisor:
             fork = self._server.request_fork()
             scratch.wipe()
             self._tunnels.close_all()
+            self._leftovers.check()
             while not fork.pid:
                 self._server.take_event()
             if self._has_waiter:
@@ -123,13 +125,17 @@ class _Supervisor:
 
         if session:
             session.resume()
-        fork.start({"source": job["texts"][job["path"]], **{key: job[key] for key in _FOR_THE_FORK}})
+        folder = os.path.dirname(job["path"])
+        module_sources = [job["texts"][f"{folder}/{name}.py"] for name in job["modules"]]
+        fields = {key: job[key] for key in _FOR_THE_FORK}
+        fork.start({"source": job["texts"][job["path"]], "module_sources": module_sources, **fields})
         link.send("started")
         ended = Watch(link, self._server, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and not home.pack(job):
             ended["breach"] = "home"
         link.send("ended", **ended)
-        strays = [] if session or job["home"] else scratch.stray_files(os.path.dirname(job["path"]))
-        link.send("done", breach=files.send_outputs(link, job, ended["breach"], session), stray_files=strays)
+        strays = [] if session or job["home"] else scratch.stray_files(folder)
+        breach = files.send_outputs(link, job, ended["breach"], session)
+        link.send("done", breach=breach, stray_files=strays, is_slow_to_wipe=not session and scratch.is_slow_to_wipe())
         link.flush()
         return bool(ended["is_kept"])

@@ -15,6 +15,9 @@ from .tunnels import Tunnels
 _CHECK_EVERY_SECONDS = 0.05
 # A job that ends within this time is told of in one write, and each write wakes three processes on its way.
 _QUIET_SECONDS = 0.003
+# A run counts as waiting if it has used less than this share of one core over this time.
+_WAITING_SHARE = 0.1
+_WAITING_SECONDS = 0.2
 _MAX_REPORT_BYTES = 2 * value.MAX_JSON_BYTES
 # The most that a pipe can be made to hold.
 _MAX_PIPE_BYTES = 1 << 20
@@ -34,6 +37,9 @@ class Watch:
         self._breach: str | None = None
         self._began = time.monotonic()
         self._quiet_seconds = 0.0
+        self._is_waiting = False
+        # The time of the last look at the processor time, and what that showed.
+        self._last_usage: tuple[float, float] | None = None
 
     def until_ended(self, session: Session | None) -> Message:
         """Leaves no process of the run that can still act, and returns the fields of the `ended` message."""
@@ -98,6 +104,23 @@ class Watch:
                 user.reap_orphans()
                 self._peak_bytes = max(self._peak_bytes, self._meter.used_bytes())
                 self._breach = self._find_breach() or ("processes" if self._meter.has_too_many_processes() else None)
+                self._report_activity()
+
+    def _report_activity(self) -> None:
+        """The service lets another run use the processors while this one only sleeps or waits for the network."""
+        now = time.monotonic()
+        if self._last_usage and now - self._last_usage[0] < _WAITING_SECONDS:
+            return
+        used = self._meter.processor_seconds()
+        if used is None:
+            return
+        if self._last_usage:
+            then, used_then = self._last_usage
+            is_waiting = used - used_then < _WAITING_SHARE * (now - then)
+            if is_waiting != self._is_waiting:
+                self._is_waiting = is_waiting
+                self._link.send("activity", is_waiting=is_waiting)
+        self._last_usage = now, used
 
     def _find_breach(self) -> str | None:
         used_bytes, is_full = scratch.measure(self._storage_bytes)

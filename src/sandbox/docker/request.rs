@@ -29,9 +29,9 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         tmpfs.insert(HOOK_HOME.to_owned(), options);
     }
     let ulimit = |name: &str, most| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
-    let inputs = spec.mounts.iter().map(|file| Mount {
-        source: Some(file.display().to_string()),
-        target: spec.mount_point(file),
+    let inputs = spec.mounts.iter().map(|input| Mount {
+        source: Some(input.file.display().to_string()),
+        target: Some(input.mount_point()),
         typ: Some(MountType::BIND),
         read_only: Some(true),
         ..Default::default()
@@ -50,6 +50,8 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         ipc_mode: Some("private".to_owned()),
         extra_hosts: Some(guest::hosts(spec).iter().map(|(name, address)| format!("{name}:{address}")).collect()),
         tmpfs: Some(tmpfs),
+        // A closed connection would otherwise keep its port from the next run for a minute.
+        sysctls: Some(HashMap::from([("net.ipv4.tcp_max_tw_buckets".to_owned(), "0".to_owned())])),
         mounts: Some(
             device.map(|device| volume(engine, "/tmp", Some(disk(device)))).into_iter().chain(inputs).collect(),
         ),

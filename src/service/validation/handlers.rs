@@ -27,7 +27,7 @@ impl Validator<'_> {
             None => Err(Problem::invalid("the schedule's time never comes", "Check its day and month.")),
         };
         for (key, finding) in [
-            ("matcher", handler.matcher.as_deref().map_or(Ok(()), |pattern| hooks::matcher(pattern).map(drop))),
+            ("matcher", handler.matcher.as_deref().map_or(Ok(()), |pattern| hooks::matcher::check(pattern, event))),
             ("schedule", if event == EventName::ScheduledRun { schedule() } else { Ok(()) }),
             ("timeout", LimitRequest { timeout: handler.timeout, ..Default::default() }.check_within(self.ceiling)),
             ("home", check_home(handler)),
@@ -65,10 +65,10 @@ impl Validator<'_> {
             let hint = "Define `async def handle(event, ctx)` or `async function handle(event, ctx)`.";
             return self.refuse(origin, "code", "the action has no `handle`", hint);
         }
-        let defines_handle = ["def handle(", "function handle("].iter().any(|head| code.contains(head));
-        if !is_action && defines_handle && code.matches("handle").count() == 1 {
-            let hint = "A hook is a script: it reads the event from stdin, and prints its answer.";
-            return self.refuse(origin, "code", "nothing calls the hook's `handle`", hint);
+        if let Some(language) = hooks::language(handler).filter(|_| !is_action)
+            && let Err(problem) = hooks::entry::find(language, code)
+        {
+            return self.mistakes.add(origin.of_key("code"), problem);
         }
         match hooks::language(handler) {
             None => self.refuse(
@@ -118,6 +118,7 @@ fn misplaced_keys(handler: &Handler) -> impl Iterator<Item = (&'static str, &'st
         ("async", handler.is_async && !is_hook, "every action is async"),
         ("order", handler.order.is_some() && !is_consulted, only_told),
         ("on_error", handler.on_error.is_some() && !is_consulted, only_told),
+        ("reads_output", !handler.reads_output && !handler.event.offers_result(), "the event offers no output"),
         ("agent", handler.agent.is_some() && is_hook, "a hook calls no tools, and `agents` lists whom it applies to"),
         ("agents", !handler.agents.is_empty() && is_scheduled, "`agent` names whom a scheduled action acts as"),
         ("schedule", handler.schedule.is_some() && !is_scheduled, "only scheduled_run has one"),

@@ -6,16 +6,17 @@
 mod bucket;
 mod disk;
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::io::AsyncBufRead;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
 use super::{Allowance, Store, StoreError};
 use crate::config::BucketUrl;
-use crate::model::Name;
+use crate::model::{Name, Shortage};
 
 const REMOVED_AT_ONCE: usize = 16;
 const DISCARD_WAIT: Duration = Duration::from_secs(2);
@@ -94,14 +95,19 @@ impl Slice {
 }
 
 pub struct PackWriter {
+    packs: Arc<Packs>,
+    pack: Name,
     writer: Writer,
-    /// Set where a quota holds.
+    written: u64,
+    /// Bytes that were written and then taken back, in order.
+    gaps: Vec<Range<u64>>,
+    /// Set where what it writes counts towards a quota.
     pub allowance: Option<Allowance>,
 }
 
 impl Store {
     pub fn write_pack(&self, pack: &Name) -> PackWriter {
-        PackWriter { writer: either!(Packs, &*self.packs, packs => packs.write(pack)), allowance: None }
+        PackWriter::new(self.packs.clone(), pack.clone())
     }
 
     pub fn slice(&self, pack: &Name, offset: u64, size: u64) -> Slice {
@@ -134,20 +140,65 @@ impl Store {
 }
 
 impl PackWriter {
-    /// Whether the quota has room for a file, which then counts against it.
-    pub async fn reserve(&mut self, size: u64) -> Result<bool, StoreError> {
-        match &mut self.allowance {
-            Some(allowance) => allowance.take(size).await,
-            None => Ok(true),
+    fn new(packs: Arc<Packs>, pack: Name) -> Self {
+        let writer = either!(Packs, &*packs, packs => packs.write(&pack));
+        Self { packs, pack, writer, written: 0, gaps: Vec::new(), allowance: None }
+    }
+
+    /// Says what is short if a file does not fit. Otherwise it now counts.
+    pub async fn reserve(&mut self, size: u64) -> Result<Option<Shortage>, StoreError> {
+        match &self.allowance {
+            Some(allowance) => allowance.take_for_file(size).await,
+            None => Ok(None),
         }
     }
 
     pub async fn append(&mut self, data: &[u8]) -> Result<(), StoreError> {
+        self.written += data.len() as u64;
         either!(Writer, &mut self.writer, writer => writer.append(data).await)
+    }
+
+    /// Leaves the last bytes out of the finished pack.
+    pub fn take_back(&mut self, bytes: u64) {
+        if bytes > 0 {
+            self.gaps.push(self.written - bytes..self.written);
+        }
     }
 
     /// Makes the first `length` bytes durable. Any more belong to a file that did not arrive whole.
     pub async fn finish(self, length: u64) -> Result<(), StoreError> {
-        either!(Writer, self.writer, writer => writer.finish(length).await)
+        let writer = if self.gaps.is_empty() { self.writer } else { Box::pin(self.without_gaps()).await? };
+        either!(Writer, writer, writer => writer.finish(length).await)
+    }
+
+    /// Copies the pack, since S3 cannot take back a part that has been sent.
+    async fn without_gaps(self) -> Result<Writer, StoreError> {
+        let Self { packs, pack, writer, written, gaps, .. } = self;
+        either!(Writer, writer, writer => writer.finish(written).await)?;
+        let mut old = either!(Packs, &*packs, packs => packs.read(&pack, 0, written).await)?;
+        // An open file stays readable. An object stays until its replacement is whole, if it gets one.
+        let gap_bytes: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
+        if matches!(*packs, Packs::Disk(_)) || gap_bytes == written {
+            either!(Packs, &*packs, packs => packs.remove(&pack).await)?;
+        }
+        let mut new = Self::new(packs, pack);
+        let mut position = 0;
+        for gap in gaps.into_iter().chain(std::iter::once(written..written)) {
+            while position < gap.end && new.written < written - gap_bytes {
+                let is_kept = position < gap.start;
+                let missing = if is_kept { gap.start } else { gap.end } - position;
+                let chunk = old.fill_buf().await?;
+                let length = missing.min(chunk.len() as u64) as usize;
+                if length == 0 {
+                    return Err(StoreError::File(std::io::ErrorKind::UnexpectedEof.into()));
+                }
+                if is_kept {
+                    new.append(&chunk[..length]).await?;
+                }
+                old.consume(length);
+                position += length as u64;
+            }
+        }
+        Ok(new.writer)
     }
 }

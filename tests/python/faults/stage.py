@@ -62,6 +62,41 @@ class EngineProxy:
                 end.shutdown(socket.SHUT_RDWR)
 
 
+class LogReader:
+    def __init__(self, path):
+        self.path, self.url = path, None
+        self.pipe, self.turn = os.open(path, os.O_RDONLY | os.O_NONBLOCK), threading.Lock()
+
+    def start(self):
+        threading.Thread(target=self.read, daemon=True).start()
+
+    def read(self):
+        while self.pipe:
+            with self.turn, contextlib.suppress(BlockingIOError):
+                lines = os.read(self.pipe, 1 << 20).splitlines() if self.pipe else []
+                self.url = next((json.loads(line)["url"] for line in lines if b'"listening"' in line), self.url)
+            time.sleep(0.01)
+
+    @contextlib.contextmanager
+    def gone(self):
+        with self.turn:
+            os.close(self.pipe)
+            yield
+            self.pipe = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+
+    @contextlib.contextmanager
+    def stalled(self):
+        with self.turn, open(os.open(self.path, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+            while pipe.write(b"\n"):
+                pass
+            yield
+
+    def close(self):
+        with self.turn:
+            os.close(self.pipe)
+            self.pipe = None
+
+
 class Stage:
     """The state folder is a small file system in a mount namespace that only the service is in."""
 
@@ -79,7 +114,7 @@ class Stage:
             name: value for name, value in os.environ.items() if not name.startswith("HOTBED_")
         } | settings
         self.inside = ["nsenter", "--preserve-credentials", "--user", "--mount", f"--target={self.holder.pid}", BINARY]
-        self.url = "http://127.0.0.1:0"
+        self.url, self.log = "http://127.0.0.1:0", None
         self.start()
         environment = {"kind": "Environment", "name": "small", "description": "Small.", "packages": ["six==1.14.0"]}
         environment |= {"network": [f"localhost:{witness_port}"], "limits": {"memory": "256MB", "storage": "64MB"}}
@@ -99,12 +134,19 @@ class Stage:
         return json.loads(done.stdout)
 
     def start(self):
+        # A named pipe, so that its reader can leave and come back.
         log = self.folder / "serve.log"
+        if self.log:
+            self.log.close()
+            log.unlink()
+        os.mkfifo(log)
+        self.log = LogReader(log)
         with log.open("w") as file:
             command = [*self.inside, "serve", "--listen", self.url.removeprefix("http://")]
             self.process = subprocess.Popen(command, env=self.variables, stderr=file)
-        wait_until("it listens", lambda: '"listening"' in log.read_text())
-        self.url = next(json.loads(line)["url"] for line in log.read_text().splitlines() if '"listening"' in line)
+        self.log.start()
+        wait_until("it listens", lambda: self.log.url)
+        self.url = self.log.url
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
@@ -112,6 +154,7 @@ class Stage:
 
     def close(self):
         self.stop()
+        self.log.close()
         self.holder.communicate()
 
     def containers(self):
@@ -151,18 +194,49 @@ class Stage:
         docker("rmi", "--force", self.image)
         self.kill_sandbox(chance)
 
-    def fill_disk(self, chance):
-        with open(self.home / "filler", "wb", buffering=0) as filler:
-            deadline = time.monotonic() + chance.uniform(2, 4)
-            while time.monotonic() < deadline:
-                space = os.statvfs(self.home)
-                try:
-                    os.posix_fallocate(
-                        filler.fileno(), os.fstat(filler.fileno()).st_size, space.f_bavail * space.f_frsize or 1
-                    )
-                except OSError as error:
-                    assert error.errno == errno.ENOSPC
-                time.sleep(0.05)
-        (self.home / "filler").unlink()
+    def close_log(self, _):
+        with self.log.gone():
+            self.check_time_cap()
+            assert "dropped_log_lines_total 0" not in self.http.get(f"{self.url}/metrics").text
 
-    FAULTS = (kill_service, drain_service, kill_sandbox, kill_fork_server, cut_engine, remove_image, fill_disk)
+    def stall_log(self, _):
+        with self.log.stalled():
+            self.check_time_cap()
+
+    def check_time_cap(self):
+        request = {"code": "while True: pass", "environment": "small", "timeout": "1s"}
+        run = self.http.post("runs", json=request).json()
+        assert run["status"] == "timed_out", run
+        self.http.delete(f"runs/{run['id']}").raise_for_status()
+
+    def take_all_space(self):
+        with open(self.home / "filler", "ab", buffering=0) as filler:
+            space = os.statvfs(self.home)
+            try:
+                os.posix_fallocate(
+                    filler.fileno(), os.fstat(filler.fileno()).st_size, space.f_bavail * space.f_frsize or 1
+                )
+            except OSError as error:
+                assert error.errno == errno.ENOSPC
+
+    def fill_disk(self, chance):
+        """Meanwhile a run and a workspace are deleted, as an operator would to make room."""
+        doomed = {"workspace": "doomed"}
+        request = {"code": "print('x' * 900_000)", "memory": "256MB"}
+        runs = [self.http.post("runs", params=doomed, json=request).raise_for_status().json() for _ in range(2)]
+        deadline = time.monotonic() + chance.uniform(2, 4)
+        while time.monotonic() < deadline:
+            self.take_all_space()
+            time.sleep(0.05)
+        wait_until("it is not ready", lambda: self.take_all_space() or self.http.get(f"{self.url}/readyz").is_error)
+        for path, parameters in ((f"runs/{runs[0]['id']}", doomed), ("workspaces/doomed", {})):
+            self.take_all_space()
+            deleted = self.http.delete(path, params=parameters)
+            assert deleted.is_success, deleted.text
+        (self.home / "filler").unlink()
+        self.http.get(f"{self.url}/readyz").raise_for_status()
+
+    FAULTS = (
+        *(kill_service, drain_service),
+        *(kill_sandbox, kill_fork_server, cut_engine, remove_image, fill_disk, close_log, stall_log),
+    )

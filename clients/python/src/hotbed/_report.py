@@ -21,6 +21,7 @@ def report(run: Run) -> str:
         ("stderr", run.stderr),
         ("value", value),
         ("outputs", list_outputs(run)),
+        ("skipped", "; ".join(f"{file.path}: {file.reason}" for file in run.skipped[:_LISTED_OUTPUTS])),
         ("context", run.additional_context),
         ("reason", run.reason),
         ("hint", run.hint),

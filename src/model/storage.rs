@@ -1,0 +1,51 @@
+//! What a workspace has stored, and why it can store no more.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Code, Duration, Problem, Size};
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Usage {
+    /// All that counts towards the quota: outputs, uploads and records.
+    pub stored_bytes: Size,
+    /// Of that, the records of runs and of the calls of hooks and actions.
+    pub record_bytes: Size,
+    pub quota_bytes: Option<Size>,
+    pub retention_seconds: Option<Duration>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shortage {
+    Quota,
+    /// The service's disk is down to its reserve.
+    Disk,
+}
+
+impl Shortage {
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::Quota => "Store less, or have an admin delete old runs and uploads, or ask for a larger quota.",
+            Self::Disk => {
+                "Store less, or have an admin delete old runs and uploads, or ask the operator for more disk."
+            }
+        }
+    }
+
+    /// `subject` is what was to be stored, such as "the upload".
+    pub fn refuse(self, subject: &str) -> Problem {
+        Problem::new(Code::TooLarge, format!("{subject} does not fit {self}"), self.remedy())
+    }
+}
+
+/// Completes "it does not fit".
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Quota => "the workspace's storage quota",
+            Self::Disk => "the service's disk, which is down to its reserve",
+        })
+    }
+}

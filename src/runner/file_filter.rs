@@ -1,0 +1,132 @@
+//! Keeps a run's secrets out of its output files. In text they are masked. Any other file would break if it were
+//! changed, so one that holds a secret is withheld.
+
+use super::Mask;
+use super::compressed::{CompressedSearch, Finding};
+
+/// A PDF can be all text, and still has a table of offsets.
+const PDF_START: &[u8] = b"%PDF-";
+
+/// For one file.
+pub struct FileFilter<'a> {
+    mask: &'a Mask,
+    /// How many more bytes may be inflated, of all the run's files together.
+    inflation_room: &'a mut u64,
+    /// Bytes that may turn out to begin a secret.
+    waiting: Vec<u8>,
+    is_at_start: bool,
+    /// None once the file has turned out not to be text.
+    text_decoder: Option<encoding_rs::Decoder>,
+    has_secret: bool,
+    compressed: CompressedSearch,
+}
+
+impl<'a> FileFilter<'a> {
+    pub fn new(mask: &'a Mask, inflation_room: &'a mut u64) -> Self {
+        Self {
+            mask,
+            inflation_room,
+            waiting: Vec::new(),
+            is_at_start: true,
+            text_decoder: Some(encoding_rs::UTF_8.new_decoder_without_bom_handling()),
+            has_secret: false,
+            compressed: CompressedSearch::default(),
+        }
+    }
+
+    /// Returns the next bytes to store, or why the file is withheld.
+    pub fn push(&mut self, data: &[u8], is_last: bool) -> Result<Vec<u8>, &'static str> {
+        if !self.is_still_text(data, is_last) {
+            self.text_decoder = None;
+        }
+        self.waiting.extend(data);
+        let masked = self.mask.drain_noting(&mut self.waiting, is_last, &mut self.has_secret);
+        if self.text_decoder.is_some() {
+            return Ok(masked);
+        }
+        let searched = match self.has_secret {
+            true => Err(Finding::Secret),
+            false => self.compressed.push(data, self.mask, self.inflation_room),
+        };
+        match searched {
+            Ok(()) => Ok(masked),
+            Err(Finding::Secret) => Err("it holds a secret, which can be masked only in text"),
+            Err(Finding::TooLargeToSearch) => Err("it unpacks to more than can be searched for secrets"),
+        }
+    }
+
+    fn is_still_text(&mut self, data: &[u8], is_last: bool) -> bool {
+        let is_pdf = std::mem::take(&mut self.is_at_start) && data.starts_with(PDF_START);
+        let Some(decoder) = &mut self.text_decoder else { return false };
+        let mut text = String::with_capacity(decoder.max_utf8_buffer_length(data.len()).unwrap_or_default());
+        let (_, _, is_malformed) = decoder.decode_to_string(data, &mut text, is_last);
+        !is_pdf && !is_malformed && !data.contains(&0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::Compression;
+    use flate2::write::GzEncoder;
+
+    use super::*;
+    use crate::runner::Secret;
+
+    const KEY: &str = "sk-live-0123456789";
+
+    fn filtered(file: &[u8], chunk_bytes: usize, mut inflation_room: u64) -> Result<Vec<u8>, &'static str> {
+        let secret = Secret { name: "KEY".parse().unwrap(), is_file: false, value: KEY.as_bytes().to_vec().into() };
+        let mask = Mask::for_files([&secret].into_iter()).unwrap();
+        let mut filter = FileFilter::new(&mask, &mut inflation_room);
+        let mut stored = Vec::new();
+        for chunk in file.chunks(chunk_bytes) {
+            stored.extend(filter.push(chunk, false)?);
+        }
+        Ok([stored, filter.push(&[], true)?].concat())
+    }
+
+    fn gzip(bytes: &[u8]) -> Vec<u8> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(bytes).unwrap();
+        encoder.finish().unwrap()
+    }
+
+    #[test]
+    fn text_is_masked_however_it_is_split() {
+        for chunk_bytes in [1, 7, 1000] {
+            let stored = filtered(format!("é {KEY} 東").as_bytes(), chunk_bytes, 0).unwrap();
+            assert_eq!(String::from_utf8(stored).unwrap(), "é [secret KEY] 東");
+        }
+    }
+
+    #[test]
+    fn any_other_file_with_a_secret_is_withheld() {
+        let log = format!("{}{KEY}", "a line of a log\n".repeat(9000)).into_bytes();
+        for file in [
+            [KEY.as_bytes(), b" and later\0"].concat(),
+            [b"\xff", KEY.as_bytes()].concat(),
+            format!("%PDF-1.3\n({KEY})").into_bytes(),
+            KEY.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            gzip(&log),
+            [gzip(b"first"), gzip(&gzip(&log))].concat(),
+        ] {
+            for chunk_bytes in [5, 4096] {
+                assert!(filtered(&file, chunk_bytes, 1 << 20).is_err_and(|why| why.contains("holds a secret")));
+            }
+        }
+    }
+
+    #[test]
+    fn a_file_without_a_secret_keeps_its_bytes() {
+        for file in [b"\0sk-live-012".to_vec(), gzip(&[7; 200_000]), b"\x1f\x8b\x08\0 no stream follows".to_vec()] {
+            assert_eq!(filtered(&file, 5, 1 << 20).unwrap(), file);
+        }
+    }
+
+    #[test]
+    fn inflating_is_bounded() {
+        assert!(filtered(&gzip(&[0; 200_000]), 4096, 100_000).is_err_and(|why| why.contains("unpacks to more")));
+    }
+}

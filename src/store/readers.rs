@@ -1,0 +1,69 @@
+//! Reads whose cost grows with what a workspace has stored. They never use the connection that runs write through,
+//! and one workspace cannot take all of the connections that they share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+use sqlx::Row;
+use tokio::sync::{OwnedSemaphorePermit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore};
+
+use super::{Database, Query, Store, StoreError};
+
+const READS_PER_WORKSPACE: usize = 2;
+/// Parsing more than this would hold up the other tasks of an async thread.
+const MAX_BYTES_PARSED_IN_PLACE: usize = 256 << 10;
+
+pub struct Readers {
+    database: Database,
+    turns: Mutex<HashMap<String, Arc<Semaphore>>>,
+    /// Held for reading by each read, so that all can be paused.
+    gate: RwLock<()>,
+}
+
+/// One read's right to a connection.
+pub struct Reader<'a> {
+    pub database: &'a Database,
+    _turn: OwnedSemaphorePermit,
+    _unpaused: RwLockReadGuard<'a, ()>,
+}
+
+impl Readers {
+    pub fn new(database: Database) -> Self {
+        Self { database, turns: Mutex::default(), gate: RwLock::default() }
+    }
+
+    /// The empty name stands for the operator's reads of all workspaces.
+    pub async fn for_workspace(&self, workspace: &str) -> Reader<'_> {
+        let new = || Arc::new(Semaphore::new(READS_PER_WORKSPACE));
+        let turns = self.turns.lock().unwrap().entry(workspace.to_owned()).or_insert_with(new).clone();
+        let _turn = turns.acquire_owned().await.expect("it is never closed");
+        Reader { database: &self.database, _turn, _unpaused: self.gate.read().await }
+    }
+
+    /// Waits for the reads under way, and holds back new ones until the guard is dropped.
+    pub async fn pause(&self) -> RwLockWriteGuard<'_, ()> {
+        self.gate.write().await
+    }
+
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+}
+
+impl Store {
+    /// For a query of one JSON column.
+    pub(super) async fn fetch_json<T>(&self, workspace: &str, query: Query) -> Result<Vec<T>, StoreError>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        let reader = self.readers.for_workspace(workspace).await;
+        let rows = query.build().fetch_all(reader.database).await?;
+        let texts: Vec<String> = rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?;
+        let is_small = texts.iter().map(String::len).sum::<usize>() <= MAX_BYTES_PARSED_IN_PLACE;
+        let parse = move || texts.iter().map(|text| serde_json::from_str(text)).collect::<Result<Vec<T>, _>>();
+        let parsed =
+            if is_small { parse() } else { tokio::task::spawn_blocking(parse).await.map_err(std::io::Error::from)? };
+        parsed.map_err(|error| StoreError::Query(error.into()))
+    }
+}
