@@ -1,7 +1,7 @@
 """Gives each run its own random numbers, although all are forks of one process.
 
 A preloaded library may hold generators of its own. Those that a new interpreter would seed differently each time are
-seeded again in each fork. One that the library seeds with a constant keeps its sequence, as it would without preloading.
+seeded again in each fork. One that the library seeds with a constant keeps its sequence, as without preloading.
 """
 
 from __future__ import annotations
