@@ -1,29 +1,40 @@
 //! hotbed runs the Python that AI agents write, in warm, capped sandboxes.
 //!
-//! Each module imports only from those below it in `docs/architecture.md`.
+//! `docs/concepts/architecture.md` lists the modules in layers. Each imports only from those below it, which the tests
+//! in `testing/layers.rs` check.
 
 #![forbid(unsafe_code)]
 
 pub mod api;
+pub mod auth;
 pub mod cli;
 pub mod client;
+pub mod cluster;
 pub mod config;
 pub mod console;
+pub mod context;
 pub mod definitions;
 pub mod egress;
 pub mod engine;
+pub mod events;
+pub mod guest;
 pub mod hooks;
-pub mod image;
+pub mod images;
 pub mod log;
+pub mod management;
 pub mod mcp;
 pub mod model;
 pub mod python;
 pub mod runner;
-pub mod sandbox;
-pub mod select;
+pub mod runs;
+pub mod sandboxes;
+pub mod selection;
 pub mod service;
 pub mod store;
 pub mod template;
 pub mod text;
 pub mod updates;
 pub mod web;
+
+#[cfg(test)]
+mod testing;

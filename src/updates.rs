@@ -29,7 +29,7 @@ pub enum Update {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "{T}Event")]
-pub enum Event<T> {
+pub enum StreamEvent<T> {
     Result(T),
     Error(Problem),
     #[serde(untagged)]
@@ -50,18 +50,18 @@ impl Update {
 }
 
 /// An update on its way, with something to drop once it has been passed on.
-pub type Delivery = (Update, Box<dyn Send>);
+pub type PendingUpdate = (Update, Box<dyn Send>);
 
 /// Sending never waits. The default has no listener.
 #[derive(Clone, Default)]
 pub struct Updates {
-    listener: Option<mpsc::UnboundedSender<Delivery>>,
+    listener: Option<mpsc::UnboundedSender<PendingUpdate>>,
     feed: Option<Feed>,
     holds_back_output: bool,
 }
 
 impl Updates {
-    pub fn channel() -> (Self, mpsc::UnboundedReceiver<Delivery>) {
+    pub fn channel() -> (Self, mpsc::UnboundedReceiver<PendingUpdate>) {
         let (sender, receiver) = mpsc::unbounded_channel();
         (Self { listener: Some(sender), ..Self::default() }, receiver)
     }
@@ -116,10 +116,10 @@ impl Updates {
 
 /// The latest updates, for any number of watchers, none of which can slow the sender.
 #[derive(Clone, Default)]
-pub struct Feed(watch::Sender<Backlog>);
+pub struct Feed(watch::Sender<Recent>);
 
 #[derive(Default)]
-struct Backlog {
+struct Recent {
     updates: VecDeque<Update>,
     dropped: usize,
     bytes: usize,
@@ -129,32 +129,32 @@ struct Backlog {
 impl Feed {
     fn push(&self, update: Update) {
         let size = |update: &Update| update.parts().1.len() + BYTES_PER_ENTRY;
-        self.0.send_modify(|backlog| {
-            backlog.bytes += size(&update);
-            backlog.updates.push_back(update);
-            while backlog.bytes > FEED_BYTES && backlog.updates.len() > 1 {
-                backlog.bytes -= backlog.updates.pop_front().as_ref().map_or(0, size);
-                backlog.dropped += 1;
+        self.0.send_modify(|recent| {
+            recent.bytes += size(&update);
+            recent.updates.push_back(update);
+            while recent.bytes > FEED_BYTES && recent.updates.len() > 1 {
+                recent.bytes -= recent.updates.pop_front().as_ref().map_or(0, size);
+                recent.dropped += 1;
             }
         });
     }
 
     pub fn end(&self) {
-        self.0.send_modify(|backlog| backlog.has_ended = true);
+        self.0.send_modify(|recent| recent.has_ended = true);
     }
 
     /// Passes on all that it has and gets, at the listener's pace, until it ends.
     pub async fn relay(&self, updates: &Updates) {
-        let (mut backlog, mut next) = (self.0.subscribe(), 0);
+        let (mut recent, mut next) = (self.0.subscribe(), 0);
         loop {
             let update = {
-                let is_news = |backlog: &Backlog| backlog.has_ended || next < backlog.dropped + backlog.updates.len();
-                let backlog = backlog.wait_for(is_news).await.expect("this feed is a sender");
-                if next < backlog.dropped {
+                let is_news = |recent: &Recent| recent.has_ended || next < recent.dropped + recent.updates.len();
+                let recent = recent.wait_for(is_news).await.expect("this feed is a sender");
+                if next < recent.dropped {
                     updates.step("Some output is left out here; the result has its start and end");
-                    next = backlog.dropped;
+                    next = recent.dropped;
                 }
-                backlog.updates.get(next - backlog.dropped).cloned()
+                recent.updates.get(next - recent.dropped).cloned()
             };
             let Some(update) = update else { return };
             updates.pass_on(update).await;

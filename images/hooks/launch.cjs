@@ -3,8 +3,8 @@
 const fs = require("fs");
 const net = require("net");
 
-const [host, port] = process.env.HOTBED_DESK.split(":");
-delete process.env.HOTBED_DESK;
+const [host, port] = process.env.HOTBED_ACTION_ENDPOINT.split(":");
+delete process.env.HOTBED_ACTION_ENDPOINT;
 
 /** A refusal, or a run that did not succeed, which is then `run`. */
 class ToolError extends Error {

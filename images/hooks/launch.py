@@ -15,7 +15,7 @@ from typing import Any
 
 from hotbed_fields import Fields
 
-_HOST, _, _PORT = os.environ.pop("HOTBED_DESK").partition(":")
+_HOST, _, _PORT = os.environ.pop("HOTBED_ACTION_ENDPOINT").partition(":")
 
 
 class ToolError(Exception):

@@ -5,8 +5,8 @@ use super::answer::Answer;
 use super::body::Sent;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
+use crate::auth::{Actor, Admin};
 use crate::model::{AuditEntry, Identity, NewToken, Page, Paging, TokenInfo, TokenRequest};
-use crate::service::{Actor, Admin};
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/whoami", "whoami", "Show the caller's role, workspace and agent", whoami);
@@ -21,17 +21,17 @@ async fn whoami(actor: Actor) -> Json<Identity> {
 }
 
 async fn create(State(service): Shared, admin: Admin, Sent(request): Sent<TokenRequest>) -> Answer<NewToken> {
-    service.create_token(&admin, request).await.map(Json)
+    service.changes.create_token(&admin, request).await.map(Json)
 }
 
 async fn list(State(service): Shared, admin: Admin, Options(paging): Options<Paging>) -> Answer<Page<TokenInfo>> {
-    service.tokens(&admin, &paging).await.map(Json)
+    service.auth.tokens.list(&admin, &paging).await.map(Json)
 }
 
 async fn revoke(State(service): Shared, admin: Admin, Named(id): Named) -> Answer<TokenInfo> {
-    service.revoke_token(&admin, &id).await.map(Json)
+    service.auth.tokens.revoke(&admin, &id).await.map(Json)
 }
 
 async fn audit(State(service): Shared, admin: Admin, Options(paging): Options<Paging>) -> Answer<Page<AuditEntry>> {
-    service.audit(&admin, &paging).await.map(Json)
+    service.auth.audit_log(&admin, &paging).await.map(Json)
 }

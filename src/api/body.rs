@@ -14,10 +14,9 @@ use super::answer::{BYTES, JSON};
 use super::extract::malformed;
 use super::incoming::as_io_error;
 use super::openapi::{self, Describe, Operation};
-use crate::client::RUN_WITH_INPUTS;
-use crate::model::{Code, Problem, Role, RunRequest, Size};
+use crate::auth::Actor;
+use crate::model::{Code, Problem, RUN_WITH_INPUTS, Role, RunRequest, Size};
 use crate::runner::ByteStream;
-use crate::service::Actor;
 use crate::template;
 
 pub const MAX_AGENT_JSON: Size = Size::megabytes(16);

@@ -1,10 +1,9 @@
-//! From a request's token to its caller, in the role that the handler asks for.
+//! Gives each handler its caller, as an `Actor`, an `Admin` or an `Operator`.
 
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use schemars::JsonSchema;
@@ -12,42 +11,23 @@ use serde::Deserialize;
 
 use super::extract::Options;
 use super::openapi::{Describe, Operation};
-use crate::model::{Code, Name, Problem, Role};
-use crate::service::{Actor, Admin, Operator, Service};
+use crate::auth::{Actor, Admin, Operator, Transport};
+use crate::model::{Name, Problem, Role};
+use crate::service::Service;
 
-/// Where a request came in.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Door {
-    /// Only the operator can open it.
-    Socket,
-    Tcp,
-}
+/// The one route that takes a key of its own, and no token.
+pub const WEBHOOK: &str = "/webhooks/{workspace}/{name}";
 
-pub fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
-}
-
-/// Around every route, and around those that do not exist.
+/// Runs before every route, and before the refusal of a route that does not exist.
 pub async fn authenticate(
-    State((service, door)): State<(Arc<Service>, Door)>,
+    State((service, transport)): State<(Arc<Service>, Transport)>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if request.extensions().get::<MatchedPath>().is_some_and(|route| route.as_str() == super::events::WEBHOOK) {
+    if request.extensions().get::<MatchedPath>().is_some_and(|route| route.as_str() == WEBHOOK) {
         return Ok(next.run(request).await);
     }
-    let actor = match bearer(request.headers()) {
-        Some(token) => service.authenticate(token)?,
-        None if door == Door::Socket && !request.headers().contains_key(header::AUTHORIZATION) => {
-            service.socket_owner()
-        }
-        None if let Some(actor) = crate::console::caller_of_script(&service, request.headers()).await => actor,
-        None => {
-            let hint = "Send `Authorization: Bearer TOKEN`, or set HOTBED_TOKEN. `hotbed token create` makes one.";
-            return Err(Problem::new(Code::Unauthorized, "the request has no token", hint));
-        }
-    };
+    let actor = service.auth.authenticate(transport, request.headers()).await?;
     request.extensions_mut().insert(actor.clone());
     let mut response = next.run(request).await;
     response.extensions_mut().insert(actor);

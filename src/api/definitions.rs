@@ -5,8 +5,8 @@ use super::answer::Answer;
 use super::body::Sent;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
+use crate::auth::{Actor, Admin, Operator};
 use crate::model::{Applied, ApplyRequest, Arguments, Definition, Kind, Page, Paging, Rendered};
-use crate::service::{Actor, Admin, Operator};
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("POST /v1/apply", "apply", "Store definitions, all or none", apply);
@@ -15,17 +15,17 @@ pub fn add_to(routes: &mut Routes) {
     routes.add("POST /v1/snippets/{name}/render", "render", "Show the code that would run", render);
     for kind in [Kind::Module, Kind::Agent, Kind::Hook, Kind::Action] {
         let list = async move |State(service): Shared, admin: Admin, Options(paging): Options<Paging>| {
-            service.definitions(&admin, kind, &paging).await.map(Json)
+            service.definitions.list(&admin, kind, &paging).await.map(Json)
         };
         let show = async move |State(service): Shared, admin: Admin, Named(name): Named| {
-            service.definition(&admin, kind, &name).await.map(Json)
+            service.definitions.get(&admin, kind, &name).await.map(Json)
         };
         routes.add(&format!("GET /v1/{kind}s"), &format!("list_{kind}s"), &format!("List {kind}s"), list);
         routes.add(&format!("GET /v1/{kind}s/{{name}}"), &format!("get_{kind}"), &format!("Show one {kind}"), show);
     }
     for kind in [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent, Kind::Hook, Kind::Action] {
         let delete = async move |State(service): Shared, admin: Admin, Named(name): Named| {
-            service.delete_definition(&admin, kind, &name).await.map(Json)
+            service.changes.delete_definition(&admin, kind, &name).await.map(Json)
         };
         let summary = format!("Delete one {kind}, unless something needs it");
         routes.add(&format!("DELETE /v1/{kind}s/{{name}}"), &format!("delete_{kind}"), &summary, delete);
@@ -41,15 +41,15 @@ pub fn add_to(routes: &mut Routes) {
 }
 
 async fn apply(State(service): Shared, admin: Admin, Sent(request): Sent<ApplyRequest>) -> Answer<Applied> {
-    service.apply(&admin, request).await.map(Json)
+    service.changes.apply(&admin, request).await.map(Json)
 }
 
 async fn snippets(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<Definition>> {
-    service.snippets(&actor, &paging).await.map(Json)
+    service.definitions.snippets(&actor, &paging).await.map(Json)
 }
 
 async fn snippet(State(service): Shared, actor: Actor, Named(name): Named) -> Answer<Definition> {
-    service.snippet(&actor, &name).await.map(Json)
+    service.definitions.snippet(&actor, &name).await.map(Json)
 }
 
 async fn render(
@@ -58,7 +58,7 @@ async fn render(
     Named(name): Named,
     Sent(arguments): Sent<Arguments>,
 ) -> Answer<Rendered> {
-    service.render(&actor, &name, arguments).await.map(Json)
+    service.definitions.render(&actor, &name, arguments).await.map(Json)
 }
 
 async fn workspaces(
@@ -66,13 +66,13 @@ async fn workspaces(
     operator: Operator,
     Options(paging): Options<Paging>,
 ) -> Answer<Page<Definition>> {
-    service.workspaces(&operator, &paging).await.map(Json)
+    service.definitions.workspaces(&operator, &paging).await.map(Json)
 }
 
 async fn workspace(State(service): Shared, operator: Operator, Named(name): Named) -> Answer<Definition> {
-    service.workspace(&operator, &name).await.map(Json)
+    service.definitions.workspace(&operator, &name).await.map(Json)
 }
 
 async fn delete_workspace(State(service): Shared, operator: Operator, Named(name): Named) -> Answer<Definition> {
-    service.delete_workspace(&operator, &name).await.map(Json)
+    service.changes.delete_workspace(&operator, &name).await.map(Json)
 }

@@ -8,8 +8,8 @@ use super::body::Sent;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
 use super::work::{Outcome, Work};
+use crate::auth::{Actor, Admin, Operator};
 use crate::model::{Build, EnvironmentInfo, LockRequest, Locked, Page, Paging, Pruned, Report, Selection, Task};
-use crate::service::{Actor, Admin, Operator};
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/environments", "list_environments", "List environments, `default` first", list);
@@ -32,21 +32,25 @@ pub fn add_to(routes: &mut Routes) {
 }
 
 async fn list(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<EnvironmentInfo>> {
-    service.environments(&actor, &paging).await.map(Json)
+    service.environments.list(&actor, &paging).await.map(Json)
 }
 
 async fn show(State(service): Shared, actor: Actor, Named(name): Named) -> Answer<EnvironmentInfo> {
-    service.environment(&actor, &name).await.map(Json)
+    service.environments.show(&actor, &name).await.map(Json)
 }
 
 async fn select(actor: Actor, work: Work, Sent(task): Sent<Task>) -> Outcome<Selection> {
-    work.answer(actor.lifetime().clone(), async move |service, updates, _| service.select(&actor, task, &updates).await)
-        .await
+    work.answer(actor.lifetime().clone(), async move |service, updates, _| {
+        service.selector.select(&actor, task, &updates).await
+    })
+    .await
 }
 
 async fn build(admin: Admin, work: Work, Named(name): Named) -> Outcome<Build> {
-    work.answer(admin.lifetime().clone(), async move |service, updates, _| service.build(&admin, &name, &updates).await)
-        .await
+    work.answer(admin.lifetime().clone(), async move |service, updates, _| {
+        service.environments.build(&admin, &name, &updates).await
+    })
+    .await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,18 +62,18 @@ struct Depth {
 
 async fn verify(admin: Admin, work: Work, Named(name): Named, Options(depth): Options<Depth>) -> Outcome<Report> {
     let answer = work.answer(admin.lifetime().clone(), async move |service, updates, cancel| {
-        service.verify(&admin, &name, depth.full, &updates, &cancel).await
+        service.verifier.verify(&admin, &name, depth.full, &updates, &cancel).await
     });
     answer.await
 }
 
 async fn lock(admin: Admin, work: Work, Sent(request): Sent<LockRequest>) -> Outcome<Vec<Locked>> {
     work.answer(admin.lifetime().clone(), async move |service, updates, _| {
-        service.lock(&admin, request, &updates).await
+        service.environments.lock(&admin, request, &updates).await
     })
     .await
 }
 
 async fn prune(State(service): Shared, operator: Operator) -> Answer<Pruned> {
-    service.prune_images(&operator).await.map(Json)
+    service.environments.prune_images(&operator).await.map(Json)
 }

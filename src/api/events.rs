@@ -8,16 +8,13 @@ use tokio::io::AsyncReadExt;
 
 use super::answer::Answer;
 use super::body::{JSON_TIMEOUT, Sent, Upload};
-use super::caller::bearer;
+use super::caller::WEBHOOK;
 use super::extract::{Named, Options, Shared, malformed};
 use super::openapi::{Describe, Operation, Routes};
 use super::work::{Outcome, Work};
+use crate::auth::{Actor, bearer};
 use crate::hooks::Proof;
 use crate::model::{Code, Decision, EventInfo, EventName, Goal, MAX_EVENT, Name, Page, Paging, Problem};
-use crate::service::Actor;
-
-/// The one route that takes a key of its own, and no token.
-pub const WEBHOOK: &str = "/webhooks/{workspace}/{name}";
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/events", "list_events", "List the events, with their fields", list);
@@ -37,8 +34,8 @@ async fn fire(
     Named(name): Named<EventName>,
     Sent(fields): Sent<Map<String, Value>>,
 ) -> Outcome<Decision> {
-    let answer = work.answer(actor.lifetime().clone(), async move |service, updates, _| {
-        service.fire(&actor, name, fields, &updates).await
+    let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
+        service.events.reported.fire(&actor, name, fields, &updates, &cancel).await
     });
     answer.await
 }
@@ -54,7 +51,7 @@ async fn goals(
     Options(filter): Options<GoalFilter>,
     Options(paging): Options<Paging>,
 ) -> Answer<Page<Goal>> {
-    service.goals(&actor, filter.session_id.as_deref(), &paging).await.map(Json)
+    service.events.reported.goals(&actor, filter.session_id.as_deref(), &paging).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,7 +94,8 @@ async fn webhook(
     Proofs(proofs): Proofs,
     body: Upload,
 ) -> Answer<Receipt> {
-    let (mut bytes, mut body) = (Vec::new(), body.bytes.take(MAX_EVENT.0 + 1));
+    let mut bytes = Vec::new();
+    let mut body = body.bytes.take(MAX_EVENT.0 + 1);
     tokio::time::timeout(JSON_TIMEOUT, body.read_to_end(&mut bytes)).await.map_err(malformed)?.map_err(malformed)?;
     if bytes.len() as u64 > MAX_EVENT.0 {
         return Err(Problem::new(
@@ -106,7 +104,9 @@ async fn webhook(
             "Send a link to the data.",
         ));
     }
-    let receiver = service.clone();
-    let received = service.spawn(async move { receiver.receive_webhook(path, &proofs, &bytes).await }).await;
+    let cancel = service.lifecycle.stopping().child_token();
+    let _sender_present = cancel.clone().drop_guard();
+    let events = service.events.clone();
+    let received = service.spawn(async move { events.webhooks.receive(path, &proofs, &bytes, &cancel).await }).await;
     received.map_err(malformed)?.map(|accepted| Json(Receipt { accepted }))
 }

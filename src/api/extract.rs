@@ -8,8 +8,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::openapi::{Describe, Operation};
-use crate::client::KEY_HEADER;
-use crate::model::{HINT_SEPARATOR, IdempotencyKey, Name, Problem};
+use crate::model::{HINT_SEPARATOR, IdempotencyKey, KEY_HEADER, Name, Problem};
 use crate::service::Service;
 
 const MAX_FAULT_CHARACTERS: usize = 1000;

@@ -8,9 +8,9 @@ use super::body::Upload;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
 use super::work::{Outcome, Work};
+use crate::auth::Actor;
 use crate::model::{FileInfo, ListedOutput, Name, Page, Paging, Problem, RelativePath, RunFilter};
 use crate::runner::Caller;
-use crate::service::Actor;
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("POST /v1/files", "upload", "Store the body, for any number of runs to take as an input", upload);
@@ -30,25 +30,25 @@ pub fn add_to(routes: &mut Routes) {
 
 async fn upload(actor: Actor, work: Work, Upload { bytes: input_bytes, announced, .. }: Upload) -> Outcome<FileInfo> {
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
-        service.upload(&actor, announced, Caller { input_bytes, updates, cancel }).await
+        service.runs.uploads.upload(&actor, announced, Caller { input_bytes, updates, cancel }).await
     });
     answer.await
 }
 
 async fn list(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<FileInfo>> {
-    service.files(&actor, &paging).await.map(Json)
+    service.runs.uploads.list(&actor, &paging).await.map(Json)
 }
 
 async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<FileInfo> {
-    service.file(&actor, &id).await.map(|(info, _)| Json(info))
+    service.runs.uploads.get(&actor, &id).await.map(|(info, _)| Json(info))
 }
 
 async fn content(State(service): Shared, actor: Actor, Named(id): Named) -> Result<Download, Problem> {
-    Download::of(service.file(&actor, &id).await?.1, &id, BYTES).await
+    Download::of(service.runs.uploads.get(&actor, &id).await?.1, &id, BYTES).await
 }
 
 async fn delete(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<FileInfo> {
-    service.delete_file(&actor, &id).await.map(Json)
+    service.runs.uploads.delete(&actor, &id).await.map(Json)
 }
 
 async fn outputs(
@@ -57,7 +57,7 @@ async fn outputs(
     Options(filter): Options<RunFilter>,
     Options(paging): Options<Paging>,
 ) -> Answer<Page<ListedOutput>> {
-    service.outputs(&actor, filter, &paging).await.map(Json)
+    service.runs.outputs.list(&actor, filter, &paging).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,10 +73,10 @@ async fn output(
     Named((id, path)): Named<(Name, RelativePath)>,
     Options(Resume { offset }): Options<Resume>,
 ) -> Result<Download, Problem> {
-    let (output, bytes) = service.output(&actor, &id, &path).await?;
+    let (output, bytes) = service.runs.outputs.get(&actor, &id, &path).await?;
     Download::of(bytes.skip(offset), path.file_name(), &output.media_type).await
 }
 
 async fn pack(State(service): Shared, actor: Actor, Named(id): Named) -> Result<Download, Problem> {
-    Download::of(service.pack(&actor, &id).await?, &id, BYTES).await
+    Download::of(service.runs.outputs.pack(&actor, &id).await?, &id, BYTES).await
 }

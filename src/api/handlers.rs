@@ -11,8 +11,8 @@ use super::body::Sent;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
 use super::work::Work;
+use crate::auth::Admin;
 use crate::model::{Call, Kind, Name, Paging};
-use crate::service::Admin;
 
 #[derive(Deserialize, JsonSchema)]
 struct Renewal {
@@ -29,27 +29,32 @@ struct Cleared {
 pub fn add_to(routes: &mut Routes) {
     for kind in [Kind::Hook, Kind::Action] {
         let test = async move |admin: Admin, work: Work, Named(name): Named, Sent(fields): Sent<Map<String, Value>>| {
-            let answer = work.answer(admin.lifetime().clone(), async move |service, updates, _| {
-                service.try_handler(&admin, (kind, &name), fields, &updates).await
+            let answer = work.answer(admin.lifetime().clone(), async move |service, updates, cancel| {
+                service.events.handlers.test(&admin, (kind, &name), fields, &updates, &cancel).await
             });
             answer.await
         };
         let calls =
             async move |State(service): Shared, admin: Admin, Named(name): Named, Options(paging): Options<Paging>| {
-                service.calls(&admin, (kind, &name), &paging).await.map(Json)
+                service.events.handlers.calls(&admin, (kind, &name), &paging).await.map(Json)
             };
         let call = async move |State(service): Shared, admin: Admin, Named((name, id)): Named<(Name, Name)>| {
-            service.call(&admin, (kind, &name), &id).await.map(Json)
+            service.events.handlers.call(&admin, (kind, &name), &id).await.map(Json)
         };
         let home = async move |State(service): Shared, admin: Admin, Named(name): Named| {
-            Download::of(service.home(&admin, (kind, &name)).await?, &format!("{name}.tar"), "application/x-tar").await
+            Download::of(
+                service.events.handlers.home(&admin, (kind, &name)).await?,
+                &format!("{name}.tar"),
+                "application/x-tar",
+            )
+            .await
         };
         let clear = async move |State(service): Shared, admin: Admin, Named(name): Named| {
-            service.clear_home(&admin, (kind, &name)).await.map(|()| Json(Cleared { cleared: true }))
+            service.events.handlers.clear_home(&admin, (kind, &name)).await.map(|()| Json(Cleared { cleared: true }))
         };
         let key =
             async move |State(service): Shared, admin: Admin, Named(name): Named, Options(asked): Options<Renewal>| {
-                service.show_key(&admin, kind, &name, asked.renew).await.map(Json)
+                service.events.handlers.key(&admin, (kind, &name), asked.renew).await.map(Json)
             };
         let route = |method, end| format!("{method} /v1/{kind}s/{{name}}/{end}");
         routes.add(
@@ -68,5 +73,5 @@ pub fn add_to(routes: &mut Routes) {
 }
 
 async fn retry(State(service): Shared, admin: Admin, Named((name, id)): Named<(Name, Name)>) -> Answer<Call> {
-    service.retry_call(&admin, &name, &id).await.map(Json)
+    service.events.handlers.retry_call(&admin, &name, &id).await.map(Json)
 }

@@ -11,8 +11,8 @@ use tokio::sync::{OnceCell, mpsc};
 use super::answer::Answer;
 use super::extract::Shared;
 use super::openapi::{Describe, Routes};
+use crate::auth::Admin;
 use crate::model::{Code, Invitation, Problem};
-use crate::service::Admin;
 
 /// There only for requests on the socket.
 pub struct Loopback {
@@ -48,5 +48,5 @@ async fn invite(State(service): Shared, admin: Admin, on_socket: OnSocket) -> An
         Some(loopback) => Some(loopback.origin().await?),
         None => None,
     };
-    Ok(Json(Invitation { origin, path: format!("/sign-in?code={}", service.invite(&admin).await?) }))
+    Ok(Json(Invitation { origin, path: format!("/sign-in?code={}", service.auth.sign_ins.invite(&admin).await?) }))
 }

@@ -15,13 +15,14 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::caller::Door;
 use super::connections::{self, Readers};
 use super::incoming::watch_body;
 use super::invitation::Loopback;
+use super::router::router;
+use crate::auth::Transport;
 use crate::client::Client;
 use crate::client::launch::FINGERPRINT_HEADER;
-use crate::config::Home;
+use crate::config::StateFolder;
 use crate::model::{Code, Problem};
 use crate::service::Service;
 
@@ -49,7 +50,7 @@ struct Keeper {
 
 impl Keeper {
     fn is_in_use(&self) -> bool {
-        self.service.is_busy() || !self.requests.is_empty()
+        self.service.lifecycle.is_busy() || !self.requests.is_empty()
     }
 }
 
@@ -60,24 +61,25 @@ pub struct Listeners {
 
 pub async fn serve(
     service: Arc<Service>,
-    home: &Home,
+    state_folder: &StateFolder,
     listeners: Listeners,
     lifetime: Lifetime,
 ) -> Result<(), Problem> {
     let last_used = Mutex::new(Instant::now());
     let keeper = Arc::new(Keeper { service: service.clone(), lifetime, last_used, requests: TaskTracker::new() });
-    let (own_client, stopping, servers) = (Client::on_socket(home)?, service.stopping().clone(), TaskTracker::new());
-    let routes = |door| {
-        super::router(service.clone(), door, own_client.clone())
+    let (own_client, stopping, servers) =
+        (Client::on_socket(state_folder)?, service.lifecycle.stopping().clone(), TaskTracker::new());
+    let routes = |transport| {
+        router(service.clone(), transport, own_client.clone())
             .layer(middleware::from_fn_with_state(keeper.clone(), admit))
             .layer(middleware::from_fn(watch_body))
     };
     let (to_be_served, mut tcp) = mpsc::unbounded_channel();
     listeners.tcp.into_iter().for_each(|listener| drop(to_be_served.send(listener)));
     let socket_closing = CancellationToken::new();
-    let local_routes = routes(Door::Socket).layer(Loopback::new(to_be_served));
+    let local_routes = routes(Transport::Socket).layer(Loopback::new(to_be_served));
     servers.spawn(connections::serve(listeners.socket, local_routes, Readers::MayPause, socket_closing.clone()));
-    let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), home.socket());
+    let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), state_folder.socket());
     servers.spawn(async move {
         told_to_stop.await;
         let _ = std::fs::remove_file(socket);
@@ -88,28 +90,28 @@ pub async fn serve(
     let serve_tcp = async {
         while let Some(listener) = tcp.recv().await {
             let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-            servers.spawn(connections::serve(listener, routes(Door::Tcp), Readers::MustKeepUp, stopping.clone()));
+            servers.spawn(connections::serve(listener, routes(Transport::Tcp), Readers::MustKeepUp, stopping.clone()));
         }
     };
 
     stopping.run_until_cancelled(async { tokio::join!(keep_house(&keeper), serve_tcp) }).await;
-    service.shut_down().await;
+    let shut_down = service.lifecycle.shut_down().await;
     servers.close();
     let _ = tokio::time::timeout(FAREWELL, servers.wait()).await;
-    service.check_lease_was_kept()
+    shut_down
 }
 
 /// Returns when the service has been idle for too long.
 async fn keep_house(keeper: &Keeper) {
     loop {
         tokio::time::sleep(HOUSEKEEPING_EVERY).await;
-        keeper.service.keep_house().await;
+        keeper.service.housekeeping.tick().await;
         let mut last_used = keeper.last_used.lock().unwrap();
-        if keeper.is_in_use() || keeper.service.has_schedules() {
+        if keeper.is_in_use() || keeper.service.lifecycle.has_schedules() {
             *last_used = Instant::now();
         } else if matches!(keeper.lifetime, Lifetime::WhileUseful { idle_limit, .. } if last_used.elapsed() > idle_limit)
         {
-            return keeper.service.stopping().cancel();
+            return keeper.service.lifecycle.stopping().cancel();
         }
     }
 }
@@ -122,9 +124,9 @@ async fn admit(State(keeper): State<Arc<Keeper>>, request: Request, next: Next) 
             && request.headers().get(FINGERPRINT_HEADER).is_some_and(|theirs| theirs != fingerprint.as_str())
             && !keeper.is_in_use()
         {
-            keeper.service.stopping().cancel();
+            keeper.service.lifecycle.stopping().cancel();
         }
-        (!keeper.service.stopping().is_cancelled()).then(|| keeper.requests.token())
+        (!keeper.service.lifecycle.stopping().is_cancelled()).then(|| keeper.requests.token())
     };
     let Some(token) = admitted else {
         return Problem::new(Code::ServiceStopping, "the service is stopping", "Try again.").into_response();

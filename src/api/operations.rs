@@ -8,15 +8,15 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::io::ReaderStream;
 
 use super::answer::{Answer, Download};
 use super::extract::Shared;
 use super::openapi::{Describe, Operation, Routes};
 use super::work::{Outcome, Work};
+use crate::auth::{Actor, Admin, Operator};
 use crate::model::{Report, ServiceStatus, Usage};
-use crate::service::{Actor, Admin, Operator};
 
 const BACKUP_BUFFER_BYTES: usize = 1 << 20;
 const OPEN_METRICS: &str = "application/openmetrics-text";
@@ -25,7 +25,6 @@ pub fn add_to(routes: &mut Routes) {
     routes.add("GET /healthz", "health", "Answer while the service lives", health);
     routes.add("GET /readyz", "readiness", "Answer 503 unless a run could be served", readiness);
     routes.add("GET /metrics", "metrics", "Show the metrics, for Prometheus", metrics);
-    routes.add("GET /openapi.json", "openapi", "Show this document", document);
     routes.add("GET /v1/status", "status", "Show the service", status);
     routes.add("GET /v1/usage", "usage", "Show what the workspace's outputs and uploads take", usage);
     routes.add("GET /v1/backup", "backup", "Download all that is stored, but for the key to the secrets", backup);
@@ -43,7 +42,7 @@ async fn health(_: Actor) -> Json<Health> {
 }
 
 async fn readiness(State(service): Shared, actor: Actor) -> Answer<Health> {
-    service.check_ready(&actor).await.map(|()| Json(Health { ok: true }))
+    service.lifecycle.check_ready(&actor).await.map(|()| Json(Health { ok: true }))
 }
 
 struct Metrics(String);
@@ -61,25 +60,21 @@ impl Describe for Metrics {
 }
 
 async fn metrics(State(service): Shared, operator: Operator) -> Metrics {
-    Metrics(service.metrics(&operator))
-}
-
-async fn document(_: Actor) -> Json<Value> {
-    Json(super::document())
+    Metrics(service.metrics().to_text(&service.lifecycle.status(&operator)))
 }
 
 async fn status(State(service): Shared, operator: Operator) -> Json<ServiceStatus> {
-    Json(service.status(&operator))
+    Json(service.lifecycle.status(&operator))
 }
 
 async fn usage(State(service): Shared, admin: Admin) -> Answer<Usage> {
-    service.usage(&admin).await.map(Json)
+    service.storage.usage(&admin).await.map(Json)
 }
 
 /// A failure breaks the answer off, so that no caller takes a part for the whole.
 async fn backup(State(service): Shared, operator: Operator) -> Download {
     let (reading, writing) = tokio::io::duplex(BACKUP_BUFFER_BYTES);
-    let written = tokio::spawn(async move { service.back_up(&operator, writing).await });
+    let written = tokio::spawn(async move { service.storage.back_up(&operator, writing).await });
     let failure = written.into_stream().filter_map(async |outcome| match outcome {
         Ok(outcome) => outcome
             .inspect_err(|problem| tracing::warn!(%problem, "a backup failed"))
@@ -96,11 +91,11 @@ async fn backup(State(service): Shared, operator: Operator) -> Download {
 
 async fn doctor(operator: Operator, work: Work) -> Outcome<Report> {
     work.answer(operator.lifetime().clone(), async move |service, updates, _| {
-        Ok(service.doctor(&operator, &updates).await)
+        Ok(service.doctor.examine(&operator, &updates).await)
     })
     .await
 }
 
 async fn stop(State(service): Shared, operator: Operator) -> Json<ServiceStatus> {
-    Json(service.stop(&operator).await)
+    Json(service.lifecycle.stop(&operator).await)
 }

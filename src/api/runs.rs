@@ -7,9 +7,9 @@ use super::body::SentRun;
 use super::extract::{Key, Named, Options, Shared};
 use super::openapi::Routes;
 use super::work::{Outcome, Work};
+use crate::auth::{Actor, Admin};
 use crate::model::{Page, Paging, Problem, Run, RunFilter, RunSummary};
 use crate::runner::Caller;
-use crate::service::{Actor, Admin};
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("POST /v1/runs", "run", "Run code or a snippet", start);
@@ -33,7 +33,7 @@ pub fn add_to(routes: &mut Routes) {
 async fn start(actor: Actor, work: Work, Key(key): Key, SentRun(request, input_bytes): SentRun) -> Outcome<Run> {
     let status = if request.wait == Some(false) { StatusCode::ACCEPTED } else { StatusCode::OK };
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
-        service.run(actor, request, key, Caller { input_bytes, updates, cancel }).await
+        service.runs.flow.run(actor, request, key, Caller { input_bytes, updates, cancel }).await
     });
     Ok(answer.await?.with_status(status))
 }
@@ -44,17 +44,17 @@ async fn list(
     Options(filter): Options<RunFilter>,
     Options(paging): Options<Paging>,
 ) -> Answer<Page<RunSummary>> {
-    service.runs(&actor, filter, &paging).await.map(Json)
+    service.runs.records.list(&actor, filter, &paging).await.map(Json)
 }
 
 async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
-    service.show_run(&actor, &id).await.map(Json)
+    service.runs.records.show(&actor, &id).await.map(Json)
 }
 
 async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<Run> {
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
         cancel
-            .run_until_cancelled(service.follow_run(&actor, &id, &updates))
+            .run_until_cancelled(service.runs.records.follow(&actor, &id, &updates))
             .await
             .ok_or_else(Problem::cut_off_while_waiting)?
     });
@@ -62,9 +62,9 @@ async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<Run> {
 }
 
 async fn cancel(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
-    service.cancel_run(&actor, &id).await.map(Json)
+    service.runs.records.cancel(&actor, &id).await.map(Json)
 }
 
 async fn delete(State(service): Shared, admin: Admin, Named(id): Named) -> Answer<RunSummary> {
-    service.delete_run(&admin, &id).await.map(Json)
+    service.runs.records.delete(&admin, &id).await.map(Json)
 }

@@ -6,8 +6,9 @@ use super::answer::Answer;
 use super::body::Upload;
 use super::extract::{Named, Options, Shared, malformed};
 use super::openapi::Routes;
+use crate::auth::Admin;
+use crate::definitions::MAX_SECRET_BYTES;
 use crate::model::{Page, Paging, SecretInfo, SecretName};
-use crate::service::{Admin, MAX_SECRET_BYTES};
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/secrets", "list_secrets", "List the names of secrets", list);
@@ -16,16 +17,16 @@ pub fn add_to(routes: &mut Routes) {
 }
 
 async fn list(State(service): Shared, admin: Admin, Options(paging): Options<Paging>) -> Answer<Page<SecretInfo>> {
-    service.secrets(&admin, &paging).await.map(Json)
+    service.definitions.secrets.list(&admin, &paging).await.map(Json)
 }
 
 async fn set(State(service): Shared, admin: Admin, Named(name): Named<SecretName>, body: Upload) -> Answer<SecretInfo> {
     let mut value = Vec::new();
     // One past the limit is enough for the service to refuse.
     body.bytes.take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut value).await.map_err(malformed)?;
-    service.set_secret(&admin, &name, value.into()).await.map(Json)
+    service.changes.set_secret(&admin, &name, value.into()).await.map(Json)
 }
 
 async fn delete(State(service): Shared, admin: Admin, Named(name): Named<SecretName>) -> Answer<SecretInfo> {
-    service.delete_secret(&admin, &name).await.map(Json)
+    service.definitions.secrets.delete(&admin, &name).await.map(Json)
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::answer::Answer;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
+use crate::auth::Actor;
 use crate::model::{HeldInput, Name, Page, Paging, SessionInfo};
-use crate::service::Actor;
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/sessions", "list_sessions", "List open sessions", list);
@@ -21,7 +21,7 @@ pub fn add_to(routes: &mut Routes) {
 }
 
 async fn list(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<SessionInfo>> {
-    service.sessions(&actor, &paging).await.map(Json)
+    service.runs.sessions.list(&actor, &paging).await.map(Json)
 }
 
 async fn inputs(
@@ -30,7 +30,7 @@ async fn inputs(
     Named(chat): Named,
     Options(paging): Options<Paging>,
 ) -> Answer<Page<HeldInput>> {
-    service.held_inputs(&actor, chat, &paging).await.map(Json)
+    service.runs.sessions.held_inputs(&actor, chat, &paging).await.map(Json)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,5 +45,5 @@ async fn close(
     Named(chat): Named,
     Options(owner): Options<Owner>,
 ) -> Answer<SessionInfo> {
-    service.close_session(&actor, chat, owner.agent).await.map(Json)
+    service.runs.sessions.close(&actor, chat, owner.agent).await.map(Json)
 }

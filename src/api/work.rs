@@ -16,10 +16,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::answer::JSON;
 use super::openapi::{Describe, Operation};
-use crate::client::EVENT_STREAM;
-use crate::model::{Code, Problem};
+use crate::model::{Code, EVENT_STREAM, Problem};
 use crate::service::Service;
-use crate::updates::{Event, Updates};
+use crate::updates::{StreamEvent, Updates};
 
 pub struct Work {
     service: Arc<Service>,
@@ -74,18 +73,18 @@ impl Work {
             None => (None, std::future::ready(Ok(outcome.await?)).right_future()),
         };
         let deliveries = stream::iter(first).chain(stream::poll_fn(move |context| deliveries.poll_recv(context)));
-        let last = outcome.map(|outcome| outcome.map_or_else(Event::Error, Event::Result)).into_stream();
-        let events = Sse::new(deliveries.map(|(update, _)| Event::Update(update)).chain(last).map(named));
+        let last = outcome.map(|outcome| outcome.map_or_else(StreamEvent::Error, StreamEvent::Result)).into_stream();
+        let events = Sse::new(deliveries.map(|(update, _)| StreamEvent::Update(update)).chain(last).map(named));
         let unbuffered = [("x-accel-buffering", "no")];
         Ok(Worked((unbuffered, events.keep_alive(sse::KeepAlive::default())).into_response(), PhantomData))
     }
 }
 
-fn named<T: Serialize>(event: Event<T>) -> Result<sse::Event, axum::Error> {
+fn named<T: Serialize>(event: StreamEvent<T>) -> Result<sse::Event, axum::Error> {
     let name = match &event {
-        Event::Update(update) => update.parts().0,
-        Event::Result(_) => "result",
-        Event::Error(_) => "error",
+        StreamEvent::Update(update) => update.parts().0,
+        StreamEvent::Result(_) => "result",
+        StreamEvent::Error(_) => "error",
     };
     sse::Event::default().event(name).json_data(event)
 }
@@ -105,7 +104,7 @@ impl<T> IntoResponse for Worked<T> {
 
 impl<T: JsonSchema> Describe for Worked<T> {
     fn describe(operation: &mut Operation) {
-        let (whole, event) = (operation.schema::<T>(), operation.schema::<Event<T>>());
+        let (whole, event) = (operation.schema::<T>(), operation.schema::<StreamEvent<T>>());
         let description = "The result. With `Accept: text/event-stream`, updates and then the result or an error.";
         operation.answer("2XX", description, JSON, whole);
         let data = json!({"type": "string", "contentMediaType": JSON, "contentSchema": event});

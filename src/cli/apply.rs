@@ -7,7 +7,7 @@ use crate::definitions;
 use crate::model::{Applied, ApplyRequest, Problem};
 
 pub async fn run(client: &Client, args: ApplyArgs, console: &Console) -> Result<(), Problem> {
-    let documents = definitions::load(&args.paths)?;
+    let documents = definitions::files::load(&args.paths)?;
     // Even with --prune: a mistyped or empty folder must not delete everything.
     if documents.is_empty() {
         let hint = "Name YAML files that have `kind` and `name`, or folders with such .yaml or .yml files.";

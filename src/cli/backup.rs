@@ -9,9 +9,9 @@ use tokio::io::AsyncBufReadExt;
 use super::console::{Console, fields};
 use super::serve;
 use crate::client::{Client, cut_off};
-use crate::config::{Config, Home};
+use crate::config::{Config, StateFolder};
+use crate::management::{self, SecretsKey};
 use crate::model::{Problem, Size, Usage};
-use crate::service::{self, SecretsKey};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -57,7 +57,7 @@ pub async fn back_up(client: &Client, path: &Path, console: &Console) -> Result<
     Ok(())
 }
 
-pub async fn restore(home: &Home, args: RestoreArgs, console: &Console) -> Result<(), Problem> {
+pub async fn restore(state_folder: &StateFolder, args: RestoreArgs, console: &Console) -> Result<(), Problem> {
     let archive =
         std::fs::File::open(&args.file).map_err(|error| text::unreadable(&args.file.display().to_string(), &error))?;
     let key = match &args.key {
@@ -65,13 +65,13 @@ pub async fn restore(home: &Home, args: RestoreArgs, console: &Console) -> Resul
         None if args.without_secrets => SecretsKey::Lost,
         None => SecretsKey::InPlace,
     };
-    let config = Config::load(home)?;
+    let config = Config::load(state_folder)?;
     // Replicas notice what is restored beside them, and a service on SQLite would not.
     let _lock = match config.database {
-        Some(_) => home.service_lock()?,
-        None => serve::take_over_state_folder(home).await?,
+        Some(_) => state_folder.service_lock()?,
+        None => serve::take_over_state_folder(state_folder).await?,
     };
-    service::restore(home, &config, std::io::BufReader::new(archive), key).await?;
+    management::restore(state_folder, &config, std::io::BufReader::new(archive), key).await?;
     console.result(&json!({"restored": true}), |_| format!("restored {}", args.file.display()));
     Ok(())
 }

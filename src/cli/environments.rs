@@ -95,11 +95,11 @@ async fn lock(client: &Client, mut targets: Vec<PathBuf>, upgrade: bool) -> Resu
             || Problem::invalid(format!("`{name}` was not applied from a file"), "Name a YAML file to lock.");
         targets = vec![one(client, name).await?.source.ok_or_else(built_in)?];
     }
-    let request = LockRequest { documents: definitions::load(&targets)?, only, upgrade };
+    let request = LockRequest { documents: definitions::files::load(&targets)?, only, upgrade };
     let locks: Vec<Locked> = client.follow("locks", &request).await?;
     let mut files = BTreeMap::new();
     for Locked { name, document, lock } in &locks {
-        let path = definitions::lock_path(&request.documents[*document].origin, name).display().to_string();
+        let path = definitions::files::lock_path(&request.documents[*document].origin, name).display().to_string();
         if files.insert(path.clone(), lock).is_some_and(|other| other != lock) {
             let message =
                 format!("two workspaces' environments named `{name}` differ, and would both be locked in {path}");

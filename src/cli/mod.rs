@@ -25,7 +25,7 @@ use std::sync::Arc;
 use clap::{CommandFactory, Parser};
 
 use crate::client::Client;
-use crate::config::Home;
+use crate::config::StateFolder;
 use crate::model::{Kind, Name, Problem};
 use args::{Args, Command};
 use console::Console;
@@ -81,11 +81,11 @@ async fn dispatch(args: Args, console: &Arc<Console>) -> Result<u8, Problem> {
         Command::Console { no_browser } => browser::open_console(&client()?, no_browser, console).await?,
         Command::Usage => backup::usage(&client()?, console).await?,
         Command::Backup { file } => backup::back_up(&client()?, &file, console).await?,
-        Command::Restore(restore) => backup::restore(&Home::locate()?, restore, console).await?,
+        Command::Restore(restore) => backup::restore(&StateFolder::locate()?, restore, console).await?,
         Command::Openapi => console.print(&format!("{:#}\n", crate::api::document())),
-        Command::Schema => console.print(&format!("{:#}\n", crate::definitions::schema().as_value())),
+        Command::Schema => console.print(&format!("{:#}\n", crate::definitions::files::schema().as_value())),
         Command::Doctor => return Ok(console.report(&client()?.follow("doctor", &()).await?)),
-        Command::Serve(options) => serve::serve(&Home::locate()?, options, console).await?,
+        Command::Serve(options) => serve::serve(&StateFolder::locate()?, options, console).await?,
         Command::Status { ready: true } => serve::readiness(&client()?.starting_nothing(), console).await?,
         Command::Status { ready: false } => serve::status(&client()?, console).await?,
         Command::Stop => serve::stop(&client()?, console).await?,
@@ -103,7 +103,7 @@ fn connect(workspace: Option<Name>) -> Result<Client, Problem> {
     let variable = |name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
     let client = match variable("HOTBED_URL").filter(|address| !address.is_empty()) {
         Some(address) => Client::remote(address.trim())?,
-        None => Client::local(Home::locate()?)?,
+        None => Client::local(StateFolder::locate()?)?,
     };
     client.acting_as(variable("HOTBED_TOKEN").as_deref(), workspace)
 }

@@ -7,8 +7,8 @@ use reqwest::Method;
 use super::args::SecretCommand;
 use super::console::{Console, table};
 use crate::client::{self, Client};
+use crate::definitions::MAX_SECRET_BYTES;
 use crate::model::{Problem, SecretInfo, SecretName};
-use crate::service::MAX_SECRET_BYTES;
 use crate::text;
 
 pub async fn run(client: &Client, command: SecretCommand, console: &Console) -> Result<(), Problem> {

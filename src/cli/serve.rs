@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::console::{Console, fields};
 use crate::api::{self, Lifetime, Listeners};
 use crate::client::{Client, launch};
-use crate::config::{Config, Home};
+use crate::config::{Config, StateFolder};
 use crate::model::{Code, Problem, ServiceStatus};
 use crate::service::Service;
 
@@ -39,7 +39,7 @@ pub struct ServeArgs {
 }
 
 pub async fn serve(
-    home: &Home,
+    state_folder: &StateFolder,
     ServeArgs { listen: address, advertise, background }: ServeArgs,
     console: &Console,
 ) -> Result<(), Problem> {
@@ -55,13 +55,14 @@ pub async fn serve(
     // Each caller, sandbox and tunnel takes a descriptor, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-    let fingerprint = launch::fingerprint(home);
-    let config = Config::load(home)?;
+    let fingerprint = launch::fingerprint(state_folder);
+    let config = Config::load(state_folder)?;
     let lifetime = match background {
         true => Lifetime::WhileUseful { idle_limit: config.service_idle.0, fingerprint },
         false => Lifetime::UntilStopped,
     };
-    let _lock = if background { own_state_folder(home).await? } else { take_over_state_folder(home).await? };
+    let _lock =
+        if background { own_state_folder(state_folder).await? } else { take_over_state_folder(state_folder).await? };
     let tcp =
         if background || early_listener.is_some() { early_listener } else { listen_on_tcp(address.as_deref()).await? };
     let bound = tcp.as_ref().and_then(|tcp| tcp.local_addr().ok());
@@ -71,15 +72,15 @@ pub async fn serve(
         return Err(Problem::invalid("other replicas would not know where to reach this one", hint));
     }
     let url_of = |address| format!("http://{address}");
-    let service = Service::open(home, config, advertised.map(url_of).as_deref()).await?;
-    let socket = listen(home).map_err(|error| home.unusable(&error))?;
+    let service = Service::open(state_folder, config, advertised.map(url_of).as_deref()).await?;
+    let socket = listen(state_folder).map_err(|error| state_folder.unusable(&error))?;
     tokio::spawn(obey_signals(service.clone()));
     let url = bound.map(url_of);
-    tracing::info!(socket = %home.socket().display(), url, "listening");
+    tracing::info!(socket = %state_folder.socket().display(), url, "listening");
     if background {
         console.print(launch::READY);
     }
-    api::serve(service, home, Listeners { socket, tcp }, lifetime).await
+    api::serve(service, state_folder, Listeners { socket, tcp }, lifetime).await
 }
 
 /// SIGTERM drains. SIGINT, or a second SIGTERM, cancels the runs.
@@ -90,27 +91,27 @@ fn obey_signals(service: Arc<Service>) -> impl Future<Output = ()> {
         let terminated = async {
             terminate.recv().await;
             tracing::info!("draining");
-            tokio::select! { () = service.drain() => {}, _ = terminate.recv() => {} }
+            tokio::select! { () = service.lifecycle.drain() => {}, _ = terminate.recv() => {} }
         };
         tokio::select! { () = terminated => {}, _ = interrupt.recv() => {} }
-        service.stopping().cancel();
+        service.lifecycle.stopping().cancel();
     }
 }
 
 /// An earlier command may have started a background service, or may be starting one now. That makes way unless a run or
 /// a session needs it.
-pub async fn take_over_state_folder(home: &Home) -> Result<File, Problem> {
-    let lock = home.service_lock()?;
+pub async fn take_over_state_folder(state_folder: &StateFolder) -> Result<File, Problem> {
+    let lock = state_folder.service_lock()?;
     if lock.try_lock().is_ok() {
         return Ok(lock);
     }
     // While this is held, commands wait for a service and start none.
-    let starting = home.start_lock()?;
-    starting.lock().map_err(|error| home.unusable(&error))?;
+    let starting = state_folder.start_lock()?;
+    starting.lock().map_err(|error| state_folder.unusable(&error))?;
     let began = Instant::now();
     loop {
-        ask_background_service_to_leave(home).await?;
-        match own_state_folder(home).await {
+        ask_background_service_to_leave(state_folder).await?;
+        match own_state_folder(state_folder).await {
             Err(Problem { code: Code::Conflict, .. }) if began.elapsed() < SHORT_COMMAND => {
                 tokio::time::sleep(POLL_EVERY).await;
             }
@@ -119,12 +120,12 @@ pub async fn take_over_state_folder(home: &Home) -> Result<File, Problem> {
     }
 }
 
-async fn ask_background_service_to_leave(home: &Home) -> Result<(), Problem> {
-    let client = Client::on_socket(home)?;
+async fn ask_background_service_to_leave(state_folder: &StateFolder) -> Result<(), Problem> {
+    let client = Client::on_socket(state_folder)?;
     let answer = client.request(Method::GET, "status").header(launch::FINGERPRINT_HEADER, "foreground").send().await;
     while answer.as_ref().is_ok_and(|answer| !answer.status().is_success())
-        && home.service_lock()?.try_lock().is_err()
-        && home.socket().exists()
+        && state_folder.service_lock()?.try_lock().is_err()
+        && state_folder.socket().exists()
     {
         tokio::time::sleep(POLL_EVERY).await;
     }
@@ -146,14 +147,14 @@ async fn listen_on_tcp(address: Option<&str>) -> Result<Option<TcpListener>, Pro
 }
 
 /// Waits for a service that is still cleaning up, and refuses to stand beside one that answers.
-async fn own_state_folder(home: &Home) -> Result<File, Problem> {
-    let lock = home.service_lock()?;
+async fn own_state_folder(state_folder: &StateFolder) -> Result<File, Problem> {
+    let lock = state_folder.service_lock()?;
     loop {
         match lock.try_lock() {
             Ok(()) => return Ok(lock),
-            Err(std::fs::TryLockError::Error(error)) => return Err(home.unusable(&error)),
-            Err(_) if UnixStream::connect(home.socket()).is_ok() => {
-                let message = format!("a service is already running, and in use, in {}", home.path().display());
+            Err(std::fs::TryLockError::Error(error)) => return Err(state_folder.unusable(&error)),
+            Err(_) if UnixStream::connect(state_folder.socket()).is_ok() => {
+                let message = format!("a service is already running, and in use, in {}", state_folder.path().display());
                 return Err(Problem::new(Code::Conflict, message, "Use it, or end it with `hotbed stop`."));
             }
             Err(_) => tokio::time::sleep(POLL_EVERY).await,
@@ -162,13 +163,15 @@ async fn own_state_folder(home: &Home) -> Result<File, Problem> {
 }
 
 /// The socket gets its name only once it is closed to others, whatever the folder's mode and the umask.
-fn listen(home: &Home) -> std::io::Result<UnixListener> {
-    let private =
-        tempfile::Builder::new().prefix(".").permissions(Permissions::from_mode(0o700)).tempdir_in(home.path())?;
+fn listen(state_folder: &StateFolder) -> std::io::Result<UnixListener> {
+    let private = tempfile::Builder::new()
+        .prefix(".")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(state_folder.path())?;
     let unnamed = private.path().join("s");
     let listener = UnixListener::bind(&unnamed)?;
     std::fs::set_permissions(&unnamed, Permissions::from_mode(0o600))?;
-    std::fs::rename(unnamed, home.socket())?;
+    std::fs::rename(unnamed, state_folder.socket())?;
     Ok(listener)
 }
 
@@ -182,7 +185,10 @@ pub async fn status(client: &Client, console: &Console) -> Result<(), Problem> {
         let rows = [
             ("pid", status.pid.to_string()),
             ("version", status.version.clone()),
-            ("state folder", client.home().map(|home| home.path().display().to_string()).unwrap_or_default()),
+            (
+                "state folder",
+                client.state_folder().map(|state_folder| state_folder.path().display().to_string()).unwrap_or_default(),
+            ),
             ("live runs", status.live_runs.to_string()),
             ("queued runs", status.queued_runs.to_string()),
             ("sessions", status.sessions.to_string()),
@@ -194,20 +200,23 @@ pub async fn status(client: &Client, console: &Console) -> Result<(), Problem> {
 }
 
 pub async fn stop(client: &Client, console: &Console) -> Result<(), Problem> {
-    let Some(home) = client.home() else {
+    let Some(state_folder) = client.state_folder() else {
         client.stop().await?;
         console.result(&json!({"stopped": true}), |_| "the service is stopping".to_owned());
         return Ok(());
     };
     // One that holds the lock and has no socket is starting, or has already begun to stop.
-    while home.path().exists() && !home.socket().exists() && home.service_lock()?.try_lock().is_err() {
+    while state_folder.path().exists()
+        && !state_folder.socket().exists()
+        && state_folder.service_lock()?.try_lock().is_err()
+    {
         tokio::time::sleep(POLL_EVERY).await;
     }
-    let stopped = home.socket().exists();
+    let stopped = state_folder.socket().exists();
     if stopped {
         // After a crash the socket is still there, and a new service must start to remove the leftovers.
         client.stop().await?;
-        home.service_lock()?.lock().map_err(|error| home.unusable(&error))?;
+        state_folder.service_lock()?.lock().map_err(|error| state_folder.unusable(&error))?;
     }
     console.note(if stopped { "the service has stopped" } else { "no service was running" });
     console.result(&json!({"stopped": stopped}), |_| String::new());

@@ -8,10 +8,8 @@ use std::process::{Command, Stdio};
 use sha2::{Digest, Sha256};
 
 use super::Audience;
-use crate::config::{DATABASE_VARIABLE, Home};
-use crate::image::HOST_VARIABLES;
+use crate::config::{StateFolder, affects_service};
 use crate::model::{Code, Problem, Refusal};
-use crate::select::MODEL_VARIABLES;
 
 /// The line that a background service prints once it listens. Anything else is its refusal, in JSON.
 pub const READY: &str = "ready\n";
@@ -20,18 +18,16 @@ pub const READY: &str = "ready\n";
 pub const FINGERPRINT_HEADER: &str = "hotbed-fingerprint";
 
 /// Changes with the binary, and with anything that the service reads only when it starts.
-pub fn fingerprint(home: &Home) -> String {
+pub fn fingerprint(state_folder: &StateFolder) -> String {
     let mut digest = Sha256::new();
-    for path in [std::env::current_exe().unwrap_or_default(), home.config_file()] {
+    for path in [std::env::current_exe().unwrap_or_default(), state_folder.config_file()] {
         let identity = path.metadata().map(|file| (file.len(), file.mtime(), file.mtime_nsec())).ok();
         digest.update(format!("{identity:?}"));
     }
     let mut variables: Vec<_> = std::env::vars_os()
         .filter(|(name, _)| {
             let name = name.to_string_lossy().to_uppercase();
-            let is_listed = HOST_VARIABLES.iter().chain(&MODEL_VARIABLES).any(|listed| *listed == name);
-            let is_of_cluster = [DATABASE_VARIABLE, "KUBECONFIG"].contains(&&*name) || name.starts_with("AWS_");
-            is_listed || is_of_cluster || name.starts_with("DOCKER_") || name.ends_with("_PROXY")
+            affects_service(&name)
         })
         .collect();
     variables.sort();
@@ -40,24 +36,24 @@ pub fn fingerprint(home: &Home) -> String {
 }
 
 /// Returns once a service listens. Of many commands that ask at once, one starts it.
-pub(super) fn ensure_service(home: &Home, audience: &dyn Audience) -> Result<(), Problem> {
-    let starting = home.start_lock()?;
-    starting.lock().map_err(|error| home.unusable(&error))?;
-    if UnixStream::connect(home.socket()).is_ok() {
+pub(super) fn ensure_service(state_folder: &StateFolder, audience: &dyn Audience) -> Result<(), Problem> {
+    let starting = state_folder.start_lock()?;
+    starting.lock().map_err(|error| state_folder.unusable(&error))?;
+    if UnixStream::connect(state_folder.socket()).is_ok() {
         return Ok(());
     }
     let failed = |fault: &dyn std::fmt::Display| {
-        let hint = format!("See {}.", home.path().join("service.log").display());
+        let hint = format!("See {}.", state_folder.path().join("service.log").display());
         Problem::new(Code::ServiceUnavailable, format!("the service did not start: {fault}"), hint)
     };
     // Otherwise the service would hold open whatever pipes this command was given.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut service = Command::new(std::env::current_exe().map_err(|error| failed(&error))?)
         .args(["serve", "--background", "--json"])
-        .env("HOTBED_HOME", home.path())
+        .env("HOTBED_HOME", state_folder.path())
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
-        .stderr(home.log()?)
+        .stderr(state_folder.log()?)
         .spawn()
         .map_err(|error| failed(&error))?;
     let mut stdout = BufReader::new(service.stdout.take().expect("piped above"));

@@ -19,14 +19,10 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use tokio_util::io::StreamReader;
 
 pub use inputs::Inputs;
-pub use run::RUN_WITH_INPUTS;
 
-use crate::config::Home;
-use crate::model::{Code, MAX_PAGE_ITEMS, Name, Page, Paging, Problem, Refusal, RelativePath};
-use crate::updates::{Event, Update};
-
-pub const KEY_HEADER: &str = "Idempotency-Key";
-pub const EVENT_STREAM: &str = "text/event-stream";
+use crate::config::StateFolder;
+use crate::model::{Code, EVENT_STREAM, MAX_PAGE_ITEMS, Name, Page, Paging, Problem, Refusal, RelativePath};
+use crate::updates::{StreamEvent, Update};
 
 /// Enough to meet a service that is leaving, then none, then the new one, more than once.
 const ATTEMPTS: u32 = 8;
@@ -48,7 +44,7 @@ pub struct Client {
     /// Without a last slash.
     address: String,
     /// Set where it may start the service, or replace one that is out of date.
-    home: Option<Home>,
+    state_folder: Option<StateFolder>,
     token: Option<String>,
     workspace: Option<Name>,
     audience: Arc<dyn Audience>,
@@ -56,12 +52,12 @@ pub struct Client {
 
 impl Client {
     /// For the service of this state folder, which it starts when none answers.
-    pub fn local(home: Home) -> Result<Self, Problem> {
-        Self::on_socket(&home).map(|client| Self { home: Some(home), ..client })
+    pub fn local(state_folder: StateFolder) -> Result<Self, Problem> {
+        Self::on_socket(&state_folder).map(|client| Self { state_folder: Some(state_folder), ..client })
     }
 
-    pub fn on_socket(home: &Home) -> Result<Self, Problem> {
-        Self::new(reqwest::Client::builder().unix_socket(home.socket()).no_proxy(), "http://hotbed")
+    pub fn on_socket(state_folder: &StateFolder) -> Result<Self, Problem> {
+        Self::new(reqwest::Client::builder().unix_socket(state_folder.socket()).no_proxy(), "http://hotbed")
     }
 
     pub fn remote(address: &str) -> Result<Self, Problem> {
@@ -94,7 +90,14 @@ impl Client {
         // With no roots given, each command would spend milliseconds loading the system's.
         let builder = if address.starts_with("https:") { builder } else { builder.tls_certs_only([]) };
         let http = builder.pool_idle_timeout(IDLE_CONNECTION_TIMEOUT).build().map_err(|error| cut_off(&error))?;
-        Ok(Self { http, address: address.to_owned(), home: None, token: None, workspace: None, audience: Arc::new(()) })
+        Ok(Self {
+            http,
+            address: address.to_owned(),
+            state_folder: None,
+            token: None,
+            workspace: None,
+            audience: Arc::new(()),
+        })
     }
 
     /// Without a workspace, it acts in the token's, or in `default`.
@@ -110,7 +113,7 @@ impl Client {
     }
 
     pub fn starting_nothing(self) -> Self {
-        Self { home: None, ..self }
+        Self { state_folder: None, ..self }
     }
 
     pub fn telling(self, audience: Arc<dyn Audience>) -> Self {
@@ -121,8 +124,8 @@ impl Client {
         &self.address
     }
 
-    pub fn home(&self) -> Option<&Home> {
-        self.home.as_ref()
+    pub fn state_folder(&self) -> Option<&StateFolder> {
+        self.state_folder.as_ref()
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -133,7 +136,7 @@ impl Client {
 
     /// Starts the local service, or replaces one that is out of date.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
-        let fingerprint = self.home.as_ref().map(launch::fingerprint);
+        let fingerprint = self.state_folder.as_ref().map(launch::fingerprint);
         let marked =
             || fingerprint.iter().fold(request(), |request, mark| request.header(launch::FINGERPRINT_HEADER, mark));
         self.send_until_served(marked).await
@@ -144,8 +147,10 @@ impl Client {
         let mut last =
             Problem::new(Code::ServiceUnavailable, "no service answers on the socket", "See the service's log.");
         for attempt in 0..ATTEMPTS {
-            match (request().send().await, &self.home) {
-                (Err(error), Some(home)) if error.is_connect() => launch::ensure_service(home, &*self.audience)?,
+            match (request().send().await, &self.state_folder) {
+                (Err(error), Some(state_folder)) if error.is_connect() => {
+                    launch::ensure_service(state_folder, &*self.audience)?
+                }
                 (Err(error), Some(_)) if was_left_unread(&error) => {}
                 (Err(error), None) if error.is_connect() => {
                     let hint = "Check HOTBED_URL, and that `hotbed serve --listen` is running there.";
@@ -153,8 +158,8 @@ impl Client {
                 }
                 (Err(error), _) => return Err(cut_off(&error)),
                 (Ok(response), _) if response.status().is_success() => return Ok(response),
-                (Ok(response), home) => match self.refusal(response).await {
-                    stopping @ Problem { code: Code::ServiceStopping, .. } if home.is_some() => {
+                (Ok(response), state_folder) => match self.refusal(response).await {
+                    stopping @ Problem { code: Code::ServiceStopping, .. } if state_folder.is_some() => {
                         last = stopping;
                         tokio::time::sleep(std::time::Duration::from_millis(5 << attempt)).await;
                     }
@@ -236,9 +241,9 @@ impl Client {
         while let Some(line) = lines.next_line().await.map_err(|error| cut_off(&error))? {
             let Some(data) = line.strip_prefix("data:") else { continue };
             match serde_json::from_str(data).map_err(|error| cut_off(&error))? {
-                Event::Update(update) => drop(pass_on(update).await),
-                Event::Result(result) => return Ok(result),
-                Event::Error(problem) => return Err(problem),
+                StreamEvent::Update(update) => drop(pass_on(update).await),
+                StreamEvent::Result(result) => return Ok(result),
+                StreamEvent::Error(problem) => return Err(problem),
             }
         }
         Err(cut_off(&std::io::Error::from(std::io::ErrorKind::UnexpectedEof)))

@@ -8,8 +8,8 @@ use reqwest::{Body, Method};
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use super::{Client, KEY_HEADER, RUN_WITH_INPUTS};
-use crate::model::{IdempotencyKey, Name, Problem, Run, RunRequest};
+use super::Client;
+use crate::model::{IdempotencyKey, KEY_HEADER, Name, Problem, RUN_WITH_INPUTS, Run, RunRequest};
 use crate::updates::{Update, Updates};
 
 const CHUNK_BYTES: usize = 256 << 10;

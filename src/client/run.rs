@@ -7,10 +7,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Body, Method};
 
 use super::{Client, Inputs};
-use crate::model::{Code, HeldInput, Problem, Run, RunRequest};
-
-/// The request as one line of JSON, then the bytes of the inputs that have a `size`.
-pub const RUN_WITH_INPUTS: &str = "application/vnd.hotbed.run";
+use crate::model::{Code, HeldInput, Problem, RUN_WITH_INPUTS, Run, RunRequest};
 
 impl Client {
     pub async fn run(&self, request: &RunRequest, inputs: &Inputs) -> Result<Run, Problem> {

@@ -1,87 +1,24 @@
-//! The state folder, and the operator's settings in it.
+//! The operator's settings: `config.yaml`, environment variables and the state folder.
 
 mod cluster;
+mod state_folder;
+mod variables;
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use etcetera::BaseStrategy;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 pub use cluster::{BucketUrl, Isolation, Kubernetes};
+pub use state_folder::StateFolder;
+use variables::DATABASE_VARIABLE;
+pub use variables::{INDEX_VARIABLES, affects_service};
 
-use crate::model::{Code, Duration, HINT_SEPARATOR, LimitRequest, Limits, Problem, Size};
+use crate::model::{Duration, HINT_SEPARATOR, LimitRequest, Limits, Problem, Size};
 use crate::text;
 
-/// The shorter of Linux's and macOS's limits.
-const MAX_SOCKET_PATH_BYTES: usize = 103;
 const MIN_LEASE: Duration = Duration::seconds(3);
 const MAX_LEASE: Duration = Duration::seconds(3600);
-/// In place of `database`, since it may hold a password.
-pub const DATABASE_VARIABLE: &str = "HOTBED_DATABASE_URL";
-
-#[derive(Debug, Clone)]
-pub struct Home(PathBuf);
-
-impl Home {
-    pub fn locate() -> Result<Self, Problem> {
-        let refuse = |message: String| Problem::invalid(message, "Set HOTBED_HOME to a short path of your own.");
-        let folder = match std::env::var_os("HOTBED_HOME").filter(|value| !value.is_empty()) {
-            Some(folder) => std::path::absolute(folder).map_err(|error| refuse(error.to_string()))?,
-            None => {
-                let xdg = etcetera::choose_base_strategy().map_err(|error| refuse(error.to_string()))?;
-                xdg.state_dir().unwrap_or_else(|| xdg.data_dir()).join("hotbed")
-            }
-        };
-        let home = Self(folder);
-        if home.socket().as_os_str().len() > MAX_SOCKET_PATH_BYTES {
-            return Err(refuse(format!("{} is too long a path for a Unix socket", home.socket().display())));
-        }
-        Ok(home)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.0
-    }
-
-    pub fn socket(&self) -> PathBuf {
-        self.0.join("service.sock")
-    }
-
-    pub fn config_file(&self) -> PathBuf {
-        self.0.join("config.yaml")
-    }
-
-    /// The service holds this for as long as it lives.
-    pub fn service_lock(&self) -> Result<File, Problem> {
-        self.open("service.lock")
-    }
-
-    /// A CLI holds this while it starts a service.
-    pub fn start_lock(&self) -> Result<File, Problem> {
-        self.open("start.lock")
-    }
-
-    pub fn log(&self) -> Result<File, Problem> {
-        self.open("service.log")
-    }
-
-    fn open(&self, name: &str) -> Result<File, Problem> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)
-            .and_then(|()| OpenOptions::new().create(true).append(true).mode(0o600).open(self.0.join(name)))
-            .map_err(|error| self.unusable(&error))
-    }
-
-    pub fn unusable(&self, error: &std::io::Error) -> Problem {
-        let message = format!("cannot use the state folder {}: {error}", self.0.display());
-        Problem::new(Code::StoreFailed, message, "Set HOTBED_HOME to a folder that you can write to.")
-    }
-}
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -158,8 +95,8 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn load(home: &Home) -> Result<Self, Problem> {
-        let path = home.config_file();
+    pub fn load(state_folder: &StateFolder) -> Result<Self, Problem> {
+        let path = state_folder.config_file();
         let refuse = |fault: &dyn std::fmt::Display| {
             let fault = format!("{}: {fault}", path.display());
             let parts = fault.split_once(HINT_SEPARATOR);

@@ -36,7 +36,7 @@ async fn tokens(visit: Visit, form: Form, made: Option<Result<NewToken, Problem>
     let (new, problem) = made
         .map_or((None, None), |made| made.map_or_else(|problem| (None, Some(problem)), |new| (Some(new.token), None)));
     let values = json!({
-        "tokens": whole(async |paging| visit.service.tokens(&visit.admin, &paging).await).await?, "holders": holders,
+        "tokens": whole(async |paging| visit.service.auth.tokens.list(&visit.admin, &paging).await).await?, "holders": holders,
         "note": problem.as_ref().map(|_| form.get("note")), "new": new, "problem": problem, "own": visit.admin.token,
     });
     let status = problem.map_or(Default::default(), |problem| status_of(problem.code));
@@ -51,13 +51,14 @@ async fn create_token(visit: Visit, form: Form) -> Shown {
     };
     let made = visit
         .service
+        .changes
         .create_token(&visit.admin, TokenRequest { role, agent, note: form.get("note").trim().to_owned() })
         .await;
     tokens(visit, form, Some(made)).await
 }
 
 async fn revoke(visit: Visit, _: Form) -> Shown {
-    visit.service.revoke_token(&visit.admin, &visit.named("id")?).await?;
+    visit.service.auth.tokens.revoke(&visit.admin, &visit.named("id")?).await?;
     visit.go_to("tokens?done=revoked")
 }
 
@@ -65,7 +66,7 @@ async fn revoke(visit: Visit, _: Form) -> Shown {
 async fn secrets(visit: Visit, form: Form, refusal: Option<(&str, Problem)>) -> Shown {
     let of = |field| refusal.as_ref().filter(|(own, _)| *own == field).map(|(_, problem)| problem);
     let values = json!({
-        "secrets": whole(async |paging| visit.service.secrets(&visit.admin, &paging).await).await?,
+        "secrets": whole(async |paging| visit.service.definitions.secrets.list(&visit.admin, &paging).await).await?,
         "name": form.get("name"), "name_problem": of("name"), "value_problem": of("value"),
     });
     let status = refusal.as_ref().map_or(Default::default(), |(_, problem)| status_of(problem.code));
@@ -75,7 +76,12 @@ async fn secrets(visit: Visit, form: Form, refusal: Option<(&str, Problem)>) -> 
 async fn set_secret(visit: Visit, form: Form) -> Shown {
     let refusal = match form.get("name").trim().parse() {
         Ok(name) => {
-            match visit.service.set_secret(&visit.admin, &name, form.get("value").as_bytes().to_vec().into()).await {
+            match visit
+                .service
+                .changes
+                .set_secret(&visit.admin, &name, form.get("value").as_bytes().to_vec().into())
+                .await
+            {
                 Ok(_) => return visit.go_to("secrets?done=saved"),
                 Err(problem @ Problem { code: Code::InvalidInput, .. }) => {
                     ("value", Problem { hint: String::new(), ..problem })
@@ -89,6 +95,6 @@ async fn set_secret(visit: Visit, form: Form) -> Shown {
 }
 
 async fn delete_secret(visit: Visit, _: Form) -> Shown {
-    visit.service.delete_secret(&visit.admin, &visit.named("name")?).await?;
+    visit.service.definitions.secrets.delete(&visit.admin, &visit.named("name")?).await?;
     visit.go_to("secrets?done=deleted")
 }

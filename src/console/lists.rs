@@ -4,10 +4,9 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 
-use super::Routes;
 use super::editor::KINDS;
 use super::form::Form;
-use super::visit::{Shown, Visit, whole};
+use super::visit::{Routes, Shown, Visit, whole};
 use crate::model::{ApplyRequest, Definition, Document, Kind, Module, Origin, Page, Problem};
 
 const ROWS: usize = 100;
@@ -20,7 +19,7 @@ pub fn routes() -> Routes {
 }
 
 pub async fn names(visit: &Visit, kind: Kind) -> Result<Vec<String>, Problem> {
-    let stored = whole(async |paging| visit.service.definitions(&visit.admin, kind, &paging).await).await?;
+    let stored = whole(async |paging| visit.service.definitions.list(&visit.admin, kind, &paging).await).await?;
     let built_in = (kind == Kind::Environment).then(|| "default".to_owned());
     let others = stored.iter().map(|definition| definition.key().1).filter(|name| Some(name) != built_in.as_ref());
     Ok(built_in.clone().into_iter().chain(others).collect())
@@ -76,11 +75,11 @@ fn row(definition: &Definition) -> Value {
 async fn list(visit: Visit, kind: Kind, problem: Option<Problem>) -> Shown {
     let (service, paging) = (&visit.service, visit.paging(ROWS));
     let (rows, next): (Vec<_>, _) = if kind == Kind::Environment {
-        let Page { items, next } = service.environments(&visit.admin, &paging).await?;
+        let Page { items, next } = service.environments.list(&visit.admin, &paging).await?;
         let row = |info: &crate::model::EnvironmentInfo| json!({"name": info.name, "cells": [info.description, info.packages.len(), info.network.to_string(), info.warm_sandboxes]});
         (items.iter().map(row).collect(), next)
     } else {
-        let Page { items, next } = service.definitions(&visit.admin, kind, &paging).await?;
+        let Page { items, next } = service.definitions.list(&visit.admin, kind, &paging).await?;
         (items.iter().map(row).collect(), next)
     };
     let (purpose, headings) = about(kind);
@@ -117,7 +116,11 @@ async fn upload_modules(visit: Visit, form: Form) -> Shown {
                 granted: Vec::new(),
             });
         }
-        visit.service.apply(&visit.admin, ApplyRequest { documents, dry_run: false, prune: false, locked: false }).await
+        visit
+            .service
+            .changes
+            .apply(&visit.admin, ApplyRequest { documents, dry_run: false, prune: false, locked: false })
+            .await
     };
     match uploaded.await {
         Ok(_) => visit.go_to("modules?done=saved"),

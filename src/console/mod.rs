@@ -16,20 +16,16 @@ mod widgets;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{HeaderName, HeaderValue, Method, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 
-use visit::Refused;
-pub use visit::caller_of_script;
+use visit::{Refused, Routes};
 
 use crate::model::{Code, Problem};
 use crate::service::Service;
-
-type Routes = Router<Arc<Service>>;
 
 const MAX_FORM_BYTES: usize = 16 << 20;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

@@ -3,10 +3,9 @@
 use axum::routing::get;
 use serde_json::{Value, json};
 
-use super::Routes;
 use super::runs::milliseconds;
-use super::visit::{Shown, Visit};
-use crate::service::Period;
+use super::visit::{Routes, Shown, Visit};
+use crate::runs::{Overview, Period};
 
 /// Each with its number of bars, and their seconds.
 const SPANS: [(&str, usize, i64); 4] =
@@ -20,7 +19,7 @@ pub fn routes() -> Routes {
 async fn show(visit: Visit) -> Shown {
     let (span, count, seconds) =
         SPANS.into_iter().find(|(name, ..)| visit.query("span") == Some(name)).unwrap_or(SPANS[1]);
-    let (periods, whole) = visit.service.overview(&visit.admin, count, seconds).await?;
+    let Overview { periods, whole } = visit.service.runs.overview(&visit.admin, count, seconds).await?;
     let latency = |period: &Period| [95, 50].map(|percent| period.percentile_ms(percent).unwrap_or(0));
     let row = |period: &Period| {
         let [slow, median] = latency(period).map(milliseconds);

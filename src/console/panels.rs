@@ -4,9 +4,8 @@ use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
 use serde_json::{Map, Value, json};
 
-use super::Routes;
 use super::form::Form;
-use super::visit::{Shown, Visit};
+use super::visit::{Routes, Shown, Visit};
 use super::widgets::plain;
 use crate::model::{
     Call, CallStatus, Definition, Handler, Kind, Mode, Name, Paging, ParameterType, Problem, Size, Snippet,
@@ -41,7 +40,7 @@ pub async fn of(visit: &Visit, kind: Kind, name: &Name, stored: Option<&Definiti
 
 async fn environment(visit: &Visit, name: &Name) -> Result<String, Problem> {
     // A workspace may store one that it is no longer allowed to use.
-    let info = match visit.service.environment(&visit.admin, name).await {
+    let info = match visit.service.environments.show(&visit.admin, name).await {
         Ok(info) => info,
         Err(problem) => return Ok(visit.fragment("problem", json!(problem))),
     };
@@ -65,7 +64,7 @@ fn trial(snippet: &Snippet) -> Value {
 
 async fn calls(visit: &Visit, kind: Kind, handler: &Handler) -> Result<String, Problem> {
     let paging = Paging { limit: Some(RECENT_CALLS), cursor: None };
-    let calls = visit.service.calls(&visit.admin, (kind, &handler.name), &paging).await?.items;
+    let calls = visit.service.events.handlers.calls(&visit.admin, (kind, &handler.name), &paging).await?.items;
     let values = json!({
         "kind": kind.to_string(), "name": handler.name, "has_key": handler.has_key(), "keeps_home": handler.keeps_home(),
         "sample": format!("{:#}", Value::from(handler.event.sample())),
@@ -88,9 +87,9 @@ async fn test(visit: Visit, kind: Kind, form: Form) -> Shown {
         let fields: Map<_, _> = serde_json::from_str(form.get("event")).map_err(malformed)?;
         let (service, admin) = (visit.service.clone(), visit.admin.clone());
         // In a task of its own, so that a browser that leaves does not cut the call off halfway.
-        let trial = visit
-            .service
-            .spawn(async move { service.try_handler(&admin, (kind, &name), fields, &Updates::default()).await });
+        let trial = visit.service.spawn(async move {
+            service.events.handlers.test(&admin, (kind, &name), fields, &Updates::default(), admin.lifetime()).await
+        });
         trial.await.expect("it is never aborted")
     };
     let page = match tried.await {
@@ -105,7 +104,7 @@ async fn test(visit: Visit, kind: Kind, form: Form) -> Shown {
 }
 
 async fn key(visit: Visit, kind: Kind) -> Shown {
-    let page = match visit.service.show_key(&visit.admin, kind, &visit.named("name")?, false).await {
+    let page = match visit.service.events.handlers.key(&visit.admin, (kind, &visit.named("name")?), false).await {
         Ok(key) => format!(
             "<pre>{}</pre>",
             handlebars::html_escape(&key.path.into_iter().chain([key.key]).collect::<Vec<_>>().join("\n"))
@@ -117,18 +116,18 @@ async fn key(visit: Visit, kind: Kind) -> Shown {
 
 async fn home(visit: Visit, kind: Kind) -> Shown {
     let name: Name = visit.named("name")?;
-    let archive = visit.service.home(&visit.admin, (kind, &name)).await?;
+    let archive = visit.service.events.handlers.home(&visit.admin, (kind, &name)).await?;
     Ok(Download::of(archive, &format!("{name}.tar"), "application/x-tar").await?.into_response())
 }
 
 async fn clear(visit: Visit, kind: Kind) -> Shown {
     let name: Name = visit.named("name")?;
-    visit.service.clear_home(&visit.admin, (kind, &name)).await?;
+    visit.service.events.handlers.clear_home(&visit.admin, (kind, &name)).await?;
     visit.go_to(format_args!("{kind}s/{name}?done=cleared"))
 }
 
 async fn retry(visit: Visit, form: Form) -> Shown {
     let name: Name = visit.named("name")?;
-    visit.service.retry_call(&visit.admin, &name, &form.get("call").parse()?).await?;
+    visit.service.events.handlers.retry_call(&visit.admin, &name, &form.get("call").parse()?).await?;
     visit.go_to(format_args!("actions/{name}?done=queued"))
 }

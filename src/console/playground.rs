@@ -20,7 +20,7 @@ pub fn routes() -> Routes {
 async fn open(visit: Visit) -> Shown {
     let (code, chosen) = match visit.query("run") {
         Some(id) => {
-            let (run, code) = visit.service.run_with_code(&visit.admin, &id.parse()?).await?;
+            let (run, code) = visit.service.runs.records.find_with_code(&visit.admin, &id.parse()?).await?;
             (code, Some(run.summary.environment.to_string()))
         }
         None if visit.query("environment").is_some() => (String::new(), visit.query("environment").map(str::to_owned)),
@@ -35,7 +35,7 @@ async fn open(visit: Visit) -> Shown {
 async fn select(visit: Visit, form: Form) -> Shown {
     let files = form.all("file_name").into_iter().map(str::to_owned).collect();
     let task = Task { task: form.get("task").to_owned(), code: Some(form.get("code").to_owned()), files };
-    let page = match visit.service.select(&visit.admin, task, &Updates::default()).await {
+    let page = match visit.service.selector.select(&visit.admin, task, &Updates::default()).await {
         Ok(selection) => {
             let best = selection.candidates.iter().take(CANDIDATES);
             let scores: Vec<_> = best

@@ -62,7 +62,7 @@ async fn list(visit: Visit) -> Shown {
     let status = visit.query("status").and_then(|status| status.parse().ok());
     let filter = RunFilter { chat, status, agent: name("agent")?, environment: name("environment")?, message: None };
     let Page { items, next } = match problem {
-        None => visit.service.runs(&visit.admin, filter, &visit.paging(ROWS)).await?,
+        None => visit.service.runs.records.list(&visit.admin, filter, &visit.paging(ROWS)).await?,
         Some(_) => Page { items: Vec::new(), next: None },
     };
     let choices = |field: &str, label: &str, mut all: Vec<String>| {
@@ -86,7 +86,7 @@ async fn list(visit: Visit) -> Shown {
 }
 
 async fn show(visit: Visit) -> Shown {
-    let (run, code) = visit.service.run_with_code(&visit.admin, &visit.named("id")?).await?;
+    let (run, code) = visit.service.runs.records.find_with_code(&visit.admin, &visit.named("id")?).await?;
     let values = json!({
         "run": run.summary, "has_ended": run.summary.status.has_ended(), "code": without_middle(&code, SHOWN_BYTES),
         "result": visit.fragment("result", describe(&visit, &run).await?),
@@ -95,7 +95,7 @@ async fn show(visit: Visit) -> Shown {
 }
 
 async fn result(visit: Visit) -> Shown {
-    let run = visit.service.find_run(&visit.admin, &visit.named("id")?).await?;
+    let run = visit.service.runs.records.find(&visit.admin, &visit.named("id")?).await?;
     Ok(Html(visit.fragment("result", describe(&visit, &run).await?)).into_response())
 }
 
@@ -112,7 +112,7 @@ async fn describe(visit: &Visit, run: &Run) -> Result<Value, Refused> {
     let mut tables = Vec::new();
     for output in Vec::from_iter(run.outputs.iter().filter(|output| output.media_type == "text/csv").take(SHOWN_TABLES))
     {
-        let (_, bytes) = visit.service.output(&visit.admin, &summary.id, &output.path).await?;
+        let (_, bytes) = visit.service.runs.outputs.get(&visit.admin, &summary.id, &output.path).await?;
         let mut start = Vec::new();
         bytes.open().await?.take(PREVIEW_BYTES).read_to_end(&mut start).await.map_err(StoreError::from)?;
         if let text = encoding_rs::UTF_8.decode(&start).0
@@ -161,18 +161,18 @@ fn preview(text: &str, is_cut: bool) -> Value {
 
 async fn download(visit: Visit) -> Shown {
     let path: RelativePath = visit.named("path")?;
-    let (output, bytes) = visit.service.output(&visit.admin, &visit.named("id")?, &path).await?;
+    let (output, bytes) = visit.service.runs.outputs.get(&visit.admin, &visit.named("id")?, &path).await?;
     // The page's policy allows scripts and styles from this origin, so no output may pass for one.
     let media_type = IMAGES.into_iter().find(|&image| image == output.media_type).unwrap_or("application/octet-stream");
     Ok(Download::of(bytes, path.file_name(), media_type).await?.into_response())
 }
 
 async fn cancel(visit: Visit, _: Form) -> Shown {
-    let run = visit.service.cancel_run(&visit.admin, &visit.named("id")?).await?;
+    let run = visit.service.runs.records.cancel(&visit.admin, &visit.named("id")?).await?;
     visit.go_to(format_args!("runs/{}", run.summary.id))
 }
 
 async fn delete(visit: Visit, _: Form) -> Shown {
-    visit.service.delete_run(&visit.admin, &visit.named("id")?).await?;
+    visit.service.runs.records.delete(&visit.admin, &visit.named("id")?).await?;
     visit.go_to("runs?done=deleted")
 }

@@ -7,12 +7,12 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use serde_json::json;
 
-use super::Routes;
 use super::form::Form;
 use super::templates::render;
-use super::visit::{cookie, cookie_name, csrf_of, signed_in};
+use super::visit::Routes;
+use crate::auth::{SIGN_IN_LASTS, SignIn, csrf_token_of};
 use crate::model::{Name, Problem};
-use crate::service::{SIGN_IN_LASTS, Service};
+use crate::service::Service;
 
 type Fields = Query<HashMap<String, String>>;
 
@@ -22,7 +22,7 @@ pub fn routes() -> Routes {
 
 /// Also where the operator changes workspace.
 async fn enter(State(service): State<Arc<Service>>, Query(query): Fields, headers: HeaderMap) -> Redirect {
-    let Some((actor, _)) = signed_in(&service, &headers).await else {
+    let Some(SignIn { actor, .. }) = service.auth.sign_ins.find(&headers).await else {
         return Redirect::to("/sign-in");
     };
     let wanted = query.get("workspace").and_then(|name| name.trim().parse::<Name>().ok());
@@ -31,22 +31,23 @@ async fn enter(State(service): State<Arc<Service>>, Query(query): Fields, header
 
 async fn by_link(State(service): State<Arc<Service>>, Query(query): Fields, headers: HeaderMap) -> Response {
     match query.get("code") {
-        Some(code) => answer(&service, &headers, service.sign_in_by_invitation(code).await),
+        Some(code) => answer(&service, &headers, service.auth.sign_ins.with_invitation(code).await),
         None => page(None).into_response(),
     }
 }
 
 async fn by_token(State(service): State<Arc<Service>>, headers: HeaderMap, request: Request) -> Response {
-    let signed_in = async { service.sign_in_by_token(Form::unchecked(request).await?.get("token").trim()).await };
+    let signed_in =
+        async { service.auth.sign_ins.with_token(Form::unchecked(request).await?.get("token").trim()).await };
     answer(&service, &headers, signed_in.await)
 }
 
 async fn leave(State(service): State<Arc<Service>>, headers: HeaderMap, request: Request) -> Response {
     let form = Form::unchecked(request).await.unwrap_or_default();
-    match cookie(&service, &headers) {
-        Some(cookie) if form.get("csrf") != csrf_of(cookie) => Redirect::to("/").into_response(),
+    match service.auth.sign_ins.cookie(&headers) {
+        Some(cookie) if form.get("csrf") != csrf_token_of(cookie) => Redirect::to("/").into_response(),
         cookie => {
-            let signed_out = service.sign_out(cookie.unwrap_or_default()).await;
+            let signed_out = service.auth.sign_ins.sign_out(cookie.unwrap_or_default()).await;
             signed_out.map(|()| (set_cookie(&service, &headers, "", 0), Redirect::to("/sign-in"))).into_response()
         }
     }
@@ -74,5 +75,5 @@ fn set_cookie(service: &Service, headers: &HeaderMap, value: &str, seconds: u64)
     let is_https = |name| headers.get(name).is_some_and(|value| value.as_bytes().starts_with(b"https"));
     let secure = if is_https("x-forwarded-proto") || is_https("origin") { "; Secure" } else { "" };
     let attributes = format!("Path=/; Max-Age={seconds}; HttpOnly; SameSite=Strict{secure}");
-    [(header::SET_COOKIE, format!("{}={value}; {attributes}", cookie_name(service)))]
+    [(header::SET_COOKIE, format!("{}={value}; {attributes}", service.auth.sign_ins.cookie_name()))]
 }

@@ -4,16 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Path, Query, Request, State};
+use axum::http::StatusCode;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use super::templates::render;
+use crate::auth::{Admin, SignIn};
 use crate::model::{MAX_PAGE_ITEMS, Page, Paging, Problem};
-use crate::service::{Actor, Admin, Service};
+use crate::service::Service;
 use crate::web;
 
 const SECTIONS: [&str; 11] = [
@@ -43,6 +43,7 @@ pub struct Visit {
 /// A problem on its way to becoming a page.
 pub struct Refused(Problem);
 
+pub type Routes = axum::Router<Arc<Service>>;
 pub type Shown = Result<Response, Refused>;
 
 impl From<Problem> for Refused {
@@ -63,34 +64,6 @@ impl IntoResponse for Refused {
     }
 }
 
-/// Browsers share cookies between a host's ports, so each service has a name of its own.
-pub fn cookie_name(service: &Service) -> String {
-    format!("hotbed_{:.8}", service.store_id())
-}
-
-pub fn cookie<'a>(service: &Service, headers: &'a HeaderMap) -> Option<&'a str> {
-    let all = headers.get_all(header::COOKIE).iter().filter_map(|line| str::from_utf8(line.as_bytes()).ok());
-    let start = cookie_name(service) + "=";
-    all.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(&start))
-}
-
-/// Only a page that the cookie's holder was served can know it.
-pub fn csrf_of(cookie: &str) -> String {
-    hex::encode(Sha256::digest(format!("csrf {cookie}")))
-}
-
-/// The console's script calls the API with the cookie and the page's CSRF token. The cookie alone opens no route of it.
-pub async fn caller_of_script(service: &Service, headers: &HeaderMap) -> Option<Actor> {
-    let token = Sha256::digest(headers.get("x-csrf-token")?);
-    signed_in(service, headers).await.filter(|(_, csrf)| token == Sha256::digest(csrf)).map(|(actor, _)| actor)
-}
-
-/// With the sign-in's CSRF token.
-pub async fn signed_in(service: &Service, headers: &HeaderMap) -> Option<(Actor, String)> {
-    let cookie = cookie(service, headers)?;
-    Some((service.signed_in(cookie).await?, csrf_of(cookie)))
-}
-
 /// Around every page but the sign-in.
 pub async fn admit(
     State(service): State<Arc<Service>>,
@@ -99,8 +72,8 @@ pub async fn admit(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let found = signed_in(&service, request.headers()).await;
-    let Some((actor, csrf)) = found else { return Redirect::to("/sign-in").into_response() };
+    let found = service.auth.sign_ins.find(request.headers()).await;
+    let Some(SignIn { actor, csrf_token: csrf }) = found else { return Redirect::to("/sign-in").into_response() };
     let section = request.uri().path().split('/').skip(3).find(|part| *part != "new").unwrap_or_default().to_owned();
     let wanted = path.get("workspace").map(|name| name.parse()).transpose();
     let (actor, refusal) = match wanted.and_then(|workspace| actor.clone().in_workspace(workspace)) {
@@ -168,7 +141,9 @@ impl Visit {
     pub async fn page(&self, template: &str, title: &str, mut values: Value) -> Response {
         let mut workspaces = Vec::new();
         if let Ok(operator) = (**self.admin).clone().into_operator() {
-            let all = whole(async |paging| self.service.workspaces(&operator, &paging).await).await.unwrap_or_default();
+            let all = whole(async |paging| self.service.definitions.workspaces(&operator, &paging).await)
+                .await
+                .unwrap_or_default();
             workspaces.extend(all.iter().map(|workspace| workspace.key().1));
         }
         let sections = SECTIONS.map(|name| json!({"name": name, "is_current": name == self.section}));

@@ -1,117 +1,91 @@
-//! Reads the files that admins write, with the files that those name. The service never opens them.
+//! What admins define: environments, snippets, modules, agents, hooks, actions and secrets.
+//!
+//! This module reads and checks them. `management::changes` stores a change, since that affects other parts too.
 
-mod requirements;
-mod seeds;
-mod yaml;
+mod catalog;
+mod catalogs;
+pub mod change_set;
+pub mod files;
+mod grants;
+mod job_resources;
+mod resolved;
+mod secrets;
+mod snippets;
+mod validation;
+mod view;
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use walkdir::WalkDir;
+pub use catalog::Catalog;
+pub use catalogs::{Catalogs, ChangeLock};
+pub use job_resources::{OwnResources, give_resources};
+pub use resolved::ResolvedEnvironment;
+pub use secrets::{MAX_SECRET_BYTES, Secrets};
+pub use snippets::{RenderedCode, render};
+pub use view::View;
 
-use crate::model::{Definition, Document, Language, Lock, Mistakes, Name, Origin, Problem};
-use crate::text;
+use crate::auth::{Actor, Admin, Operator};
+use crate::context::Context;
+use crate::model::{Arguments, Definition, Kind, Name, Page, Paging, Problem, Rendered};
 
-/// Takes files, and folders in which every `.yaml` and `.yml` file counts unless it is hidden.
-pub fn load(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
-    let (mut documents, mut mistakes, mut seen) = (Vec::new(), Mistakes::default(), BTreeSet::new());
-    for root in paths {
-        let is_shown =
-            |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-        for entry in WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown) {
-            let entry = entry.map_err(|error| text::unreadable(&root.display().to_string(), &error.into()))?;
-            let path = entry.path();
-            let is_yaml =
-                path.extension().is_some_and(|end| end.eq_ignore_ascii_case("yaml") || end.eq_ignore_ascii_case("yml"));
-            let full_path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-            if entry.file_type().is_dir() || !(is_yaml || entry.depth() == 0) || !seen.insert(full_path) {
-                continue;
-            }
-            for (definition, origin) in yaml::parse(path, &read(path)?, &mut mistakes) {
-                let mut document = Document { definition, lock: None, origin, granted: Vec::new() };
-                if let Err((place, problem)) = read_named_files(&mut document) {
-                    mistakes.add(place, problem);
-                }
-                documents.push(document);
-            }
-        }
+pub struct Definitions {
+    context: Arc<Context>,
+    pub catalogs: Arc<Catalogs>,
+    pub secrets: Arc<Secrets>,
+}
+
+impl Definitions {
+    pub fn new(context: &Arc<Context>) -> Arc<Self> {
+        let secrets = Arc::new(Secrets { context: context.clone() });
+        Arc::new(Self { context: context.clone(), catalogs: Catalogs::new(context), secrets })
     }
-    mistakes.into_result().map(|()| documents)
-}
 
-/// Beside the file that defines the environment.
-pub fn lock_path(origin: &Origin, environment: &Name) -> PathBuf {
-    beside(origin, &format!("{environment}.lock"))
-}
-
-/// For editors.
-pub fn schema() -> schemars::Schema {
-    schemars::generate::SchemaSettings::draft07()
-        .with(|settings| settings.inline_subschemas = true)
-        .into_generator()
-        .into_root_schema_for::<Definition>()
-}
-
-fn read(path: &Path) -> Result<String, Problem> {
-    Ok(text::with_plain_line_ends(&text::read_file(path)?))
-}
-
-fn beside(origin: &Origin, name: &str) -> PathBuf {
-    Path::new(&origin.file).with_file_name("").join(name)
-}
-
-/// A problem, after the file and line that it is about.
-type Located = (String, Problem);
-
-fn read_named_files(Document { definition, lock, origin, .. }: &mut Document) -> Result<(), Located> {
-    match definition {
-        Definition::Environment(environment) => {
-            if let Some(name) = environment.requirements.take() {
-                requirements::read_into(
-                    environment,
-                    &beside(origin, &name),
-                    &origin.of_key("requirements").to_string(),
-                    0,
-                )?;
-            }
-            let path = lock_path(origin, &environment.name);
-            if path.exists() {
-                let text = read(&path).map_err(|problem| (origin.of_key("name").to_string(), problem))?;
-                *lock = Some(
-                    Lock::parse(&text).map_err(|(line, problem)| (format!("{}:{line}", path.display()), problem))?,
-                );
-            }
-            Ok(())
-        }
-        Definition::Module(module) => read_code(module.file.take(), &mut module.code, origin),
-        Definition::Snippet(snippet) => read_code(snippet.file.take(), &mut snippet.code, origin),
-        Definition::Hook(handler) | Definition::Action(handler) => {
-            if let Some(folder) = handler.home.from.take() {
-                let read = seeds::read_into(&mut handler.home, &beside(origin, &folder));
-                read.map_err(|problem| (origin.of_key("home").to_string(), problem))?;
-            }
-            handler.language = handler.language.or_else(|| match handler.file.as_ref()?.rsplit_once('.')?.1 {
-                "sh" | "bash" => Some(Language::Bash),
-                "py" => Some(Language::Python),
-                "js" | "cjs" | "mjs" => Some(Language::Javascript),
-                _ => None,
-            });
-            read_code(handler.file.take(), &mut handler.code, origin)
-        }
-        Definition::Agent(_) | Definition::Workspace(_) => Ok(()),
+    pub async fn list(&self, admin: &Admin, kind: Kind, paging: &Paging) -> Result<Page<Definition>, Problem> {
+        let catalog = self.catalogs.get(&admin.workspace).await?;
+        let Page { items: names, next } = paging.cut(catalog.names(kind), ToString::to_string)?;
+        let items = names.into_iter().map(|name| catalog.definition(kind, name).cloned()).collect::<Result<_, _>>()?;
+        Ok(Page { items, next })
     }
-}
 
-fn read_code(file: Option<String>, code: &mut Option<String>, origin: &mut Origin) -> Result<(), Located> {
-    let Some(file) = file else { return Ok(()) };
-    if code.is_some() {
-        return Err((
-            origin.of_key("file").to_string(),
-            Problem::invalid("both `file` and `code` are given", "Keep one."),
-        ));
+    pub async fn get(&self, admin: &Admin, kind: Kind, name: &str) -> Result<Definition, Problem> {
+        self.catalogs.get(&admin.workspace).await?.definition(kind, name).cloned()
     }
-    let path = beside(origin, &file);
-    *code = Some(read(&path).map_err(|problem| (origin.of_key("file").to_string(), problem))?);
-    origin.code_start = Some((path.display().to_string(), 1));
-    Ok(())
+
+    pub async fn snippets(&self, actor: &Actor, paging: &Paging) -> Result<Page<Definition>, Problem> {
+        let catalog = self.catalogs.get(&actor.workspace).await?;
+        let view = View::new(&catalog, actor)?;
+        let Page { items, next } = paging.cut(view.snippets(), |snippet| snippet.name.to_string())?;
+        Ok(Page { items: items.into_iter().cloned().map(Definition::Snippet).collect(), next })
+    }
+
+    pub async fn snippet(&self, actor: &Actor, name: &Name) -> Result<Definition, Problem> {
+        let catalog = self.catalogs.get(&actor.workspace).await?;
+        Ok(Definition::Snippet(View::new(&catalog, actor)?.snippet(name)?.clone()))
+    }
+
+    /// The code that a run with these arguments would run.
+    pub async fn render(&self, actor: &Actor, name: &Name, arguments: Arguments) -> Result<Rendered, Problem> {
+        let catalog = self.catalogs.get(&actor.workspace).await?;
+        Ok(Rendered { code: render(View::new(&catalog, actor)?.snippet(name)?, arguments)?.code })
+    }
+
+    pub async fn workspaces(&self, _: &Operator, paging: &Paging) -> Result<Page<Definition>, Problem> {
+        let page = paging.cut(self.context.store.workspaces().await?, ToString::to_string)?;
+        let mut items = Vec::new();
+        for name in page.items {
+            items.push(self.settings_of(&name).await?);
+        }
+        Ok(Page { items, next: page.next })
+    }
+
+    pub async fn workspace(&self, _: &Operator, name: &Name) -> Result<Definition, Problem> {
+        if !self.context.store.workspaces().await?.contains(name) {
+            return Err(Problem::unknown(Kind::Workspace, name, [], "See `hotbed workspace list`."));
+        }
+        self.settings_of(name).await
+    }
+
+    async fn settings_of(&self, workspace: &Name) -> Result<Definition, Problem> {
+        Ok(Definition::Workspace(self.catalogs.get(workspace).await?.settings()))
+    }
 }

@@ -22,18 +22,18 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 pub struct Egress {
     rule: Rule,
-    setback: Mutex<Option<Setback>>,
+    connect_error: Mutex<Option<ConnectError>>,
 }
 
 /// A connection that was not made.
 #[derive(Debug, Clone)]
-pub struct Setback {
+pub struct ConnectError {
     /// 403 where the rule refused it.
     status: StatusCode,
     pub message: String,
 }
 
-impl Setback {
+impl ConnectError {
     pub fn is_refusal(&self) -> bool {
         self.status == StatusCode::FORBIDDEN
     }
@@ -41,12 +41,12 @@ impl Setback {
 
 impl Egress {
     pub fn new(rule: Rule) -> Arc<Self> {
-        Arc::new(Self { rule, setback: Mutex::default() })
+        Arc::new(Self { rule, connect_error: Mutex::default() })
     }
 
     /// The latest since the last call.
-    pub fn take_setback(&self) -> Option<Setback> {
-        self.setback.lock().unwrap().take()
+    pub fn take_connect_error(&self) -> Option<ConnectError> {
+        self.connect_error.lock().unwrap().take()
     }
 
     pub async fn serve(self: Arc<Self>, listener: Listener, mut inside: DuplexStream) {
@@ -60,11 +60,13 @@ impl Egress {
         }
     }
 
-    async fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, Setback> {
-        self.dial(host, port).await.inspect_err(|setback| *self.setback.lock().unwrap() = Some(setback.clone()))
+    async fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, ConnectError> {
+        self.dial(host, port)
+            .await
+            .inspect_err(|connect_error| *self.connect_error.lock().unwrap() = Some(connect_error.clone()))
     }
 
-    async fn dial(&self, host: &Host, port: u16) -> Result<TcpStream, Setback> {
+    async fn dial(&self, host: &Host, port: u16) -> Result<TcpStream, ConnectError> {
         let mut error = std::io::ErrorKind::NotFound.into();
         for address in self.addresses(host, port).await? {
             match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
@@ -77,10 +79,12 @@ impl Egress {
     }
 
     /// Those that the rule allows, of which there is at least one.
-    pub async fn addresses(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>, Setback> {
+    pub async fn addresses(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>, ConnectError> {
         let (target, owner) = (format!("{host}:{port}"), &self.rule.owner);
-        let refused =
-            |why: String| Setback { status: StatusCode::FORBIDDEN, message: format!("hotbed refused {target}: {why}") };
+        let refused = |why: String| ConnectError {
+            status: StatusCode::FORBIDDEN,
+            message: format!("hotbed refused {target}: {why}"),
+        };
         let Some(reach) = self.rule.reach(host, port) else {
             return Err(refused(format!("the `network` of {owner} does not list it")));
         };
@@ -94,8 +98,8 @@ impl Egress {
     }
 }
 
-fn unreachable(host: &Host, port: u16, error: &std::io::Error) -> Setback {
-    Setback { status: StatusCode::BAD_GATEWAY, message: format!("hotbed could not reach {host}:{port}: {error}") }
+fn unreachable(host: &Host, port: u16, error: &std::io::Error) -> ConnectError {
+    ConnectError { status: StatusCode::BAD_GATEWAY, message: format!("hotbed could not reach {host}:{port}: {error}") }
 }
 
 async fn splice(inside: &mut (impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin), mut outside: TcpStream) {

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use tokio::io::DuplexStream;
 use tokio::net::TcpStream;
 
-use super::{Egress, Setback, splice};
+use super::{ConnectError, Egress, splice};
 use crate::model::parse_host;
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
@@ -36,7 +36,7 @@ async fn answer(
     egress: &Egress,
     request: Request<Incoming>,
     tunnel: &Mutex<Option<(OnUpgrade, TcpStream)>>,
-) -> Result<Answer, Setback> {
+) -> Result<Answer, ConnectError> {
     let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
     let port = if is_tunnel {
         uri.port_u16()
@@ -46,14 +46,14 @@ async fn answer(
     let Some((host, port)) = uri.host().and_then(parse_host).zip(port) else {
         let message =
             "hotbed's proxy takes CONNECT to a host and port, or a request with a whole http address".to_owned();
-        return Err(Setback { status: StatusCode::BAD_REQUEST, message });
+        return Err(ConnectError { status: StatusCode::BAD_REQUEST, message });
     };
     let outside = egress.connect(&host, port).await?;
     if is_tunnel {
         *tunnel.lock().unwrap() = Some((hyper::upgrade::on(request), outside));
         return Ok(Response::new(Either::Right(Full::default())));
     }
-    forward(request, outside).await.map_err(|error| Setback {
+    forward(request, outside).await.map_err(|error| ConnectError {
         status: StatusCode::BAD_GATEWAY,
         message: format!("hotbed got no answer from {host}:{port}: {error}"),
     })
@@ -77,7 +77,7 @@ async fn forward(mut request: Request<Incoming>, outside: TcpStream) -> hyper::R
 }
 
 /// In the status line too, which is all that most clients show of a proxy's refusal.
-fn explain(Setback { status, message }: Setback) -> Answer {
+fn explain(ConnectError { status, message }: ConnectError) -> Answer {
     let mut answer = Response::new(Either::Right(format!("{message}\n").into()));
     *answer.status_mut() = status;
     if let Ok(reason) = ReasonPhrase::try_from(message) {

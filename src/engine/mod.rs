@@ -2,6 +2,7 @@
 
 mod container;
 mod discover;
+mod lazy;
 mod leftovers;
 
 use std::collections::HashMap;
@@ -12,6 +13,7 @@ use bollard::models::{ImageInspect, SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::query_parameters::InspectImageOptions;
 
 pub use container::{Container, Pipes, Tail, locked_down};
+pub use lazy::LazyEngine;
 
 use crate::model::{Code, Problem};
 

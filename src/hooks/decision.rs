@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::Listener;
 use super::answer::{Answer, Verdict};
+use super::handler::LoadedHandler;
+use super::language::language;
 use crate::model::{Call, CallStatus, Decision, Event, EventName, Language, Permission};
 
 const DENIAL_EXIT_CODE: u8 = 2;
@@ -14,10 +15,10 @@ const RECORDED_BYTES: usize = 16 << 10;
 const MAX_REASON_CHARACTERS: usize = 2000;
 
 /// Settles a call that has ended, and returns its answer if it worked. The record keeps the start and end of the output.
-pub fn judge(listener: &Listener, call: &mut Call) -> Option<Answer> {
+pub fn judge(handler: &LoadedHandler, call: &mut Call) -> Option<Answer> {
     let has_exited = call.status == CallStatus::Failed && call.exit_code == Some(DENIAL_EXIT_CODE);
     let mut answer = match call.status {
-        _ if !listener.handler.is_consulted() => None,
+        _ if !handler.definition.is_blocking() => None,
         CallStatus::Succeeded => {
             Answer::read(&call.stdout, call.event).map_err(|fault| call.end(CallStatus::Failed, fault)).ok()
         }
@@ -26,13 +27,13 @@ pub fn judge(listener: &Listener, call: &mut Call) -> Option<Answer> {
     };
     // A printed objection stands, since an agent's own text on stderr must not turn it into an error that is allowed.
     if answer.as_ref().is_some_and(|answer| has_exited || !answer.objects())
-        && let Some(error) = shell_error(listener, call)
+        && let Some(error) = shell_error(handler, call)
     {
         call.end(CallStatus::Failed, format!("one of its commands could not run: {error}"));
         answer = None;
     }
     if let Some(answer) = answer.as_ref().filter(|answer| answer.stops()) {
-        let unexplained = || format!("Denied by {}.", listener.id);
+        let unexplained = || format!("Denied by {}.", handler.id);
         call.end(CallStatus::Denied, answer.why().map_or_else(unexplained, str::to_owned));
     }
     call.reason = call.reason.take().map(|reason| format!("{reason:.MAX_REASON_CHARACTERS$}"));
@@ -44,7 +45,7 @@ pub fn judge(listener: &Listener, call: &mut Call) -> Option<Answer> {
 
 /// Bash goes on after a missing script, and many programs exit with 2 when they cannot open a file. Either would pass
 /// for the hook's own answer, so its stderr is searched for what such programs print.
-fn shell_error(listener: &Listener, call: &Call) -> Option<String> {
+fn shell_error(handler: &LoadedHandler, call: &Call) -> Option<String> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let did_not_run = [
             r"\S+: (line )?\d+: .*: (command )?not found",
@@ -59,7 +60,7 @@ fn shell_error(listener: &Listener, call: &Call) -> Option<String> {
         [&*did_not_run.join("|"), failed].map(|pattern| Regex::new(&format!("(?m)^({pattern})$")).expect("valid"))
     });
     let [did_not_run, failed] = &*PATTERNS;
-    if super::language(&listener.handler) != Some(Language::Bash) {
+    if language(&handler.definition) != Some(Language::Bash) {
         return None;
     }
     let last_line = call.stderr.lines().last().filter(|_| call.exit_code == Some(DENIAL_EXIT_CODE));
@@ -71,18 +72,18 @@ fn shell_error(listener: &Listener, call: &Call) -> Option<String> {
 pub fn take_answer(
     decision: &mut Decision,
     event: &mut Event,
-    listener: &Listener,
+    handler: &LoadedHandler,
     call: &Call,
     answer: Option<Answer>,
 ) {
     let reason = call.reason.clone().unwrap_or_default();
     let Some(answer) = answer else {
         // Exiting with 2 denies even where it is recorded as an error.
-        if listener.denies_on_error() || call.exit_code == Some(DENIAL_EXIT_CODE) {
+        if handler.denies_on_error() || call.exit_code == Some(DENIAL_EXIT_CODE) {
             // The caller reads this, and the hook's last words may quote the very result that it now withholds.
             let cause = if event.name.offers_result() { call.bare_reason() } else { &reason };
             decision.is_from_error = true;
-            stop(decision, event.name, format!("Denied, since {} did not work: {cause}", listener.id));
+            stop(decision, event.name, format!("Denied, since {} did not work: {cause}", handler.id));
         }
         return;
     };
@@ -98,7 +99,7 @@ pub fn take_answer(
     }
     decision.permission_decision = decision.permission_decision.max(answer.permission_decision);
     let mut new_result = answer.updated_tool_output;
-    if let Some(Value::Object(result)) = new_result.as_mut().filter(|_| !listener.handler.reads_output) {
+    if let Some(Value::Object(result)) = new_result.as_mut().filter(|_| !handler.definition.reads_output) {
         // It cannot pass on what it was not given.
         for key in ["stdout", "stderr"] {
             if let Some(printed) = event.fields["result"].get(key) {

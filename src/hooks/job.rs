@@ -5,11 +5,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::entry::Entry;
-use super::{Listener, MAX_ANSWER_BYTES};
+use super::handler::LoadedHandler;
+use super::language::language;
+use crate::guest::{ACTION_ENDPOINT, NODE};
 use crate::model::{Event, EventName, Handler, Kind, Language, Problem, RelativePath};
 use crate::runner::{Extras, Job, Program};
-use crate::sandbox::{DESK, NODE};
 
+/// Room for a hook that echoes the largest event, with indentation.
+pub const MAX_ANSWER_BYTES: usize = 32 << 20;
 pub const HOME_ARCHIVE: &str = "home.tar";
 const BASH: &[&str] = &["bash", "-c", include_str!("../../images/hooks/start.sh")];
 const PYTHON_LAUNCHER: &str = include_str!("../../images/hooks/launch.py");
@@ -18,57 +21,30 @@ const PYTHON_FIELDS: &str = include_str!("../../images/hooks/hotbed_fields.py");
 const PYTHON_CALLER: &str = include_str!("../../images/hooks/hotbed_call.py");
 const JAVASCRIPT_CALLER: &str = include_str!("../../images/hooks/call.cjs");
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("valid")
-}
-
-/// As given, or else as the code shows beyond doubt.
-pub fn language(handler: &Handler) -> Option<Language> {
-    static SIGNS: LazyLock<[(Regex, bool, Language); 5]> = LazyLock::new(|| {
-        [
-            (pattern(r"\A\s*#!.*python"), false, Language::Python),
-            (pattern(r"\A\s*#!.*node"), false, Language::Javascript),
-            (pattern(r"\A\s*#!.*\b(ba)?sh\b"), false, Language::Bash),
-            (pattern(r"(?m)^(async\s+)?def\s+handle\b"), true, Language::Python),
-            (
-                pattern(r"\bfunction\s+handle\b|\b(const|let|var)\s+handle\b|\bexports\b|(?m)^export\s"),
-                true,
-                Language::Javascript,
-            ),
-        ]
-    });
-    let (code, is_action) = (handler.code.as_deref().unwrap_or_default(), handler.event.kind() == Kind::Action);
-    let mut shown = SIGNS.iter().filter(|(sign, needs_action, _)| (is_action || !needs_action) && sign.is_match(code));
-    handler.language.or_else(|| match shown.next()? {
-        // One language's code may stand in a string of the other's.
-        (_, true, Language::Python) if pattern(r"\bfunction\s+handle\b").is_match(code) => None,
-        (.., language) => Some(*language),
-    })
-}
-
 /// The folders of its home that a script redirects output into, which it may take for granted.
 pub fn folders_written_to(handler: &Handler) -> Vec<RelativePath> {
-    static REDIRECT: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#">\s*"?(?:~|\$HOME|\$\{HOME\}|/var/log)"?/([\w./-]+)/[^/\s]+(?:\s|$)"#));
+    static REDIRECT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#">\s*"?(?:~|\$HOME|\$\{HOME\}|/var/log)"?/([\w./-]+)/[^/\s]+(?:\s|$)"#).expect("valid")
+    });
     let code = handler.code.as_deref().filter(|_| language(handler) == Some(Language::Bash)).unwrap_or_default();
     REDIRECT.captures_iter(code).filter_map(|found| found[1].parse().ok()).collect()
 }
 
 /// Without the secrets, modules and home, which the service adds.
-pub fn job(listener: &Listener, event: &Event) -> Result<Job, Problem> {
-    let handler = &listener.handler;
-    let source = handler.code.clone().unwrap_or_default();
-    let line = listener.line_of(event);
+pub fn job(handler: &LoadedHandler, event: &Event) -> Result<Job, Problem> {
+    let definition = &handler.definition;
+    let source = definition.code.clone().unwrap_or_default();
+    let line = handler.line_of(event);
     let mut extras = Extras {
         arguments: Vec::from_iter((event.name == EventName::SessionStart).then(|| line.clone())),
         stdin: Some(line + "\n"),
-        variables: handler.variables.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
-        answer_bytes: handler.is_consulted().then_some(MAX_ANSWER_BYTES),
+        variables: definition.variables.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
+        answer_bytes: definition.is_blocking().then_some(MAX_ANSWER_BYTES),
         ..Extras::default()
     };
-    let language = language(handler).unwrap_or(Language::Bash);
+    let language = language(definition).unwrap_or(Language::Bash);
     let (program, code) = match event.name.kind() {
-        Kind::Hook => hook_program(language, listener.entry()?, source, &mut extras),
+        Kind::Hook => hook_program(language, handler.entry()?, source, &mut extras),
         _ => action_program(language, source, &mut extras),
     };
     Ok(Job { code, program, extras, ..Job::default() })
@@ -100,7 +76,7 @@ fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut 
 }
 
 fn action_program(language: Language, source: String, extras: &mut Extras) -> (Program, String) {
-    extras.variables.insert("HOTBED_DESK".to_owned(), DESK.to_string());
+    extras.variables.insert("HOTBED_ACTION_ENDPOINT".to_owned(), ACTION_ENDPOINT.to_string());
     if language == Language::Javascript {
         extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, revealing("handle", &source))));
         extras.arguments.push("action.cjs".to_owned());

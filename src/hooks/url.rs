@@ -20,7 +20,7 @@ impl Resolve for Resolver {
     fn resolve(&self, _: Name) -> Resolving {
         let (egress, host, port) = (self.0.clone(), self.1.clone(), self.2);
         Box::pin(async move {
-            let allowed = egress.addresses(&host, port).await.map_err(|setback| setback.message)?;
+            let allowed = egress.addresses(&host, port).await.map_err(|connect_error| connect_error.message)?;
             Ok(Box::new(allowed.into_iter()) as Addrs)
         })
     }
@@ -38,7 +38,10 @@ impl Endpoint {
         };
         // An address that is written out never reaches the resolver.
         let egress = Egress::new(rule);
-        egress.addresses(&host, port).await.map_err(|setback| Problem::new(Code::Forbidden, setback.message, ""))?;
+        egress
+            .addresses(&host, port)
+            .await
+            .map_err(|connect_error| Problem::new(Code::Forbidden, connect_error.message, ""))?;
         let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
         let builder = if url.to_lowercase().starts_with("http:") { builder.tls_certs_only([]) } else { builder };
         Ok(Self { http: builder.dns_resolver(Resolver(egress, host, port)).build().map_err(failed)?, url })

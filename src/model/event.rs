@@ -238,13 +238,25 @@ pub struct EventInfo {
 
 /// Whom an event is about.
 #[derive(Clone, Default)]
-pub struct Circumstances {
+pub struct EventContext {
     pub session: Option<Name>,
     pub tool_call: Option<Name>,
     pub agent: Option<Name>,
     pub user: Option<String>,
     /// How many actions led to it.
     pub depth: u8,
+}
+
+impl EventContext {
+    pub fn of_run(run: &super::RunSummary, depth: u8) -> Self {
+        Self {
+            session: Some(run.chat.clone()),
+            tool_call: Some(run.id.clone()),
+            agent: run.agent.clone(),
+            user: run.user_id.as_ref().map(ToString::to_string),
+            depth,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -262,7 +274,7 @@ impl Event {
     }
 
     /// One that hotbed has seen itself.
-    pub fn own(name: EventName, about: &Circumstances, more: Value) -> Self {
+    pub fn own(name: EventName, about: &EventContext, more: Value) -> Self {
         let mut fields = json!({
             "event": name.in_snake_case(), "timestamp": Time::now(), "session_id": about.session,
             "tool_call_id": about.tool_call, "agent_id": about.agent, "user_id": about.user,
@@ -285,7 +297,7 @@ impl Event {
         given.retain(|key, _| key != "event" && key != "depth");
         given.insert("source".to_owned(), "reported".into());
         given.extend(agent.map(|agent| ("agent_id".to_owned(), json!(agent))));
-        let event = Self { is_from_agent: agent.is_some(), ..Self::own(name, &Circumstances::default(), given.into()) };
+        let event = Self { is_from_agent: agent.is_some(), ..Self::own(name, &EventContext::default(), given.into()) };
         let most = if name == EventName::SessionStart { MAX_SESSION_START } else { MAX_EVENT };
         if event.line().len() as u64 > most.0 {
             let message = format!("a {name} event has at most {most}");

@@ -145,7 +145,7 @@ impl Handler {
     }
 
     /// Whether the event waits for it.
-    pub fn is_consulted(&self) -> bool {
+    pub fn is_blocking(&self) -> bool {
         self.event.kind() == Kind::Hook && !self.is_async
     }
 

@@ -23,6 +23,7 @@ mod session;
 mod snippet;
 mod storage;
 mod time;
+mod wire;
 
 pub use access::{AuditEntry, Identity, Invitation, NewToken, Role, TokenInfo, TokenRequest};
 pub use agent::{Agent, RateLimit};
@@ -32,7 +33,7 @@ pub use definition::{
     Place, Workspace,
 };
 pub use environment::{Environment, ImageReference, ImportPath, Index, Runtime, SystemPackage};
-pub use event::{Channel, Circumstances, Event, EventInfo, EventName, MAX_EVENT};
+pub use event::{Channel, Event, EventContext, EventInfo, EventName, MAX_EVENT};
 pub use files::{
     FileInfo, InputRequest, ListedOutput, MAX_FILES, Output, PathSet, RelativePath, Skipped, decode_base64,
 };
@@ -46,13 +47,17 @@ pub use problem::{Code, Problem, Refusal};
 pub use quantity::{Duration, Size};
 pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
-pub use run::{IdempotencyKey, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status, UserId};
+pub use run::{
+    Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status,
+    UserId,
+};
 pub use secret::{SecretInfo, SecretName, SecretUse};
 pub use selection::{Candidate, Guide, Selection, Task};
 pub use session::{HeldInput, SessionInfo, SessionKey, SessionTerms};
 pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Rendered, Snippet};
 pub use storage::{Shortage, Usage};
 pub use time::Time;
+pub use wire::{EVENT_STREAM, KEY_HEADER, RUN_WITH_INPUTS};
 
 fn yes() -> bool {
     true

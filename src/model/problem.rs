@@ -58,6 +58,11 @@ impl Problem {
         Self::new(Code::ServiceStopping, "the service is stopping, or the token was revoked", "Ask again.")
     }
 
+    /// The message, with the hint on a line of its own.
+    pub fn with_hint_below(self) -> String {
+        format!("{}\n{}", self.message, self.hint)
+    }
+
     pub fn retry_after(self, wait: std::time::Duration) -> Self {
         Self { retry_after_seconds: Some(wait.as_secs_f64().ceil() as u64), ..self }
     }

@@ -12,6 +12,7 @@ use super::{
 pub const MAX_CODE_BYTES: usize = 4 << 20;
 /// The name of the tool that a run of code is a call of.
 pub const RUN_CODE: &str = "run_code";
+pub const LOST_RUN_HINT: &str = "The code may have done part of its work. Run it again if that is safe.";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -73,11 +74,12 @@ checked_string!(
     }
 );
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// It waits for its turn, its image or its sandbox.
     Queued,
+    #[default]
     Running,
     Succeeded,
     Failed,
@@ -168,6 +170,7 @@ pub struct Run {
 
 impl Run {
     pub fn new(workspace: Name, chat: Name, message: Name, environment: Name, limits: Limits) -> Self {
+        let folders = Folders::new(&workspace, &chat, &message);
         let summary = RunSummary {
             id: Name::generate(),
             workspace,
@@ -190,8 +193,8 @@ impl Run {
             value_is_repr: false,
             reason: None,
             hint: None,
-            input_dir: format!("{}/input", summary.folder()),
-            output_dir: format!("{}/output", summary.folder()),
+            input_dir: folders.input,
+            output_dir: folders.output,
             peak_memory_bytes: 0,
             peak_storage_bytes: None,
             limits,
@@ -216,7 +219,7 @@ impl Run {
     pub fn mark_lost(&mut self, reason: String) {
         self.summary.status = Status::Lost;
         self.reason = Some(reason);
-        self.hint = Some("The code may have done part of its work. Run it again if that is safe.".to_owned());
+        self.hint = Some(LOST_RUN_HINT.to_owned());
     }
 }
 
@@ -239,9 +242,23 @@ impl RunSummary {
         Problem::new(Code::NotFound, format!("the run `{}` has no output {:?}", self.id, &**path), hint)
     }
 
-    /// In the sandbox. It holds the script and the input and output folders.
-    pub fn folder(&self) -> String {
-        format!("/tmp/{}/{}/{}", self.workspace, self.chat, self.message)
+    pub fn folders(&self) -> Folders {
+        Folders::new(&self.workspace, &self.chat, &self.message)
+    }
+}
+
+/// A run's folders inside its sandbox.
+pub struct Folders {
+    /// Holds the script and the other two folders.
+    pub root: String,
+    pub input: String,
+    pub output: String,
+}
+
+impl Folders {
+    pub fn new(workspace: &str, chat: &str, message: &str) -> Self {
+        let root = format!("/tmp/{workspace}/{chat}/{message}");
+        Self { input: format!("{root}/input"), output: format!("{root}/output"), root }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeps the start and the end of a stream, as text without secrets, in bounded memory.
 
-use super::Mask;
+use super::mask::Mask;
 
 pub const KEPT_BYTES: usize = 1 << 20;
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use flate2::{Decompress, FlushDecompress, Status};
 use regex::bytes::Regex;
 
-use super::Mask;
+use super::mask::Mask;
 
 /// Enough for a spreadsheet in a zip archive.
 const MAX_NESTING: u8 = 2;

@@ -8,14 +8,18 @@ use tokio::io::AsyncBufReadExt;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
+use super::caller::{Activity, ByteStream, Caller};
 use super::capture::{Capture, KEPT_BYTES};
+use super::input::Source;
+use super::interruption::{Interruption, OUT_OF_TURN};
+use super::job::{Job, Placement};
 use super::message::job_message;
+use super::outcome::Outcome;
 use super::outputs;
 use super::verdict::Facts;
-use super::{Activity, ByteStream, Caller, Job, Source};
-use crate::model::{Run, Status};
-use crate::sandbox::link::{self, CHUNK_BYTES, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
-use crate::sandbox::protocol::{FromGuest, ToGuest};
+use crate::guest::link::{self, CHUNK_BYTES, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
+use crate::guest::protocol::{FromGuest, ToGuest};
+use crate::model::Status;
 use crate::store::{PackWriter, StoreError};
 use crate::updates::Update;
 
@@ -26,30 +30,17 @@ const INPUT_DEADLINE: Duration = Duration::from_secs(3600);
 /// After this long, a run that waits for its caller's inputs counts as leaving the processors idle.
 const INPUT_COUNTS_AS_WAITING: Duration = Duration::from_millis(200);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Interruption {
-    #[error(transparent)]
-    Link(#[from] LinkError),
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error("the caller left before its inputs were in")]
-    CallerGone,
-    #[error("the caller's inputs came too slowly")]
-    SlowInputs,
-}
-
-pub const OUT_OF_TURN: Interruption = Interruption::Link(LinkError::Violation("it spoke out of turn"));
-
 pub struct Exchange<'a> {
     link: &'a mut Link,
     job: &'a Job,
-    run: &'a mut Run,
+    placement: &'a Placement,
     pack: &'a mut PackWriter,
     caller: &'a mut Caller,
     slot: &'a dyn Activity,
     waited_for_inputs: Duration,
     stdout: Capture,
     stderr: Capture,
+    outcome: Outcome,
     facts: Facts,
 }
 
@@ -66,22 +57,22 @@ impl<'a> Exchange<'a> {
     pub fn new(
         link: &'a mut Link,
         job: &'a Job,
-        run: &'a mut Run,
+        placement: &'a Placement,
         pack: &'a mut PackWriter,
         caller: &'a mut Caller,
         slot: &'a dyn Activity,
     ) -> Self {
-        let (stdout, stderr) = (Capture::new(job.extras.answer_bytes.unwrap_or(KEPT_BYTES)), Capture::new(KEPT_BYTES));
         Self {
             link,
             job,
-            run,
+            placement,
             pack,
             caller,
             slot,
             waited_for_inputs: Duration::ZERO,
-            stdout,
-            stderr,
+            stdout: Capture::new(job.extras.answer_bytes.unwrap_or(KEPT_BYTES)),
+            stderr: Capture::new(KEPT_BYTES),
+            outcome: Outcome::default(),
             facts: Facts::default(),
         }
     }
@@ -94,9 +85,9 @@ impl<'a> Exchange<'a> {
             FromGuest::Started => {
                 let started = Instant::now();
                 self.slot.set_waiting(false);
-                let followed = self.follow(started + self.run.limits.timeout.0).await;
+                let followed = self.follow(started + self.placement.limits.timeout.0).await;
                 let quiet = Duration::from_micros(self.facts.ended.quiet_microseconds.into());
-                self.run.summary.duration_ms = (started.elapsed() + quiet).as_millis() as u64;
+                self.outcome.duration_ms = (started.elapsed() + quiet).as_millis() as u64;
                 followed?;
             }
             // The inputs did not fit.
@@ -104,14 +95,15 @@ impl<'a> Exchange<'a> {
             _ => return Err(OUT_OF_TURN),
         }
         self.slot.set_waiting(false);
-        self.facts.done = Some(outputs::receive(self.link, self.job, self.run, self.pack).await?);
+        let storage = self.placement.limits.storage;
+        self.facts.done = Some(outputs::receive(self.link, self.job, storage, &mut self.outcome, self.pack).await?);
         Ok(())
     }
 
     /// Sends the job with its inputs, and returns the guest's answer.
     async fn hand_over(&mut self) -> Result<FromGuest, Interruption> {
         let job = self.job;
-        self.link.send(&ToGuest::Job(job_message(job, self.run).into()))?;
+        self.link.send(&ToGuest::Job(job_message(job, self.placement).into()))?;
         for input in &job.inputs {
             let mut own_bytes: Option<ByteStream> = match &input.source {
                 Source::Held(_) | Source::Mounted => continue,
@@ -124,7 +116,7 @@ impl<'a> Exchange<'a> {
                 Source::Caller => None,
             };
             self.link.send(&ToGuest::File { path: &input.name, size: input.size })?;
-            let mut digest = (job.earlier.is_some() && input.sha256.get().is_none()).then(Sha256::new);
+            let mut digest = (job.history.is_some() && input.sha256.get().is_none()).then(Sha256::new);
             let mut missing = input.size;
             while missing > 0 {
                 if self.link.can_send_input() {
@@ -133,7 +125,9 @@ impl<'a> Exchange<'a> {
                     return Ok(message);
                 }
             }
-            digest.map(|digest| input.sha256.set(hex::encode(digest.finalize())));
+            if let Some(digest) = digest {
+                input.sha256.get_or_init(|| hex::encode(digest.finalize()));
+            }
         }
         loop {
             if let Some(message) = self.next_answer().await? {
@@ -149,7 +143,8 @@ impl<'a> Exchange<'a> {
         missing: u64,
         digest: Option<&mut Sha256>,
     ) -> Result<u64, Interruption> {
-        let (is_stored, bytes) = (own_bytes.is_some(), own_bytes.unwrap_or(&mut self.caller.input_bytes));
+        let is_stored = own_bytes.is_some();
+        let bytes = own_bytes.unwrap_or(&mut self.caller.input_bytes);
         let asked = Instant::now();
         let patience = INPUT_COUNTS_AS_WAITING.saturating_sub(self.waited_for_inputs);
         if !is_stored && tokio::time::timeout(patience, bytes.fill_buf()).await.is_err() {
@@ -167,7 +162,9 @@ impl<'a> Exchange<'a> {
         };
         self.waited_for_inputs += asked.elapsed();
         let length = chunk.len();
-        digest.into_iter().for_each(|digest| digest.update(chunk));
+        if let Some(digest) = digest {
+            digest.update(chunk);
+        }
         self.link.send_input(chunk).await?;
         bytes.consume(length);
         Ok(length as u64)
@@ -229,15 +226,15 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Facts {
+    pub fn finish(mut self) -> (Outcome, Facts) {
         for channel in [Channel::Stdout, Channel::Stderr] {
             let rest = self.capture(channel, None);
             if !matches!(&rest, Update::Stdout(text) | Update::Stderr(text) if text.is_empty()) {
                 self.caller.updates.send(rest);
             }
         }
-        let ((stdout, stdout_cut), (stderr, stderr_cut)) = (self.stdout.into_text(), self.stderr.into_text());
-        (self.run.stdout, self.run.stderr, self.run.truncated) = (stdout, stderr, stdout_cut || stderr_cut);
-        self.facts
+        let (stdout, is_stdout_cut) = self.stdout.into_text();
+        let (stderr, is_stderr_cut) = self.stderr.into_text();
+        (Outcome { stdout, stderr, truncated: is_stdout_cut || is_stderr_cut, ..self.outcome }, self.facts)
     }
 }

@@ -1,17 +1,21 @@
 //! Keeps a run's secrets out of its output files. In text they are masked. Any other file would break if it were
 //! changed, so one that holds a secret is withheld.
 
-use super::Mask;
 use super::compressed::{CompressedSearch, Finding};
+use super::mask::Mask;
 
 /// A PDF can be all text, and still has a table of offsets.
 const PDF_START: &[u8] = b"%PDF-";
 
-/// For one file.
-pub struct FileFilter<'a> {
-    mask: &'a Mask,
+/// Filters a run's files, one after another.
+pub struct FileFilter {
+    mask: Mask,
     /// How many more bytes may be inflated, of all the run's files together.
-    inflation_room: &'a mut u64,
+    inflation_room: u64,
+    file: CurrentFile,
+}
+
+struct CurrentFile {
     /// Bytes that may turn out to begin a secret.
     waiting: Vec<u8>,
     is_at_start: bool,
@@ -21,37 +25,46 @@ pub struct FileFilter<'a> {
     compressed: CompressedSearch,
 }
 
-impl<'a> FileFilter<'a> {
-    pub fn new(mask: &'a Mask, inflation_room: &'a mut u64) -> Self {
-        Self {
-            mask,
-            inflation_room,
-            waiting: Vec::new(),
-            is_at_start: true,
-            text_decoder: Some(encoding_rs::UTF_8.new_decoder_without_bom_handling()),
-            has_secret: false,
-            compressed: CompressedSearch::default(),
-        }
+impl FileFilter {
+    pub fn new(mask: Mask, inflation_room: u64) -> Self {
+        Self { mask, inflation_room, file: CurrentFile::new() }
+    }
+
+    pub fn begin_file(&mut self) {
+        self.file = CurrentFile::new();
     }
 
     /// Returns the next bytes to store, or why the file is withheld.
     pub fn push(&mut self, data: &[u8], is_last: bool) -> Result<Vec<u8>, &'static str> {
-        if !self.is_still_text(data, is_last) {
-            self.text_decoder = None;
+        let file = &mut self.file;
+        if !file.is_still_text(data, is_last) {
+            file.text_decoder = None;
         }
-        self.waiting.extend(data);
-        let masked = self.mask.drain_noting(&mut self.waiting, is_last, &mut self.has_secret);
-        if self.text_decoder.is_some() {
+        file.waiting.extend(data);
+        let masked = self.mask.drain_noting(&mut file.waiting, is_last, &mut file.has_secret);
+        if file.text_decoder.is_some() {
             return Ok(masked);
         }
-        let searched = match self.has_secret {
+        let searched = match file.has_secret {
             true => Err(Finding::Secret),
-            false => self.compressed.push(data, self.mask, self.inflation_room),
+            false => file.compressed.push(data, &self.mask, &mut self.inflation_room),
         };
         match searched {
             Ok(()) => Ok(masked),
             Err(Finding::Secret) => Err("it holds a secret, which can be masked only in text"),
             Err(Finding::TooLargeToSearch) => Err("it unpacks to more than can be searched for secrets"),
+        }
+    }
+}
+
+impl CurrentFile {
+    fn new() -> Self {
+        Self {
+            waiting: Vec::new(),
+            is_at_start: true,
+            text_decoder: Some(encoding_rs::UTF_8.new_decoder_without_bom_handling()),
+            has_secret: false,
+            compressed: CompressedSearch::default(),
         }
     }
 
@@ -72,14 +85,14 @@ mod tests {
     use flate2::write::GzEncoder;
 
     use super::*;
-    use crate::runner::Secret;
+    use crate::runner::mask::Secret;
 
     const KEY: &str = "sk-live-0123456789";
 
-    fn filtered(file: &[u8], chunk_bytes: usize, mut inflation_room: u64) -> Result<Vec<u8>, &'static str> {
+    fn filtered(file: &[u8], chunk_bytes: usize, inflation_room: u64) -> Result<Vec<u8>, &'static str> {
         let secret = Secret { name: "KEY".parse().unwrap(), is_file: false, value: KEY.as_bytes().to_vec().into() };
         let mask = Mask::for_files([&secret].into_iter()).unwrap();
-        let mut filter = FileFilter::new(&mask, &mut inflation_room);
+        let mut filter = FileFilter::new(mask, inflation_room);
         let mut stored = Vec::new();
         for chunk in file.chunks(chunk_bytes) {
             stored.extend(filter.push(chunk, false)?);

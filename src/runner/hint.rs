@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 
-use super::{Earlier, Job};
-use crate::egress::Setback;
-use crate::model::Run;
+use super::input::SessionHistory;
+use super::job::{Job, Placement};
+use crate::egress::ConnectError;
+use crate::model::Output;
 
 // Linux's numbers, whatever the service runs on.
 const ENOENT: i64 = 2;
@@ -35,35 +36,37 @@ impl Cause {
     }
 }
 
-pub fn for_success(run: &Run, stray_files: &[String]) -> Option<String> {
+pub fn for_success(placement: &Placement, outputs: &[Output], stray_files: &[String]) -> Option<String> {
     let was_copied =
-        |path: &&String| run.outputs.iter().any(|output| path.rsplit('/').next() == Some(output.path.file_name()));
+        |path: &&String| outputs.iter().any(|output| path.rsplit('/').next() == Some(output.path.file_name()));
     let stray = quote(stray_files.iter().find(|path| !was_copied(path))?);
-    Some(format!("{stray} is outside the output folder, so it was not kept. {}", write_to_output(run)))
+    Some(format!("{stray} is outside the output folder, so it was not kept. {}", write_to_output(placement)))
 }
 
-pub fn for_failure(run: &Run, job: &Job, causes: &[Cause]) -> Option<String> {
+pub fn for_failure(placement: &Placement, job: &Job, causes: &[Cause]) -> Option<String> {
     causes.iter().find_map(|cause| {
-        for_files(run, job, cause).or_else(|| for_limits(run, cause)).or_else(|| for_network(run, job, cause))
+        for_files(placement, job, cause)
+            .or_else(|| for_limits(placement, cause))
+            .or_else(|| for_network(placement, job, cause))
     })
 }
 
-pub fn for_too_many_processes(run: &Run) -> String {
-    format!("A run may have {} processes and threads at once. Start fewer.", run.limits.processes)
+pub fn for_too_many_processes(placement: &Placement) -> String {
+    format!("A run may have {} processes and threads at once. Start fewer.", placement.limits.processes)
 }
 
-pub fn for_setback(setback: &Setback) -> String {
-    let remedy = if setback.is_refusal() {
+pub fn for_connect_error(connect_error: &ConnectError) -> String {
+    let remedy = if connect_error.is_refusal() {
         "Use a listed host, or pass the data as an input."
     } else {
         "Check the name and port."
     };
-    format!("{}. {remedy}", setback.message)
+    format!("{}. {remedy}", connect_error.message)
 }
 
 /// For the connections that never reached the service.
-fn for_network(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
-    let environment = &run.summary.environment;
+fn for_network(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
+    let environment = &placement.environment;
     let is_unknown =
         cause.kind == "gaierror" || cause.errno == Some(ENETUNREACH) || cause.message.contains("translate host name");
     Some(match job.has_network {
@@ -85,8 +88,8 @@ fn for_network(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
     })
 }
 
-fn for_limits(run: &Run, cause: &Cause) -> Option<String> {
-    let environment = &run.summary.environment;
+fn for_limits(placement: &Placement, cause: &Cause) -> Option<String> {
+    let environment = &placement.environment;
     Some(match (cause.kind.as_str(), cause.errno) {
         ("ModuleNotFoundError", _) => format!(
             "The environment `{environment}` has no module {}, and a run cannot install one. \
@@ -101,18 +104,23 @@ fn for_limits(run: &Run, cause: &Cause) -> Option<String> {
             "A run has no stdin. Put the values in the code, or pass them in an input file.".to_owned()
         }
         ("MemoryError" | "_ArrayMemoryError", _) => {
-            format!("That is more than the memory cap of {} allows. Work in smaller pieces.", run.limits.memory)
+            format!("That is more than the memory cap of {} allows. Work in smaller pieces.", placement.limits.memory)
         }
-        (_, errno) if errno == Some(EAGAIN) || cause.message == "can't start new thread" => for_too_many_processes(run),
+        (_, errno) if errno == Some(EAGAIN) || cause.message == "can't start new thread" => {
+            for_too_many_processes(placement)
+        }
         _ => return None,
     })
 }
 
-fn for_files(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
+fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
     let subject = cause.subject.as_deref().unwrap_or_default();
-    if matches!(cause.errno, Some(EACCES | EROFS)) && !subject.is_empty() && !subject.starts_with(&run.output_dir) {
-        let place = if subject.starts_with(&run.input_dir) { "Inputs are" } else { "That place is" };
-        return Some(format!("{place} read-only. {}", write_to_output(run)));
+    if matches!(cause.errno, Some(EACCES | EROFS))
+        && !subject.is_empty()
+        && !subject.starts_with(&placement.folders.output)
+    {
+        let place = if subject.starts_with(&placement.folders.input) { "Inputs are" } else { "That place is" };
+        return Some(format!("{place} read-only. {}", write_to_output(placement)));
     }
     // Libraries that check for themselves put the path in their message.
     let message = cause.message.to_lowercase();
@@ -126,26 +134,26 @@ fn for_files(run: &Run, job: &Job, cause: &Cause) -> Option<String> {
     if let Some(path) = job.inputs.iter().find_map(|input| part_named(&input.name, &sought)) {
         return Some(format!(
             "Inputs are not in the working folder. Open {}/{path}; os.environ[\"INPUT_DIR\"] names that folder.",
-            run.input_dir
+            placement.folders.input
         ));
     }
     if let Some(path) = job
-        .earlier
+        .history
         .iter()
-        .flat_map(Earlier::paths)
+        .flat_map(SessionHistory::paths)
         .find(|path| path.rsplit('/').next().is_some_and(|name| sought.contains(&name)))
     {
         return Some(format!("An earlier run of this session has that file in its own folder. Open {}.", quote(path)));
     }
-    let is_elsewhere = subject.starts_with('/') && !subject.starts_with(&run.summary.folder());
+    let is_elsewhere = subject.starts_with('/') && !subject.starts_with(&placement.folders.root);
     if is_elsewhere || message.contains("non-existent directory: '/") {
         return Some(format!(
             "A run sees none of the host's files. {} {}",
-            list_inputs(run, job),
-            write_to_output(run)
+            list_inputs(placement, job),
+            write_to_output(placement)
         ));
     }
-    (cause.errno == Some(ENOENT)).then(|| list_inputs(run, job))
+    (cause.errno == Some(ENOENT)).then(|| list_inputs(placement, job))
 }
 
 /// The start of `path` up to a file or folder with one of these names.
@@ -154,18 +162,18 @@ fn part_named<'a>(path: &'a str, names: &[&str]) -> Option<&'a str> {
     ends.rev().map(|end| &path[..end]).find(|part| part.rsplit('/').next().is_some_and(|name| names.contains(&name)))
 }
 
-fn list_inputs(run: &Run, job: &Job) -> String {
+fn list_inputs(placement: &Placement, job: &Job) -> String {
     if job.inputs.is_empty() {
-        let earlier = if job.earlier.is_some() { "" } else { ", and nothing lasts from an earlier run" };
+        let earlier = if job.history.is_some() { "" } else { ", and nothing lasts from an earlier run" };
         return format!("This run was given no inputs{earlier}.");
     }
     let names: Vec<_> = job.inputs.iter().take(LISTED_INPUTS).map(|input| &*input.name).collect();
     let more = if job.inputs.len() > LISTED_INPUTS { " and more" } else { "" };
-    format!("The inputs in {} are: {}{more}.", run.input_dir, names.join(", "))
+    format!("The inputs in {} are: {}{more}.", placement.folders.input, names.join(", "))
 }
 
-fn write_to_output(run: &Run) -> String {
-    format!("Write files to the working folder, {}, which os.environ[\"OUTPUT_DIR\"] names.", run.output_dir)
+fn write_to_output(placement: &Placement) -> String {
+    format!("Write files to the working folder, {}, which os.environ[\"OUTPUT_DIR\"] names.", placement.folders.output)
 }
 
 /// For text that came from the sandbox.

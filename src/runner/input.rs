@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use bytes::Bytes;
 
+use crate::guest::{MountedInput, Spec};
 use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
-use crate::sandbox::{MountedInput, Spec};
 use crate::store::Slice;
 
 /// Of a session's outputs, only for hints.
@@ -49,16 +49,16 @@ impl Input {
 
 /// What earlier runs have left in a session's sandbox.
 #[derive(Default)]
-pub struct Earlier {
+pub struct SessionHistory {
     pub runs: usize,
     /// By full path. No run can change them.
     inputs: BTreeMap<String, HeldInput>,
     outputs: BTreeSet<String>,
 }
 
-impl Earlier {
-    /// Points each input whose bytes are there already at them.
-    pub fn spare(&self, inputs: &mut [Input]) -> Result<(), Problem> {
+impl SessionHistory {
+    /// Marks each input whose bytes the session already has, so that they are not sent again.
+    pub fn reuse_inputs(&self, inputs: &mut [Input]) -> Result<(), Problem> {
         if inputs.is_empty() {
             return Ok(());
         }

@@ -9,10 +9,10 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretSlice};
 use serde_json::Value;
 
-use super::Secret;
+use crate::model::SecretName;
 
 /// Anything shorter turns up in ordinary output.
 pub const MIN_SECRET_BYTES: usize = 4;
@@ -23,6 +23,14 @@ const MIN_LINE_BYTES: usize = 12;
 /// Libraries shorten a long value to its start, or to both ends. Such a piece is masked at these lengths.
 const PIECE_BYTES: std::ops::RangeInclusive<usize> = 16..=128;
 const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+#[derive(Clone)]
+pub struct Secret {
+    pub name: SecretName,
+    /// If true, the run's variable holds the path of a file with the value.
+    pub is_file: bool,
+    pub value: SecretSlice<u8>,
+}
 
 #[derive(Default)]
 pub struct Mask {

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use secrecy::ExposeSecret;
 
-use super::{Job, Program, Source};
-use crate::model::{MAX_FILES, Run};
-use crate::sandbox::HOOK_HOME;
-use crate::sandbox::protocol::JobMessage;
+use super::input::Source;
+use super::job::{Job, Placement, Program};
+use crate::guest::HOOK_HOME;
+use crate::guest::protocol::JobMessage;
+use crate::model::MAX_FILES;
 
 /// In memory, so that no secret reaches the host's disk.
 const SECRETS_FOLDER: &str = "/dev/shm/secrets";
 const STDIN: &str = "stdin";
 
-pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
-    let folder = run.summary.folder();
-    let earlier_runs = job.earlier.as_ref().map_or(0, |earlier| earlier.runs);
+pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Placement) -> JobMessage<'a> {
+    let folder = &folders.root;
+    let earlier_runs = job.history.as_ref().map_or(0, |history| history.runs);
     let (name, command) = match &job.program {
         Program::Command(command) => (STDIN, Some(command.clone())),
         Program::Foreign { interpreter, file } => {
@@ -38,8 +39,8 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
     let texts =
         modules.chain(more).chain([(name, &job.code)]).map(|(name, text)| (format!("{folder}/{name}"), text.as_str()));
 
-    let folders = [("INPUT_DIR", &run.input_dir), ("OUTPUT_DIR", &run.output_dir), ("PWD", &run.output_dir)];
-    let mut variables = BTreeMap::from(folders.map(|(name, path)| (name, path.clone())));
+    let named_folders = [("INPUT_DIR", &folders.input), ("OUTPUT_DIR", &folders.output), ("PWD", &folders.output)];
+    let mut variables = BTreeMap::from(named_folders.map(|(name, path)| (name, path.clone())));
     if extras.home.is_some() {
         variables = BTreeMap::from(["HOME", "PWD"].map(|name| (name, HOOK_HOME.to_owned())));
     }
@@ -64,20 +65,20 @@ pub fn job_message<'a>(job: &'a Job, run: &'a Run) -> JobMessage<'a> {
         stdin: (name == STDIN || extras.stdin.is_some()).then(|| format!("{folder}/{STDIN}")),
         home: extras.home.as_ref(),
         may_return: job.program == Program::Function,
-        keep_state: job.earlier.is_some(),
+        keep_state: job.history.is_some(),
         modules: job.modules.iter().map(|(name, _)| name.import_name()).collect(),
         texts: texts.collect(),
         secret_files,
         variables,
-        input_dir: &run.input_dir,
-        output_dir: &run.output_dir,
+        input_dir: &folders.input,
+        output_dir: &folders.output,
         input_count: job
             .inputs
             .iter()
             .filter(|input| !matches!(input.source, Source::Held(_) | Source::Mounted))
             .count(),
         held_inputs,
-        storage_bytes: run.limits.storage,
+        storage_bytes: limits.storage,
         max_output_files: MAX_FILES,
     }
 }

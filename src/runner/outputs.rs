@@ -2,15 +2,17 @@
 
 use std::cell::LazyCell;
 
+use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::Job;
-use super::exchange::{Interruption, OUT_OF_TURN};
 use super::file_filter::FileFilter;
+use super::interruption::{Interruption, OUT_OF_TURN};
+use super::job::Job;
 use super::mask::Mask;
-use crate::model::{MAX_FILES, Output, PathSet, RelativePath, Run, Shortage, Skipped};
-use crate::sandbox::link::{self, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
-use crate::sandbox::protocol::{Breach, Done, FromGuest};
+use super::outcome::Outcome;
+use crate::guest::link::{self, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
+use crate::guest::protocol::{Breach, Done, FromGuest};
+use crate::model::{MAX_FILES, Output, PathSet, RelativePath, Shortage, Size, Skipped};
 use crate::store::PackWriter;
 
 const MAX_SKIPPED: usize = 1000;
@@ -26,15 +28,20 @@ enum Omission {
     Withheld(&'static str),
 }
 
-pub async fn receive(link: &mut Link, job: &Job, run: &mut Run, pack: &mut PackWriter) -> Result<Done, Interruption> {
+pub async fn receive(
+    link: &mut Link,
+    job: &Job,
+    storage: Size,
+    outcome: &mut Outcome,
+    pack: &mut PackWriter,
+) -> Result<Done, Interruption> {
     let mut paths = PathSet::default();
     let mut count = 0;
-    let mut room = run.limits.storage.0;
-    let mut inflation_room = run.limits.storage.0;
+    let mut room = storage.0;
     let mut omitted = Vec::new();
     let mut shortage = None;
     let mut deadline = tokio::time::Instant::now() + STALL_TIMEOUT;
-    let mut file_mask = LazyCell::new(|| file_mask(job));
+    let mut filter = LazyCell::new(|| file_mask(job).map(|mask| FileFilter::new(mask, storage.0)));
     loop {
         match link.receive_soon().await? {
             _ if tokio::time::Instant::now() > deadline => return Err(LinkError::Stalled.into()),
@@ -47,12 +54,11 @@ pub async fn receive(link: &mut Link, job: &Job, run: &mut Run, pack: &mut PackW
                 room -= size;
                 count += 1;
                 deadline += std::time::Duration::from_millis(10 + size * 1000 / SLOWEST_BYTES_PER_SECOND);
-                let mask = LazyCell::force_mut(&mut file_mask).as_ref();
-                let filter = mask.map(|mask| FileFilter::new(mask, &mut inflation_room));
+                let filter = LazyCell::force_mut(&mut filter);
                 let received = tokio::time::timeout_at(deadline, receive_file(link, &path, size, filter, pack)).await;
                 let reason = match received.map_err(|_| LinkError::Stalled)?? {
                     Ok(output) => {
-                        run.outputs.push(output);
+                        outcome.outputs.push(output);
                         continue;
                     }
                     Err(Omission::NoRoom(lacking)) => format!("it does not fit {}", shortage.insert(lacking)),
@@ -63,13 +69,14 @@ pub async fn receive(link: &mut Link, job: &Job, run: &mut Run, pack: &mut PackW
                 }
             }
             Incoming::Message(FromGuest::Skipped(skipped))
-                if run.skipped.len() < MAX_SKIPPED && skipped.path.len() + skipped.reason.len() < MAX_SKIPPED_BYTES =>
+                if outcome.skipped.len() < MAX_SKIPPED
+                    && skipped.path.len() + skipped.reason.len() < MAX_SKIPPED_BYTES =>
             {
                 let [path, reason] = [skipped.path, skipped.reason].map(|text| job.mask.text(&text).into_owned());
-                run.skipped.push(Skipped { path, reason });
+                outcome.skipped.push(Skipped { path, reason });
             }
             Incoming::Message(FromGuest::Done(done)) => {
-                run.skipped.append(&mut omitted);
+                outcome.skipped.append(&mut omitted);
                 return Ok(Done { breach: done.breach.or(shortage.map(Breach::NoRoom)), ..done });
             }
             _ => return Err(OUT_OF_TURN),
@@ -90,18 +97,21 @@ async fn receive_file(
     link: &mut Link,
     path: &RelativePath,
     size: u64,
-    filter: Option<FileFilter<'_>>,
+    filter: &mut Option<FileFilter>,
     pack: &mut PackWriter,
 ) -> Result<Result<Output, Omission>, Interruption> {
     let shortage = pack.reserve(size + path.len() as u64 + RECORD_ENTRY_BYTES).await?;
     let mut omission = shortage.map(Omission::NoRoom);
+    if let Some(filter) = filter {
+        filter.begin_file();
+    }
     let mut file = FileWriter { pack, filter, reserved: size, size: 0, digest: Sha256::new() };
     let mut missing = size;
     while missing > 0 {
         let Incoming::Data(Channel::Files, data) = link.receive_soon().await? else { return Err(OUT_OF_TURN) };
         missing = missing.checked_sub(data.len() as u64).ok_or(LinkError::Violation("a file outgrew its size"))?;
         if omission.is_none() {
-            omission = file.append(&data, missing == 0).await?;
+            omission = file.append(data.clone(), missing == 0).await?;
         }
         link.repay(Channel::Files, link::cost(&data))?;
     }
@@ -113,22 +123,28 @@ async fn receive_file(
     Ok(Ok(Output { path: path.clone(), size: file.size, sha256: hex::encode(file.digest.finalize()), media_type }))
 }
 
-struct FileWriter<'a, 'mask> {
+struct FileWriter<'a> {
     pack: &'a mut PackWriter,
-    filter: Option<FileFilter<'mask>>,
+    filter: &'a mut Option<FileFilter>,
     reserved: u64,
     size: u64,
     digest: Sha256,
 }
 
-impl FileWriter<'_, '_> {
-    async fn append(&mut self, data: &[u8], is_last: bool) -> Result<Option<Omission>, Interruption> {
-        // Inflating one chunk can take a good part of a second.
-        let filtered = self.filter.as_mut().map(|filter| tokio::task::block_in_place(|| filter.push(data, is_last)));
-        let data = match &filtered {
-            None => data,
-            Some(Ok(masked)) => masked,
-            Some(Err(reason)) => return Ok(Some(Omission::Withheld(reason))),
+impl FileWriter<'_> {
+    /// On another thread, since inflating one chunk can take a good part of a second.
+    async fn filter(&mut self, data: Bytes, is_last: bool) -> Result<Bytes, &'static str> {
+        let Some(mut filter) = self.filter.take() else { return Ok(data) };
+        let task = tokio::task::spawn_blocking(move || (filter.push(&data, is_last), filter));
+        let (filtered, filter) = task.await.expect("the filter does not panic");
+        *self.filter = Some(filter);
+        filtered.map(Bytes::from)
+    }
+
+    async fn append(&mut self, data: Bytes, is_last: bool) -> Result<Option<Omission>, Interruption> {
+        let data = &match self.filter(data, is_last).await {
+            Ok(masked) => masked,
+            Err(reason) => return Ok(Some(Omission::Withheld(reason))),
         };
         let size = self.size + data.len() as u64;
         // A mask can be longer than its secret.
@@ -148,8 +164,8 @@ impl FileWriter<'_, '_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Limits, Name, Size};
-    use crate::sandbox::link::tests::{frame, link_to};
+    use crate::guest::link::tests::{frame, link_to};
+    use crate::model::Name;
     use crate::store::Store;
 
     #[tokio::test]
@@ -163,13 +179,12 @@ mod tests {
         for excess in
             [announce("b", 9), announce("a", 0), announce("a/b", 0), [announce("b", 1), frame(1, 3, b"xy")].concat()]
         {
-            let limits = Limits { storage: Size(10), ..Limits::DEFAULT };
-            let mut run = Run::new(Name::default(), Name::default(), Name::default(), Name::default(), limits);
-            let mut pack = store.write_pack(&run.summary.id);
-            let outcome =
-                receive(&mut link_to([whole.clone(), excess].concat()), &Job::default(), &mut run, &mut pack).await;
-            assert!(matches!(outcome, Err(Interruption::Link(LinkError::Violation(_)))), "{outcome:?}");
-            assert_eq!(run.outputs.iter().map(|output| &*output.path).collect::<Vec<_>>(), ["a"]);
+            let mut outcome = Outcome::default();
+            let mut link = link_to([whole.clone(), excess].concat());
+            let mut pack = store.write_pack(&Name::generate());
+            let received = receive(&mut link, &Job::default(), Size(10), &mut outcome, &mut pack).await;
+            assert!(matches!(received, Err(Interruption::Link(LinkError::Violation(_)))), "{received:?}");
+            assert_eq!(outcome.outputs.iter().map(|output| &*output.path).collect::<Vec<_>>(), ["a"]);
         }
     }
 }

@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::Semaphore;
 
+use crate::guest::ActionEndpoint;
 use crate::model::{MAX_CODE_BYTES, Problem};
-use crate::sandbox::Desk;
 
 /// Further requests wait unread, so that a job cannot fill the service's memory with them.
 const REQUESTS_AT_ONCE: usize = 8;
@@ -27,7 +27,7 @@ pub trait Tools: Send + Sync {
     fn answer(self: Arc<Self>, request: Request) -> BoxFuture<'static, Result<Value, Problem>>;
 }
 
-pub fn desk(tools: Arc<dyn Tools>) -> Desk {
+pub fn action_endpoint(tools: Arc<dyn Tools>) -> ActionEndpoint {
     let room = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
     Box::new(move |connection| serve(tools.clone(), room.clone(), connection).boxed())
 }

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::Job;
 use super::hint::{self, Cause};
-use crate::egress::Setback;
-use crate::model::{MAX_FILES, Run, Status};
-use crate::sandbox::Scratch;
-use crate::sandbox::protocol::{Breach, Done, Ended};
+use super::job::{Job, Placement};
+use super::outcome::Outcome;
+use crate::egress::ConnectError;
+use crate::guest::Scratch;
+use crate::guest::protocol::{Breach, Done, Ended};
+use crate::model::{Limits, MAX_FILES, Status};
 
 const MAX_REPR_CHARACTERS: usize = 10_000;
 
@@ -20,51 +21,52 @@ pub struct Facts {
     /// Set once all outputs are in.
     pub done: Option<Done>,
     pub broken_link: Option<String>,
-    pub setback: Option<Setback>,
+    pub connect_error: Option<ConnectError>,
 }
 
-pub fn decide(run: &mut Run, job: &Job, facts: Facts, scratch: &Scratch) {
-    let Facts { stopped_as, had_slow_inputs, ended, done, broken_link, setback } = facts;
+pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Facts, scratch: &Scratch) {
+    let Facts { stopped_as, had_slow_inputs, ended, done, broken_link, connect_error } = facts;
     let done = done.unwrap_or_default();
     let read = |text: Option<String>| {
         job.mask.value(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
     };
     let causes: Vec<Cause> = serde_json::from_value(read(ended.causes)).unwrap_or_default();
     let stray_files: Vec<_> = done.stray_files.iter().map(|path| job.mask.text(path).into_owned()).collect();
-    (run.value, run.value_is_repr) = match read(ended.repr) {
+    (outcome.value, outcome.value_is_repr) = match read(ended.repr) {
         Value::String(repr) => (shorten(&repr).into(), true),
         _ => (read(ended.value), false),
     };
-    run.peak_memory_bytes = ended.peak_memory_bytes;
-    run.peak_storage_bytes = ended.peak_storage_bytes;
-    run.summary.exit_code = ended.exit_code;
+    outcome.peak_memory_bytes = ended.peak_memory_bytes;
+    outcome.peak_storage_bytes = ended.peak_storage_bytes;
+    outcome.exit_code = ended.exit_code;
 
     let ran_out_of_space = ended.exit_code != Some(0) && causes.iter().any(Cause::is_out_of_space);
     let breach = ended.breach.or(ran_out_of_space.then_some(Breach::Storage)).or(done.breach);
     // Code that has handled a refused connection may well have an empty or wrong result.
-    let setback = setback.filter(|setback| setback.is_refusal() || ended.exit_code != Some(0));
-    let network_hint = setback.map(|setback| job.mask.text(&hint::for_setback(&setback)).into_owned());
+    let connect_error = connect_error.filter(|connect_error| connect_error.is_refusal() || ended.exit_code != Some(0));
+    let network_hint =
+        connect_error.map(|connect_error| job.mask.text(&hint::for_connect_error(&connect_error)).into_owned());
     match (stopped_as, breach, broken_link) {
         _ if had_slow_inputs => {
             let reason = "The run was cancelled before its code began, because its inputs came too slowly.";
             let hint = "Send them faster, or upload them first and name each by `file`.";
-            end(run, Status::Cancelled, reason.to_owned(), Some(hint.to_owned()));
+            outcome.end(Status::Cancelled, reason.to_owned(), Some(hint.to_owned()));
         }
         (Some(Status::TimedOut), ..) => {
-            let cap = run.limits.timeout;
+            let cap = placement.limits.timeout;
             let hint = format!("Finish within the time cap of {cap}: do less in one run, or save results as you go.");
-            end(run, Status::TimedOut, format!("The run reached its time cap of {cap}."), Some(hint));
+            outcome.end(Status::TimedOut, format!("The run reached its time cap of {cap}."), Some(hint));
         }
-        (Some(status), ..) => end(run, status, "The run was cancelled.".to_owned(), None),
-        (_, Some(breach), _) => name_breach(run, breach, scratch),
-        (_, _, Some(why)) => run.mark_lost(format!("The run was cut off: {why}.")),
+        (Some(status), ..) => outcome.end(status, "The run was cancelled.".to_owned(), None),
+        (_, Some(breach), _) => name_breach(outcome, placement, breach, scratch),
+        (_, _, Some(why)) => outcome.mark_lost(format!("The run was cut off: {why}.")),
         _ if ended.exit_code == Some(0) => {
-            run.summary.status = Status::Succeeded;
-            run.hint = network_hint.or_else(|| hint::for_success(run, &stray_files));
+            outcome.status = Status::Succeeded;
+            outcome.hint = network_hint.or_else(|| hint::for_success(placement, &outcome.outputs, &stray_files));
         }
         _ => {
-            run.summary.status = Status::Failed;
-            run.hint = network_hint.or_else(|| hint::for_failure(run, job, &causes));
+            outcome.status = Status::Failed;
+            outcome.hint = network_hint.or_else(|| hint::for_failure(placement, job, &causes));
         }
     }
 }
@@ -77,18 +79,19 @@ fn shorten(repr: &str) -> String {
     }
 }
 
-fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
-    let (memory, storage) = (run.limits.memory, run.limits.storage);
+fn name_breach(outcome: &mut Outcome, placement: &Placement, breach: Breach, scratch: &Scratch) {
+    let Limits { memory, storage, .. } = placement.limits;
     let shared = match scratch {
         Scratch::Disk => "",
         Scratch::Memory { .. } => " Here files are kept in memory, so they count towards both caps.",
     };
     let (status, reason, hint) = match breach {
         Breach::HostMemory => {
-            return run.mark_lost(format!("The host ran out of memory before the run reached its cap of {memory}."));
+            return outcome
+                .mark_lost(format!("The host ran out of memory before the run reached its cap of {memory}."));
         }
         Breach::Memory => {
-            run.peak_memory_bytes = memory.0;
+            outcome.peak_memory_bytes = memory.0;
             (
                 Status::MemoryExceeded,
                 format!("The run reached its memory cap of {memory}.{shared}"),
@@ -105,7 +108,7 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
         Breach::Processes => (
             Status::Failed,
             "The run was ended for starting too many processes.".to_owned(),
-            hint::for_too_many_processes(run),
+            hint::for_too_many_processes(placement),
         ),
         Breach::NoRoom(shortage) => (
             Status::StorageExceeded,
@@ -123,9 +126,5 @@ fn name_breach(run: &mut Run, breach: Breach, scratch: &Scratch) {
             "Put the files into one archive.".to_owned(),
         ),
     };
-    end(run, status, reason, Some(hint));
-}
-
-fn end(run: &mut Run, status: Status, reason: String, hint: Option<String>) {
-    (run.summary.status, run.reason, run.hint) = (status, Some(reason), hint);
+    outcome.end(status, reason, Some(hint));
 }

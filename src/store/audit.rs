@@ -6,7 +6,7 @@ impl Store {
     pub(super) async fn begin_audited(&self, entries: &[AuditEntry]) -> Result<Transaction, StoreError> {
         let mut transaction = self.database.begin().await?;
         for entry in entries {
-            let query = sqlx::query("INSERT INTO audit VALUES ($1, $2, $3)").bind(&*entry.id);
+            let query = sqlx::query("INSERT INTO audit (id, workspace, entry) VALUES ($1, $2, $3)").bind(&*entry.id);
             query.bind(or_empty(&entry.workspace)).bind(Json(entry)).execute(&mut *transaction).await?;
         }
         Ok(transaction)

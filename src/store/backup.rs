@@ -25,7 +25,7 @@ pub const SMALL_TABLES: [Table; 9] = [
     ("tokens", "hash workspace agent info", ""),
     ("resolutions", "scope key lock", ""),
     ("last_good_images", "workspace environment image", ""),
-    ("sessions", "workspace agent chat ending terms", ""),
+    ("sessions", "workspace agent chat ending terms", "updated"),
     ("deletions", "workspace kind name last", ""),
     ("schedules", "workspace name schedule", "served_until"),
     ("goals", "id workspace agent session goal record", ""),

@@ -12,7 +12,7 @@ impl Store {
 
     /// Of two that resolved at once, both get the first one's lock, and so one image.
     pub async fn keep_resolution(&self, scope: &str, key: &str, lock: &Lock) -> Result<Lock, StoreError> {
-        let query = "INSERT INTO resolutions VALUES ($1, $2, $3)
+        let query = "INSERT INTO resolutions (scope, key, lock) VALUES ($1, $2, $3)
                      ON CONFLICT (scope, key) DO UPDATE SET lock = resolutions.lock RETURNING lock";
         let query = sqlx::query_scalar(query).bind(scope).bind(key).bind(Json(lock));
         let Json(kept) = query.fetch_one(&self.database).await?;
@@ -30,7 +30,8 @@ impl Store {
     }
 
     pub async fn keep_published_image(&self, source: &str, pinned: &str) -> Result<(), StoreError> {
-        let query = "INSERT INTO published_images VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET pinned = $2";
+        let query = "INSERT INTO published_images (source, pinned)
+                     VALUES ($1, $2) ON CONFLICT (source) DO UPDATE SET pinned = $2";
         sqlx::query(query).bind(source).bind(pinned).execute(&self.database).await?;
         Ok(())
     }
@@ -42,7 +43,7 @@ impl Store {
     }
 
     pub async fn keep_good_image(&self, workspace: &Name, environment: &Name, image: &str) -> Result<(), StoreError> {
-        let query = "INSERT INTO last_good_images VALUES ($1, $2, $3)
+        let query = "INSERT INTO last_good_images (workspace, environment, image) VALUES ($1, $2, $3)
                      ON CONFLICT (workspace, environment) DO UPDATE SET image = $3";
         sqlx::query(query).bind(&**workspace).bind(&**environment).bind(image).execute(&self.database).await?;
         Ok(())

@@ -74,8 +74,8 @@ impl Store {
 
     /// The time up to which a schedule has been served. One that is new or changed starts now.
     pub async fn note_schedule(&self, action: &HandlerId, schedule: &str, now: i64) -> Result<i64, StoreError> {
-        let query =
-            "INSERT INTO schedules VALUES ($1, $2, $3, $4) ON CONFLICT (workspace, name) DO UPDATE SET schedule = $3,
+        let query = "INSERT INTO schedules (workspace, name, schedule, served_until)
+             VALUES ($1, $2, $3, $4) ON CONFLICT (workspace, name) DO UPDATE SET schedule = $3,
                      served_until = CASE schedules.schedule WHEN $3 THEN schedules.served_until ELSE $4 END
                      RETURNING served_until";
         let query = sqlx::query_scalar(query).bind(&*action.workspace).bind(&*action.name).bind(schedule).bind(now);

@@ -24,7 +24,7 @@ impl Store {
         for &(workspace, (kind, name), document) in writes {
             let statement = match document {
                 Some(_) => {
-                    "INSERT INTO definitions VALUES ($1, $2, $3, $4)
+                    "INSERT INTO definitions (workspace, kind, name, document) VALUES ($1, $2, $3, $4)
                             ON CONFLICT (workspace, kind, name) DO UPDATE SET document = $4"
                 }
                 None => "DELETE FROM definitions WHERE workspace = $1 AND kind = $2 AND name = $3",

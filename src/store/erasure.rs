@@ -6,9 +6,10 @@
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FallocateFlags, fallocate};
-use sqlx::Executor;
+use sqlx::{Executor, Row};
 use tokio::sync::Mutex;
 
 use super::{Store, StoreError, free_bytes};
@@ -18,6 +19,8 @@ const BALLAST_STEP_BYTES: u64 = 512 << 10;
 /// With less free, there may be no room to write zeros over the largest record.
 const SHORT_BELOW_BYTES: u64 = 128 << 20;
 const INCREMENTAL_VACUUM: i64 = 2;
+const CLEAR_LOG_FOR: Duration = Duration::from_secs(10);
+const CLEAR_LOG_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Eraser {
     folder: PathBuf,
@@ -34,13 +37,10 @@ impl Eraser {
         free_bytes(&self.folder) < SHORT_BELOW_BYTES
     }
 
-    /// Says whether the disk is short of space.
-    pub fn release_ballast_if_short(&self) -> bool {
-        let is_short = self.is_short_of_space();
-        if is_short {
+    pub fn release_ballast_if_short(&self) {
+        if self.is_short_of_space() {
             let _ = std::fs::remove_file(self.folder.join("ballast"));
         }
-        is_short
     }
 
     /// Takes as much of it as there is room for.
@@ -76,22 +76,28 @@ impl Store {
         delete: impl Future<Output = Result<T, StoreError>>,
     ) -> Result<T, StoreError> {
         let Some(eraser) = &self.eraser else { return delete.await };
-        let _turn = eraser.turn.lock().await;
-        let is_short = eraser.release_ballast_if_short();
-        if is_short {
-            // FAST leaves whole pages as they are, which the vacuum then overwrites or cuts off.
-            let _ = self.database.execute("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(PASSIVE)").await;
+        if !eraser.is_short_of_space() {
+            let deleted = delete.await;
+            self.give_pages_back(false).await;
+            return deleted;
         }
+        // On a full disk, deletions take turns, because each needs the ballast's room.
+        let _turn = eraser.turn.lock().await;
+        eraser.release_ballast_if_short();
+        // FAST leaves whole pages as they are, which the vacuum then overwrites or cuts off.
+        let _ = self.database.execute("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(PASSIVE)").await;
         let deleted = delete.await;
+        self.give_pages_back(true).await;
+        let _ = self.database.execute("PRAGMA secure_delete = ON").await;
+        let _ = self.truncate_log().await;
+        let _ = eraser.take_ballast();
+        deleted
+    }
+
+    async fn give_pages_back(&self, is_short: bool) {
         if let Err(error) = self.vacuum(is_short).await {
             tracing::warn!(%error, "deleted space stays in the database until the next deletion");
         }
-        if is_short {
-            let _ = self.database.execute("PRAGMA secure_delete = ON").await;
-            self.truncate_log().await;
-            let _ = eraser.take_ballast();
-        }
-        deleted
     }
 
     /// In small steps, between which runs get the connection.
@@ -112,21 +118,28 @@ impl Store {
     }
 
     /// The write-ahead log holds earlier versions of the pages, with the deleted text.
+    ///
+    /// It cannot be emptied during a read. This tries again and again instead of waiting, since it would wait with the
+    /// connection that every tenant's runs write through.
     pub(super) async fn clear_log(&self) {
-        if self.eraser.is_some() {
-            // SQLite would wait for them itself, but with the writer's connection.
-            let _paused = self.readers.pause().await;
-            self.truncate_log().await;
+        let deadline = Instant::now() + CLEAR_LOG_FOR;
+        while self.eraser.is_some() && matches!(self.truncate_log().await, Ok(false)) {
+            if Instant::now() > deadline {
+                return tracing::warn!("deleted text stays in the database's log until the next deletion");
+            }
+            tokio::time::sleep(CLEAR_LOG_EVERY).await;
         }
     }
 
-    async fn truncate_log(&self) {
-        let truncate = "PRAGMA busy_timeout = 50; PRAGMA wal_checkpoint(TRUNCATE)";
-        let Ok(mut connection) = self.database.acquire().await else { return };
-        if let Err(error) = connection.execute(truncate).await {
-            tracing::warn!(%error, "deleted text stays in the database's log until the next deletion");
+    /// Returns false if a read is in the way.
+    async fn truncate_log(&self) -> Result<bool, sqlx::Error> {
+        let mut connection = self.database.acquire().await?;
+        // In one call, so that a caller who leaves cannot leave the short timeout behind.
+        let truncate = "PRAGMA busy_timeout = 10; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000";
+        match connection.fetch_all(truncate).await {
+            Ok(rows) => Ok(rows.get(1).is_some_and(|checkpoint| matches!(checkpoint.try_get::<i64, _>(0), Ok(0)))),
+            Err(error) => connection.execute("PRAGMA busy_timeout = 5000").await.and(Err(error)),
         }
-        let _ = connection.execute("PRAGMA busy_timeout = 5000").await;
     }
 
     /// For housekeeping. A deletion on a full disk may have found no room to put it back.

@@ -6,7 +6,12 @@ use crate::model::{FileInfo, Name};
 impl Store {
     /// Before any bytes are written, so that a crash leaves none that nothing names.
     pub async fn begin_file(&self, workspace: &Name, agent: &Option<Name>, id: &Name) -> Result<(), StoreError> {
-        let query = sqlx::query("INSERT INTO files VALUES ($1, $2, $3, NULL, 0, $4)").bind(&**id).bind(&**workspace);
+        let query = sqlx::query(
+            "INSERT INTO files (id, workspace, agent, info, bytes, owner)
+                                 VALUES ($1, $2, $3, NULL, 0, $4)",
+        )
+        .bind(&**id)
+        .bind(&**workspace);
         query.bind(or_empty(agent)).bind(&*self.replica).execute(&self.database).await?;
         Ok(())
     }

@@ -14,7 +14,7 @@ impl Store {
         let [agent, session] = [&goal.agent_id, &goal.session_id].map(|id| key(id.as_deref().unwrap_or_default()));
         let upsert = |change: &str| {
             let query = format!(
-                "INSERT INTO goals VALUES ($1, $2, $3, $4, $5, $6)
+                "INSERT INTO goals (id, workspace, agent, session, goal, record) VALUES ($1, $2, $3, $4, $5, $6)
                  ON CONFLICT (workspace, agent, session, goal) DO UPDATE SET {change} RETURNING record"
             );
             let query =

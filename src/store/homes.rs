@@ -53,7 +53,7 @@ impl Store {
     }
 
     pub async fn keep_home(&self, handler: &HandlerId, home: &StoredHome) -> Result<(), StoreError> {
-        let query = "INSERT INTO homes SELECT workspace, kind, name, $4 FROM definitions
+        let query = "INSERT INTO homes (workspace, kind, name, info) SELECT workspace, kind, name, $4 FROM definitions
                      WHERE workspace = $1 AND kind = $2 AND name = $3
                      ON CONFLICT (workspace, kind, name) DO UPDATE SET info = $4";
         let write = || {

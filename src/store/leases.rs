@@ -25,7 +25,7 @@ impl Store {
             return Ok(Some(Lease(None)));
         }
         let (database, ticket) = (self.database.clone(), Name::generate().to_string());
-        let query = sqlx::query("INSERT INTO leases VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        let query = sqlx::query("INSERT INTO leases (name, owner, ticket) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let query = query.bind(name).bind(&*self.replica).bind(&ticket);
         let mut lease = Lease(Some(Held { database: database.clone(), name: name.to_owned(), ticket }));
         // In a task of its own, so that a caller who leaves cannot have the release overtake the claim.

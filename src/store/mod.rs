@@ -152,6 +152,7 @@ impl Store {
         };
         store.finish_upgrade().await?;
         store.enable_shrinking().await?;
+        store.restore_ballast();
         Ok(store)
     }
 
@@ -166,7 +167,7 @@ impl Store {
 
     /// Made up once, when the store is new.
     pub async fn id(&self) -> Result<String, StoreError> {
-        let query = "INSERT INTO settings VALUES ('id', $1)
+        let query = "INSERT INTO settings (name, value) VALUES ('id', $1)
                      ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value";
         Ok(sqlx::query_scalar(query).bind(&*Name::generate()).fetch_one(&self.database).await?)
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::de::DeserializeOwned;
 use sqlx::Row;
-use tokio::sync::{OwnedSemaphorePermit, RwLock, RwLockReadGuard, RwLockWriteGuard, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Database, Query, Store, StoreError};
 
@@ -17,20 +17,17 @@ const MAX_BYTES_PARSED_IN_PLACE: usize = 256 << 10;
 pub struct Readers {
     database: Database,
     turns: Mutex<HashMap<String, Arc<Semaphore>>>,
-    /// Held for reading by each read, so that all can be paused.
-    gate: RwLock<()>,
 }
 
 /// One read's right to a connection.
 pub struct Reader<'a> {
     pub database: &'a Database,
     _turn: OwnedSemaphorePermit,
-    _unpaused: RwLockReadGuard<'a, ()>,
 }
 
 impl Readers {
     pub fn new(database: Database) -> Self {
-        Self { database, turns: Mutex::default(), gate: RwLock::default() }
+        Self { database, turns: Mutex::default() }
     }
 
     /// The empty name stands for the operator's reads of all workspaces.
@@ -38,12 +35,7 @@ impl Readers {
         let new = || Arc::new(Semaphore::new(READS_PER_WORKSPACE));
         let turns = self.turns.lock().unwrap().entry(workspace.to_owned()).or_insert_with(new).clone();
         let _turn = turns.acquire_owned().await.expect("it is never closed");
-        Reader { database: &self.database, _turn, _unpaused: self.gate.read().await }
-    }
-
-    /// Waits for the reads under way, and holds back new ones until the guard is dropped.
-    pub async fn pause(&self) -> RwLockWriteGuard<'_, ()> {
-        self.gate.write().await
+        Reader { database: &self.database, _turn }
     }
 
     pub async fn close(&self) {

@@ -27,15 +27,15 @@ impl From<(String, String)> for Replica {
 }
 
 impl Store {
-    /// The caller holds the seat's lock, so whoever had that seat before is dead.
-    pub async fn join(&self, seat: &str, address: &str, lease: Duration) -> Result<(), StoreError> {
+    /// The caller holds its state folder's lock, so an earlier replica with the same service id (`seat`) is dead.
+    pub async fn join(&self, service_id: &str, address: &str, lease: Duration) -> Result<(), StoreError> {
         let Some(pulse) = &self.pulse else { return Ok(()) };
         let location = self.packs.location();
         let proof = self.seal(AMONG_REPLICAS, "files", location.as_bytes())?;
         let mut transaction = pulse.begin().await?;
         sqlx::query("LOCK TABLE replicas IN SHARE ROW EXCLUSIVE MODE").execute(&mut *transaction).await?;
         sqlx::query("DELETE FROM replicas WHERE seat = $1 OR expires < now()")
-            .bind(seat)
+            .bind(service_id)
             .execute(&mut *transaction)
             .await?;
         let other = sqlx::query_scalar::<_, String>("SELECT proof FROM replicas LIMIT 1");
@@ -47,9 +47,11 @@ impl Store {
                 return Err(StoreError::Mismatch(format!("keeps its files in {theirs}, and not in {location}")));
             }
         }
-        let query =
-            sqlx::query("INSERT INTO replicas VALUES ($1, $2, $3, $4, clock_timestamp() + make_interval(secs => $5))");
-        let query = query.bind(&*self.replica).bind(seat).bind(address).bind(proof).bind(lease.as_secs_f64());
+        let query = sqlx::query(
+            "INSERT INTO replicas (id, seat, address, proof, expires)
+                         VALUES ($1, $2, $3, $4, clock_timestamp() + make_interval(secs => $5))",
+        );
+        let query = query.bind(&*self.replica).bind(service_id).bind(address).bind(proof).bind(lease.as_secs_f64());
         query.execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }
@@ -120,7 +122,8 @@ impl Store {
             let workspaces = BTreeSet::from_iter(workspaces);
             // So that revisions become visible in their order. It holds no reader up.
             sqlx::query("LOCK TABLE revisions IN EXCLUSIVE MODE").execute(&mut **transaction).await?;
-            let query = "INSERT INTO revisions SELECT $1, coalesce(max(revision), 0) + 1 FROM revisions
+            let query = "INSERT INTO revisions (workspace, revision)
+                         SELECT $1, coalesce(max(revision), 0) + 1 FROM revisions
                          ON CONFLICT (workspace) DO UPDATE SET revision = excluded.revision";
             for workspace in workspaces {
                 sqlx::query(query).bind(workspace).execute(&mut **transaction).await?;

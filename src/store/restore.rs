@@ -9,7 +9,7 @@ use sqlx::AssertSqlSafe;
 
 use super::backup::{Fields, HOMES, LARGE_TABLES, SMALL_TABLES, Table, columns, format};
 use super::{Query, Store, StoreError, Transaction, secrets, without_nul};
-use crate::model::Name;
+use crate::model::{Name, Time};
 
 /// That of the backup's secrets.
 pub enum SecretsKey {
@@ -93,6 +93,8 @@ impl Store {
                 ("sha256", _) if text == expected => {
                     if their_format <= 7 {
                         self.upgrade_calls(transaction).await?;
+                        let stamp = sqlx::query("UPDATE sessions SET updated = $1 WHERE updated IS NULL");
+                        stamp.bind(Time::now().0.as_second()).execute(&mut **transaction).await?;
                     }
                     let defined = sqlx::query_scalar::<_, String>("SELECT DISTINCT workspace FROM definitions");
                     let defined = defined.fetch_all(&mut **transaction).await?;

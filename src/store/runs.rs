@@ -22,7 +22,11 @@ impl Store {
     ) -> Result<bool, StoreError> {
         macro_rules! insert {
             () => {
-                "INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, 0, $12, $13, 0, 0, $14) ON CONFLICT DO NOTHING"
+                "INSERT INTO runs (
+                     id, workspace, chat, message, status, summary, record, code, agent, idempotency_key,
+                     request_digest, environment, created, owner, output_count, duration_ms, bytes
+                 ) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, 0, 0, 0)
+                 ON CONFLICT DO NOTHING"
             };
         }
         let is_durable = is_durable || self.is_shared();
@@ -53,6 +57,14 @@ impl Store {
             sqlx::query("PRAGMA synchronous = FULL").execute(&mut *connection).await?;
         }
         Ok(inserted?.rows_affected() > 0 || retry.is_none())
+    }
+
+    /// Stores the code and the environment of a run whose record was inserted before its hooks could rewrite them.
+    pub async fn set_code_of_run(&self, run: &Run, code: &str) -> Result<(), StoreError> {
+        let query = "UPDATE runs SET code = $2, environment = $3, summary = $4, record = $5 WHERE id = $1";
+        let query = sqlx::query(query).bind(&*run.summary.id).bind(&*without_nul(code));
+        query.bind(&*run.summary.environment).bind(Json(&run.summary)).bind(Json(run)).execute(&self.database).await?;
+        Ok(())
     }
 
     /// False, and nothing is stored, if another replica has taken this one for dead and settled the run.

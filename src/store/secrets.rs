@@ -20,7 +20,7 @@ impl Store {
         audit: AuditEntry,
     ) -> Result<Time, StoreError> {
         let updated_at = Time::now();
-        let query = "INSERT INTO secrets VALUES ($1, $2, $3, $4)
+        let query = "INSERT INTO secrets (workspace, name, sealed, updated_at) VALUES ($1, $2, $3, $4)
                      ON CONFLICT (workspace, name) DO UPDATE SET sealed = $3, updated_at = $4";
         let query =
             sqlx::query(query).bind(&**workspace).bind(name).bind(self.seal(workspace, name, value.expose_secret())?);
@@ -36,8 +36,11 @@ impl Store {
         name: &str,
         value: &SecretSlice<u8>,
     ) -> Result<(), StoreError> {
-        let query =
-            sqlx::query("INSERT INTO secrets VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING").bind(&**workspace);
+        let query = sqlx::query(
+            "INSERT INTO secrets (workspace, name, sealed, updated_at)
+                         VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+        )
+        .bind(&**workspace);
         let query =
             query.bind(name).bind(self.seal(workspace, name, value.expose_secret())?).bind(Time::now().0.to_string());
         query.execute(&self.database).await?;

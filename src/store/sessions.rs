@@ -1,7 +1,7 @@
 //! What is known of a chat's session beyond its process: its terms, and why its state was last lost.
 
 use super::{Json, Store, StoreError, or_empty};
-use crate::model::{SessionKey, SessionTerms};
+use crate::model::{SessionKey, SessionTerms, Time};
 
 impl Store {
     /// Why the chat's last session ended, if it has had one.
@@ -19,16 +19,25 @@ impl Store {
         Ok(query.fetch_optional(&self.database).await?.map(|Json(terms)| terms))
     }
 
-    pub async fn set_session_ending(&self, terms: &SessionTerms, ending: &str) -> Result<(), StoreError> {
+    pub async fn set_session_ending(&self, terms: &SessionTerms, ending: &str, now: Time) -> Result<(), StoreError> {
         let key = &terms.info.key;
-        let query = "INSERT INTO sessions (workspace, agent, chat, ending, terms) VALUES ($1, $2, $3, $4, $5)
-                     ON CONFLICT (workspace, agent, chat) DO UPDATE SET ending = $4, terms = $5";
+        let query =
+            "INSERT INTO sessions (workspace, agent, chat, ending, terms, updated) VALUES ($1, $2, $3, $4, $5, $6)
+                     ON CONFLICT (workspace, agent, chat) DO UPDATE SET ending = $4, terms = $5, updated = $6";
         let write = || {
             let query = sqlx::query(query).bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
-            query.bind(ending).bind(Json(terms)).execute(&self.database)
+            query.bind(ending).bind(Json(terms)).bind(now.0.as_second()).execute(&self.database)
         };
         self.insist(write).await?;
         Ok(())
+    }
+
+    /// Forgets one batch of the sessions whose rows were last written before this time. Returns how many.
+    pub async fn expire_sessions(&self, before: Time) -> Result<u64, StoreError> {
+        let query = "DELETE FROM sessions WHERE (workspace, agent, chat) IN (
+                         SELECT workspace, agent, chat FROM sessions WHERE updated < $1 LIMIT 500
+                     )";
+        Ok(sqlx::query(query).bind(before.0.as_second()).execute(&self.database).await?.rows_affected())
     }
 
     pub async fn forget_session_terms(&self, key: &SessionKey) -> Result<(), StoreError> {

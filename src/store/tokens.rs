@@ -12,8 +12,12 @@ impl Store {
     pub async fn insert_token(&self, hash: &str, info: &TokenInfo, audit: AuditEntry) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(&[audit]).await?;
         self.note_changes(&mut transaction, [""]).await?;
-        let query =
-            sqlx::query("INSERT INTO tokens VALUES ($1, $2, $3, $4)").bind(hash).bind(or_empty(&info.workspace));
+        let query = sqlx::query(
+            "INSERT INTO tokens (hash, workspace, agent, info)
+                         VALUES ($1, $2, $3, $4)",
+        )
+        .bind(hash)
+        .bind(or_empty(&info.workspace));
         query.bind(or_empty(&info.agent)).bind(Json(info)).execute(&mut *transaction).await?;
         Ok(transaction.commit().await?)
     }

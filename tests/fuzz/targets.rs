@@ -1,9 +1,9 @@
 //! What must hold for any bytes. The fuzzer and the seeded tests both call these.
 
 use hotbed::engine::Pipes;
+use hotbed::guest::link::{self, Incoming, Link};
+use hotbed::guest::protocol::FromGuest;
 use hotbed::python::{self, Dialect};
-use hotbed::sandbox::link::{self, Incoming, Link};
-use hotbed::sandbox::protocol::FromGuest;
 use hotbed::template::Template;
 use ruff_python_ast::token::TokenKind;
 use ruff_text_size::Ranged;
@@ -18,7 +18,7 @@ pub fn frames(said: &[u8]) -> usize {
             stdin: Box::pin(tokio::io::sink()),
             stdout: Box::pin(std::io::Cursor::new(said.to_vec())),
         });
-        link.tunnels.desk = Some(Box::new(|mut connection| {
+        link.tunnels.action_endpoint = Some(Box::new(|mut connection| {
             Box::pin(async move {
                 let first = connection.read_u8().await.unwrap_or(0);
                 let _ = connection.write_all(&vec![0; usize::from(first) << 11]).await;

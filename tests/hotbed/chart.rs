@@ -38,7 +38,7 @@ fn the_chart_denies_sandboxes_all_traffic_and_keeps_them_from_the_services_secre
 #[ignore = "needs scripts/test-cluster"]
 fn the_chart_installs_two_replicas_that_serve_as_one() {
     let (single, repository_name) = (Hotbed::new(), variable("HOTBED_TEST_REPOSITORY"));
-    let (image, base) = (format!("{repository_name}/service:1"), hotbed::image::Recipe::base());
+    let (image, base) = (format!("{repository_name}/service:1"), hotbed::images::Recipe::base());
     std::fs::create_dir(single.path("context")).unwrap();
     std::fs::copy(env!("CARGO_BIN_EXE_hotbed"), single.path("context/hotbed")).unwrap();
     std::fs::copy(repository("deploy/Dockerfile"), single.path("context/Dockerfile")).unwrap();

@@ -19,7 +19,7 @@ impl Composed {
         command
             .current_dir(repository(""))
             .env("PWD", repository(""))
-            .env("HOTBED_BASE", hotbed::image::Recipe::base().reference())
+            .env("HOTBED_BASE", hotbed::images::Recipe::base().reference())
             .env("HOTBED_LISTEN", "127.0.0.1:");
         let output = command
             .env("HOTBED_BINARY_FOLDER", self.0.path("bin"))

@@ -223,7 +223,7 @@ fn an_image_is_built_once_runs_with_no_builder_and_comes_back_to_a_registry_that
     second.configure(first.settings.clone());
     [&first, &second].iter().for_each(|replica| replica.write("home/secrets.key", "7".repeat(64)));
     let (repository, folder) = (variable("HOTBED_TEST_REPOSITORY"), hotbed::model::Name::generate());
-    let (base, own) = (hotbed::image::Recipe::base(), format!("hotbed-test/own:{folder}"));
+    let (base, own) = (hotbed::images::Recipe::base(), format!("hotbed-test/own:{folder}"));
     program(
         "docker",
         &["build", "--quiet", "--tag", &own, "-"],

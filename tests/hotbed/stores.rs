@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use hotbed::model::{
-    AuditEntry, Call, CallStatus, Circumstances, Document, Event, EventName, FileInfo, Goal, HandlerId, Kind, Limits,
+    AuditEntry, Call, CallStatus, Document, Event, EventContext, EventName, FileInfo, Goal, HandlerId, Kind, Limits,
     Name, Output, Role, Run, RunFilter, Shortage, Size, Status, Time,
 };
 use hotbed::store::{Refused, Retry, SecretsKey, Slice, Store};
@@ -109,7 +109,7 @@ async fn define_action(store: &Store) -> (HandlerId, Event) {
     let definition = json!({"kind": "Action", "name": "a", "event": "scheduled_run", "code": ""});
     let document: Document = serde_json::from_value(json!({"definition": definition})).unwrap();
     store.write_documents(&[(&name("w"), &document.definition.key(), Some(&document))], &[entry()]).await.unwrap();
-    let event = Event::own(EventName::ScheduledRun, &Circumstances::default(), json!({"text": "\0"}));
+    let event = Event::own(EventName::ScheduledRun, &EventContext::default(), json!({"text": "\0"}));
     (HandlerId { workspace: name("w"), kind: Kind::Action, name: name("a") }, event)
 }
 

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::form::Form;
 use super::visit::{Shown, Visit};
 use super::{Routes, panels};
+use crate::management::Saving;
 use crate::model::{Code, Definition, Kind, Name, Problem};
-use crate::service::Saving;
 use draft::Errors;
 
 pub const KINDS: [Kind; 6] = [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent, Kind::Hook, Kind::Action];
@@ -45,7 +45,7 @@ impl Sheet {
     async fn of(visit: &Visit, kind: Kind, is_named: bool) -> Result<Self, Problem> {
         let name: Option<Name> = is_named.then(|| visit.named("name")).transpose()?;
         let stored = match &name {
-            Some(name) => match visit.service.definition(&visit.admin, kind, name).await {
+            Some(name) => match visit.service.definitions.get(&visit.admin, kind, name).await {
                 Err(Problem { code: Code::NotFound, .. }) => None,
                 found => Some(found?),
             },
@@ -105,7 +105,7 @@ async fn save(visit: Visit, kind: Kind, is_named: bool, form: Form) -> Shown {
         return sheet.show(&visit, StatusCode::UNPROCESSABLE_ENTITY).await;
     };
     let (name, seen) = (definition.key().1, Some(sheet.form.get("revision")).filter(|revision| !revision.is_empty()));
-    match visit.service.save(&visit.admin, definition, seen).await {
+    match visit.service.changes.save(&visit.admin, definition, seen).await {
         Ok(Saving::Done) => return visit.go_to(format_args!("{kind}s/{name}?done=saved")),
         Ok(Saving::Overtaken(now)) if is_named => {
             sheet.form.set("revision", (*now).as_ref().map(Definition::revision).unwrap_or_default());
@@ -126,12 +126,12 @@ async fn save(visit: Visit, kind: Kind, is_named: bool, form: Form) -> Shown {
 
 async fn export(visit: Visit, kind: Kind) -> Shown {
     let name: Name = visit.named("name")?;
-    let text = yaml(&visit.service.definition(&visit.admin, kind, &name).await?);
+    let text = yaml(&visit.service.definitions.get(&visit.admin, kind, &name).await?);
     let saved_as = format!("attachment; filename=\"{name}.yaml\"");
     Ok(([(header::CONTENT_TYPE, "application/yaml"), (header::CONTENT_DISPOSITION, &*saved_as)], text).into_response())
 }
 
 async fn delete(visit: Visit, kind: Kind) -> Shown {
-    visit.service.delete_definition(&visit.admin, kind, &visit.named::<Name>("name")?).await?;
+    visit.service.changes.delete_definition(&visit.admin, kind, &visit.named::<Name>("name")?).await?;
     visit.go_to(format_args!("{kind}s?done=deleted"))
 }

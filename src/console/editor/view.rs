@@ -64,7 +64,8 @@ async fn draw(visit: &Visit, sheet: &Sheet, &Field { path, label, widget, help }
             ("several", json!({"options": options, "kind": kind.to_string()}))
         }
         Widget::Secrets => {
-            let known = whole(async |paging| visit.service.secrets(&visit.admin, &paging).await).await?;
+            let known =
+                whole(async |paging| visit.service.definitions.secrets.list(&visit.admin, &paging).await).await?;
             let uses = |name: &String| {
                 [
                     option("", "Not given"),

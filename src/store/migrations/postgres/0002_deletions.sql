@@ -6,6 +6,9 @@ ALTER TABLE calls ADD COLUMN tool_call TEXT COLLATE "C";
 CREATE INDEX calls_by_tool_call ON calls (workspace, tool_call) WHERE tool_call IS NOT NULL;
 
 ALTER TABLE sessions ADD COLUMN terms TEXT;
+ALTER TABLE sessions ADD COLUMN updated BIGINT;
+UPDATE sessions SET updated = extract(epoch FROM now());
+CREATE INDEX sessions_by_age ON sessions (updated);
 
 CREATE TABLE deletions (
     workspace TEXT COLLATE "C" NOT NULL,

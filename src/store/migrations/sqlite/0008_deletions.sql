@@ -6,6 +6,10 @@ CREATE INDEX calls_by_tool_call ON calls (workspace, tool_call) WHERE tool_call 
 
 -- `terms` is JSON: the environment and caps that the session's first run fixed. Null once the session is closed.
 ALTER TABLE sessions ADD COLUMN terms TEXT;
+-- When the row was last written, in Unix seconds. Old rows are deleted.
+ALTER TABLE sessions ADD COLUMN updated INTEGER;
+UPDATE sessions SET updated = unixepoch();
+CREATE INDEX sessions_by_age ON sessions (updated);
 
 -- A deleted workspace, hook or action whose rows, up to the id `last`, are still being removed in batches.
 CREATE TABLE deletions (

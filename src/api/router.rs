@@ -1,0 +1,88 @@
+//! All routes together, with the layers that every request passes through.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use axum::{Json, Router};
+
+use super::openapi::Routes;
+use super::{
+    access, body, caller, definitions, environments, events, files, handlers, invitation, operations, runs, secrets,
+    sessions,
+};
+use crate::auth::{self, Actor, Transport};
+use crate::client::Client;
+use crate::model::{Code, Problem};
+use crate::service::Service;
+use crate::{console, mcp};
+
+fn routes() -> Routes {
+    let mut routes = Routes::default();
+    let tables = [
+        runs::add_to,
+        files::add_to,
+        sessions::add_to,
+        environments::add_to,
+        definitions::add_to,
+        handlers::add_to,
+        events::add_to,
+        secrets::add_to,
+        access::add_to,
+        invitation::add_to,
+        operations::add_to,
+    ];
+    for add_to in tables {
+        add_to(&mut routes);
+    }
+    routes.add("GET /openapi.json", "openapi", "Show this document", async |_: Actor| Json(document()));
+    routes
+}
+
+pub fn document() -> serde_json::Value {
+    routes().into_document()
+}
+
+/// MCP's tools call the routes through `own_client`, with their caller's token, so they can do no more than it.
+pub fn router(service: Arc<Service>, transport: Transport, own_client: Client) -> Router {
+    let mcp = async move |actor: Actor, request: Request| {
+        let client = own_client.acting_as(auth::bearer(request.headers()), Some(actor.workspace.clone()))?;
+        Ok::<_, Problem>(mcp::answer_http(client, request, body::MAX_AGENT_JSON).await.into_response())
+    };
+    let refuse = |code, message| async move || Problem::new(code, message, "/openapi.json lists every route.");
+    routes()
+        .into_router()
+        .route("/mcp", any(mcp))
+        .fallback(refuse(Code::NotFound, "there is no such route"))
+        .method_not_allowed_fallback(refuse(Code::MethodNotAllowed, "the route does not take that method"))
+        .layer(middleware::from_fn_with_state((service.clone(), transport), caller::authenticate))
+        .merge(if transport == Transport::Tcp { console::router(&service) } else { Router::new() })
+        .layer(middleware::from_fn_with_state((service.clone(), transport), observe))
+        .with_state(service)
+}
+
+/// Logs the route's pattern, since a path or query may hold anything.
+async fn observe(
+    State((service, transport)): State<(Arc<Service>, Transport)>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let method = request.method().clone();
+    let route = request.extensions().get::<MatchedPath>().cloned();
+    let began = Instant::now();
+    let response = match service.sync.catch_up().await {
+        Ok(()) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+    let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
+    let status = response.status().as_u16();
+    service.metrics().count_request(route, status);
+    if transport == Transport::Tcp {
+        let token = response.extensions().get::<Actor>().and_then(|actor| actor.token.as_deref());
+        tracing::info!(%method, route, status, token, duration_ms = began.elapsed().as_millis() as u64, "request");
+    }
+    response
+}

@@ -1,0 +1,12 @@
+//! Fixed places inside a sandbox. The guest is told them when it starts.
+
+use std::net::{Ipv4Addr, SocketAddrV4};
+
+/// The home folder of a run's user.
+pub const RUN_HOME: &str = "/tmp/.home";
+/// A hook's home is mounted here, so that the logs that ordinary scripts write are kept.
+pub const HOOK_HOME: &str = "/var/log";
+/// Large inputs are mounted below this folder, which the guest then renames to the run's input folder.
+pub const MOUNTED_INPUTS: &str = "/tmp/.hotbed/input";
+/// Where an action's `ctx` reaches the service.
+pub const ACTION_ENDPOINT: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 2), 61080);

@@ -1,0 +1,18 @@
+//! The service's side of one sandbox: its description, and the protocol spoken with the Python guest inside it.
+//!
+//! The guest itself is in `images/guest`. The `sandboxes` module starts sandboxes and keeps them warm.
+
+pub mod frame;
+mod layout;
+pub mod link;
+pub mod protocol;
+mod sandbox;
+pub mod setup;
+mod spec;
+mod tunnels;
+
+pub use layout::{ACTION_ENDPOINT, HOOK_HOME};
+pub use sandbox::{EndCause, Instance, Sandbox, Scratch};
+pub use setup::NODE;
+pub use spec::{HookOptions, MountedInput, Spec};
+pub use tunnels::ActionEndpoint;

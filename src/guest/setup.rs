@@ -1,0 +1,127 @@
+//! What a sandbox is started with, on any backend. The Python guest is embedded, so any image with Python can serve.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use serde_json::{Value, json};
+
+use super::layout::{ACTION_ENDPOINT, RUN_HOME};
+use super::spec::Spec;
+use crate::model::Size;
+
+pub const BOOT: &str = include_str!("../../images/guest/boot.py");
+
+/// With a script's path it runs that, and without it waits for a job.
+pub const NODE: &[&str] = &["node", "-e", include_str!("../../images/hooks/start.cjs")];
+
+pub const HOSTNAME: &str = "sandbox";
+pub const MAX_OPEN_FILES: i64 = 8192;
+
+/// The supervisor's alone, to change user and to read and wipe the user's files. A run has none.
+const CAPABILITIES: [&str; 5] = ["SETUID", "SETGID", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
+
+/// Libraries size their thread pools by the host's cores unless one of these says otherwise.
+const THREAD_COUNT_VARIABLES: [&str; 10] = [
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+    "PYTHON_CPU_COUNT",
+];
+
+macro_rules! sources {
+    ($($module:literal),*) => {
+        BTreeMap::from([
+            ("hotbed_guest", include_str!("../../images/guest/hotbed_guest/__init__.py")),
+            $((
+                concat!("hotbed_guest.", $module),
+                include_str!(concat!("../../images/guest/hotbed_guest/", $module, ".py")),
+            )),*
+        ])
+    };
+}
+
+/// A file takes an inode however empty it is. Small caps get more than their share, for jobs with many tiny files.
+pub fn inodes(storage: Size) -> u64 {
+    (storage.0 / (16 << 10)).max((storage.0 / (4 << 10)).min(1 << 16))
+}
+
+/// The first frame, which `boot.py` reads.
+pub fn hello(spec: &Spec, is_pod: bool) -> Value {
+    let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
+    let listeners = addresses
+        .chain(spec.hook_options.has_action_endpoint.then_some(ACTION_ENDPOINT))
+        .map(|address| (*address.ip(), address.port()));
+    json!({
+        "sources": sources!(
+            "awaiting", "figures", "files", "forks", "forkserver", "generators", "helper", "home", "imports", "leftovers",
+            "link", "memory", "pages", "preloads", "program", "proxy", "rehearsal", "returns", "scratch", "session",
+            "shutdown", "supervisor", "tunnels", "user", "value", "watch"
+        ),
+        "preload": spec.preload,
+        // The first run of a sandbox with mounts waits for it to start.
+        "may_preload": spec.mounts.is_empty(),
+        "memory_bytes": spec.limits.memory,
+        "storage_bytes": spec.limits.storage,
+        "inodes": inodes(spec.limits.storage),
+        "is_pod": is_pod,
+        "processes": spec.limits.processes,
+        "home_bytes": spec.hook_options.home,
+        "waiter": spec.hook_options.starts_node.then_some(NODE),
+        "has_proxy": !spec.network.network.is_none(),
+        "listeners": Vec::from_iter(listeners),
+    })
+}
+
+/// With what it takes to listen for the listed hosts, in the sandbox's own network namespace.
+pub fn capabilities(spec: &Spec) -> Vec<&'static str> {
+    let listeners = spec.network.listeners();
+    let binds_low = listeners.iter().any(|listener| listener.address.port() < 1024);
+    let adds_address = listeners.iter().any(|listener| !listener.address.ip().is_loopback());
+    let more = [binds_low.then_some("NET_BIND_SERVICE"), adds_address.then_some("NET_ADMIN")];
+    CAPABILITIES.into_iter().chain(more.into_iter().flatten()).collect()
+}
+
+/// For its /etc/hosts.
+pub fn hosts(spec: &Spec) -> BTreeSet<(String, Ipv4Addr)> {
+    let aliases = spec.network.listeners().into_iter().filter_map(|listener| match listener.host {
+        Some(url::Host::Domain(name)) => Some((name, *listener.address.ip())),
+        _ => None,
+    });
+    aliases.chain([(HOSTNAME.to_owned(), Ipv4Addr::LOCALHOST)]).collect()
+}
+
+/// Set for the whole sandbox, since libraries read them while they are preloaded.
+pub fn variables(spec: &Spec) -> Vec<String> {
+    let fixed = [
+        "USER=hotbed",
+        "LOGNAME=hotbed",
+        "LANG=C.UTF-8",
+        "MPLBACKEND=Agg",
+        // What was printed must be out of the process before a cap ends it.
+        "PYTHONUNBUFFERED=1",
+        "PYTHONDONTWRITEBYTECODE=1",
+    ];
+    let threads = THREAD_COUNT_VARIABLES.map(|name| format!("{name}={}", spec.limits.cpus));
+    let proxy = spec
+        .network
+        .listeners()
+        .into_iter()
+        .take(1)
+        .flat_map(|proxy| proxy_variables(&format!("http://{}", proxy.address)));
+    fixed.map(str::to_owned).into_iter().chain([format!("HOME={RUN_HOME}")]).chain(threads).chain(proxy).collect()
+}
+
+/// A server that the run starts for itself is reached directly. Clients differ in the case that they read.
+fn proxy_variables(url: &str) -> Vec<String> {
+    let settings = [("http_proxy", url), ("https_proxy", url), ("no_proxy", "localhost,127.0.0.1,0.0.0.0,sandbox")];
+    settings
+        .into_iter()
+        .flat_map(|(name, value)| [format!("{name}={value}"), format!("{}={value}", name.to_uppercase())])
+        .collect()
+}

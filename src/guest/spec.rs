@@ -1,0 +1,86 @@
+//! The description of a sandbox, from which a backend starts one.
+
+use std::path::PathBuf;
+
+use super::layout::MOUNTED_INPUTS;
+use crate::egress::Rule;
+use crate::model::{Duration, Environment, ImportPath, Limits, Name, RelativePath, Runtime, Size};
+
+/// What a sandbox needs to call a hook or an action. A sandbox for runs has the default.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct HookOptions {
+    /// The size of the home folder.
+    pub home: Option<Size>,
+    pub has_action_endpoint: bool,
+    /// Node.js waits for the job, in place of a fork of Python.
+    pub starts_node: bool,
+}
+
+/// All that decides how a sandbox is started. Two runs may use one sandbox, in turn, only if their specs are equal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Spec {
+    pub workspace: Name,
+    pub environment: Name,
+    pub image: String,
+    pub preload: Vec<ImportPath>,
+    pub runtime: Option<Runtime>,
+    pub network: Rule,
+    /// The timeout is always zero here. The service enforces it, so runs with different timeouts share a sandbox.
+    pub limits: Limits,
+    pub hook_options: HookOptions,
+    /// Stored inputs that are mounted into the sandbox instead of copied.
+    pub mounts: Vec<MountedInput>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct MountedInput {
+    /// On the service's machine.
+    pub file: PathBuf,
+    pub name: RelativePath,
+    pub size: u64,
+}
+
+impl MountedInput {
+    pub fn mount_point(&self) -> String {
+        format!("{MOUNTED_INPUTS}/{}", self.name)
+    }
+}
+
+impl Spec {
+    pub fn new(
+        workspace: Name,
+        environment: &Environment,
+        image: String,
+        preload: Vec<ImportPath>,
+        network: Rule,
+        limits: Limits,
+    ) -> Self {
+        let limits = Limits { timeout: Duration::seconds(0), ..limits };
+        Self {
+            workspace,
+            environment: environment.name.clone(),
+            image,
+            preload,
+            runtime: environment.runtime,
+            network,
+            limits,
+            hook_options: HookOptions::default(),
+            mounts: Vec::new(),
+        }
+    }
+
+    pub fn preloads(&self, module: &ImportPath) -> bool {
+        self.preload.contains(module)
+    }
+
+    pub fn preloading(&self, more: &[ImportPath]) -> Self {
+        Self { preload: [&self.preload[..], more].concat(), ..self.clone() }
+    }
+
+    /// Mounted inputs still count towards the storage cap, so the scratch disk is smaller by their size.
+    pub fn mounting(&self, inputs: &[MountedInput]) -> Self {
+        let room = self.limits.storage.0.saturating_sub(inputs.iter().map(|input| input.size).sum());
+        let limits = Limits { storage: Size(room).max(Size::megabytes(1)), ..self.limits };
+        Self { limits, mounts: inputs.to_vec(), ..self.clone() }
+    }
+}

@@ -1,0 +1,207 @@
+//! A run's connections, each on a channel of its own, from the guest's frames to `egress` and back.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, ReadHalf, WriteHalf};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::frame::{Frame, Kind, cost};
+use crate::egress::{ConnectError, Egress, Listener, Rule};
+
+pub const FIRST_CHANNEL: u16 = 16;
+/// Each direction's credit. The guest's `tunnels.py` has the same numbers.
+const WINDOW_BYTES: usize = 256 << 10;
+const MAX_TUNNELS: usize = 128;
+const CHUNK_BYTES: usize = 64 << 10;
+/// How long a closed tunnel has to deliver what the run sent last.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// Serves a connection that is for the service itself.
+pub type ActionEndpoint = Box<dyn Fn(DuplexStream) -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// The default has no listener, so any frame for it is a violation.
+pub struct Tunnels {
+    listeners: Vec<Listener>,
+    /// Behind the listener that follows those.
+    pub action_endpoint: Option<ActionEndpoint>,
+    egress: Arc<Egress>,
+    open: HashMap<u16, Tunnel>,
+    /// Counts the tunnels that linger too.
+    room: Arc<Semaphore>,
+    /// Frames for the guest. Credit bounds their number.
+    outbox: (mpsc::UnboundedSender<Frame>, mpsc::UnboundedReceiver<Frame>),
+}
+
+struct Tunnel {
+    /// None once the run has sent all that it will.
+    outward: Option<mpsc::UnboundedSender<Bytes>>,
+    is_inward_open: bool,
+    spent_by_guest: usize,
+    pump: Arc<Pump>,
+}
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        self.pump.credit.close();
+        self.pump.closed.cancel();
+    }
+}
+
+impl Default for Tunnels {
+    fn default() -> Self {
+        Self::new(&Rule::default())
+    }
+}
+
+impl Tunnels {
+    pub fn new(rule: &Rule) -> Self {
+        Self {
+            listeners: rule.listeners(),
+            action_endpoint: None,
+            egress: Egress::new(rule.clone()),
+            open: HashMap::new(),
+            room: Arc::new(Semaphore::new(2 * MAX_TUNNELS)),
+            outbox: mpsc::unbounded_channel(),
+        }
+    }
+
+    pub fn take_connect_error(&self) -> Option<ConnectError> {
+        self.egress.take_connect_error()
+    }
+
+    /// Fails with the rule that the guest has broken.
+    pub fn take(&mut self, Frame { kind, channel, payload }: Frame) -> Result<(), &'static str> {
+        let Some(tunnel) = self.open.get_mut(&channel) else {
+            return match kind {
+                Kind::Open => self.start(channel, &payload),
+                _ if self.listeners.is_empty() && self.action_endpoint.is_none() => Err("it has no network"),
+                // The tunnel was closed from here while this was on its way.
+                _ => Ok(()),
+            };
+        };
+        match (kind, &tunnel.outward) {
+            (Kind::Data, Some(outward)) if tunnel.spent_by_guest < WINDOW_BYTES && payload.len() <= WINDOW_BYTES => {
+                tunnel.spent_by_guest += cost(&payload);
+                // A copy, since the frame would keep the whole of the link's buffer alive.
+                let _ = outward.send(Bytes::copy_from_slice(&payload));
+            }
+            (Kind::Credit, _) => {
+                let granted = Frame::number(&payload)
+                    .filter(|granted| tunnel.pump.credit.available_permits() + granted <= WINDOW_BYTES);
+                tunnel.pump.credit.add_permits(granted.ok_or("it gave back credit that was not spent")?);
+            }
+            (Kind::Shut, _) if tunnel.is_inward_open => tunnel.outward = None,
+            (Kind::Shut | Kind::Reset, _) => drop(self.open.remove(&channel)),
+            _ => return Err("a tunnel's frame is out of turn, or past its credit"),
+        }
+        Ok(())
+    }
+
+    /// The next frame for the guest. Loses nothing if it is cancelled.
+    pub async fn next(&mut self) -> Frame {
+        loop {
+            let frame = self.outbox.1.recv().await.expect("a sender is kept beside it");
+            let Some(tunnel) = self.open.get_mut(&frame.channel) else { continue };
+            match frame.kind {
+                Kind::Credit => {
+                    tunnel.spent_by_guest =
+                        tunnel.spent_by_guest.saturating_sub(Frame::number(&frame.payload).unwrap_or(0));
+                }
+                Kind::Shut if tunnel.outward.is_some() => tunnel.is_inward_open = false,
+                Kind::Shut | Kind::Reset => drop(self.open.remove(&frame.channel)),
+                _ => {}
+            }
+            return frame;
+        }
+    }
+
+    fn start(&mut self, channel: u16, payload: &[u8]) -> Result<(), &'static str> {
+        let number = usize::from(payload.try_into().map_or(u16::MAX, u16::from_be_bytes));
+        let (ours, theirs) = tokio::io::duplex(CHUNK_BYTES);
+        let served = match (self.listeners.get(number), &self.action_endpoint) {
+            (Some(listener), _) => self.egress.clone().serve(listener.clone(), theirs).boxed(),
+            (None, Some(action_endpoint)) if number == self.listeners.len() => action_endpoint(theirs),
+            _ => return Err("it has no such port"),
+        };
+        if self.open.len() == MAX_TUNNELS {
+            return Err("it opened too many tunnels");
+        }
+        let ((outward, sent), credit) = (mpsc::unbounded_channel(), Semaphore::new(WINDOW_BYTES));
+        let pump = Arc::new(Pump { channel, credit, closed: CancellationToken::new(), outbox: self.outbox.0.clone() });
+        self.open.insert(
+            channel,
+            Tunnel { outward: Some(outward), is_inward_open: true, spent_by_guest: 0, pump: pump.clone() },
+        );
+        let Ok(place) = self.room.clone().try_acquire_owned() else {
+            pump.send(Kind::Reset, Bytes::new());
+            return Ok(());
+        };
+        let (reading, writing) = tokio::io::split(ours);
+        tokio::spawn(async move {
+            let _place = place;
+            let carried = async {
+                // Only once all that came from the other end has been passed on.
+                if let (Err(_), (), ()) = tokio::join!(pump.outward(sent, writing), pump.inward(reading), served) {
+                    pump.send(Kind::Reset, Bytes::new());
+                }
+            };
+            tokio::select! {
+                () = carried => {}
+                () = async { pump.closed.cancelled().await; tokio::time::sleep(LINGER).await } => {}
+            }
+        });
+        Ok(())
+    }
+}
+
+/// Moves one tunnel's bytes, in a task of its own.
+struct Pump {
+    channel: u16,
+    credit: Semaphore,
+    closed: CancellationToken,
+    outbox: mpsc::UnboundedSender<Frame>,
+}
+
+impl Pump {
+    fn send(&self, kind: Kind, payload: Bytes) {
+        let _ = self.outbox.send(Frame { kind, channel: self.channel, payload });
+    }
+
+    async fn outward(
+        &self,
+        mut sent: mpsc::UnboundedReceiver<Bytes>,
+        mut writing: WriteHalf<DuplexStream>,
+    ) -> std::io::Result<()> {
+        let mut owed = 0;
+        while let Some(data) = sent.recv().await {
+            writing.write_all(&data).await?;
+            owed += cost(&data);
+            if owed >= WINDOW_BYTES / 4 {
+                self.send(Kind::Credit, Frame::credit(std::mem::take(&mut owed)));
+            }
+        }
+        writing.shutdown().await
+    }
+
+    async fn inward(&self, mut reading: ReadHalf<DuplexStream>) {
+        let mut buffer = vec![0; CHUNK_BYTES];
+        loop {
+            let data = tokio::select! {
+                read = reading.read(&mut buffer) => Bytes::copy_from_slice(&buffer[..read.unwrap_or(0)]),
+                () = self.closed.cancelled() => return,
+            };
+            if data.is_empty() {
+                return self.send(Kind::Shut, data);
+            }
+            let Ok(spent) = self.credit.acquire_many(cost(&data) as u32).await else { return };
+            spent.forget();
+            self.send(Kind::Data, data);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! How this host reaches packages. It decides no image's content, so it is in no key.
+
+use std::env;
+use std::path::PathBuf;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use secrecy::{ExposeSecret, SecretString};
+use url::{Host, Url};
+
+use crate::config::INDEX_VARIABLES;
+use crate::model::{Code, Index, Problem};
+
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+
+/// An environment's own package indexes.
+#[derive(Default)]
+pub struct Access {
+    /// The workspace whose credentials these are, or nothing.
+    pub scope: String,
+    /// Each with its password.
+    pub indexes: Vec<(Index, Option<SecretString>)>,
+}
+
+pub struct HostSettings {
+    pub(super) certificates: String,
+    pub(super) debian_mirror: Option<String>,
+    /// What `online.sh` exports to apt, pip and uv.
+    variables: Vec<(String, String)>,
+    /// Likewise, for an environment's indexes. These never decide the build's network, which is the operator's to grant.
+    index_variables: Vec<(String, String)>,
+}
+
+impl HostSettings {
+    pub fn read(access: &Access) -> Result<Self, Problem> {
+        let mut variables = Vec::new();
+        let mut set = |names: [&str; 2], value: Option<String>| {
+            variables.extend(value.iter().flat_map(|value| names.map(|name| (name.to_owned(), value.clone()))));
+        };
+        for name in PROXY_VARIABLES {
+            let lower = name.to_lowercase();
+            set([name, &lower], variable(&lower).or_else(|| variable(name)));
+        }
+        let index = INDEX_VARIABLES.into_iter().find_map(variable).or_else(|| pip_setting("index-url"));
+        set(["UV_DEFAULT_INDEX", "PIP_INDEX_URL"], index);
+        let extra = variable("PIP_EXTRA_INDEX_URL").or_else(|| pip_setting("extra-index-url"));
+        set(["UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"], extra);
+        let debian_mirror = variable("HOTBED_DEBIAN_MIRROR");
+        variables.extend(debian_mirror.clone().map(|mirror| ("DEBIAN_MIRROR".to_owned(), mirror)));
+        Ok(Self { certificates: certificates()?, debian_mirror, variables, index_variables: index_variables(access) })
+    }
+
+    /// The engine's default, unless a proxy or index is on loopback, which only the host's network reaches.
+    pub(super) fn network(&self) -> Option<String> {
+        let is_loopback = |url: Url| match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        };
+        variable("HOTBED_BUILD_NETWORK").or_else(|| self.urls().any(is_loopback).then(|| "host".to_owned()))
+    }
+
+    /// One variable a line, as `online.sh` takes them.
+    pub(super) fn settings(&self) -> String {
+        let all = self.variables.iter().chain(&self.index_variables);
+        all.map(|(name, value)| format!("{name}={}\n", value.replace('\n', " "))).collect()
+    }
+
+    /// In both spellings, since apt reads only the lower-case one.
+    pub(super) fn proxy_variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        let all = self.variables.iter().map(|(name, value)| (name, value));
+        all.filter(|(name, _)| PROXY_VARIABLES.contains(&name.to_uppercase().as_str()))
+    }
+
+    pub(super) fn hide_passwords(&self, line: &str) -> String {
+        let passwords = self.urls().filter_map(|url| url.password().map(str::to_owned));
+        let of_indexes = self.index_variables.iter().filter(|(name, _)| name.ends_with("_PASSWORD"));
+        passwords
+            .chain(of_indexes.map(|(_, password)| password.clone()))
+            .fold(line.to_owned(), |line, password| line.replace(&password, "****"))
+    }
+
+    fn urls(&self) -> impl Iterator<Item = Url> {
+        self.variables.iter().flat_map(|(_, value)| value.split_whitespace()).filter_map(|word| word.parse().ok())
+    }
+}
+
+fn index_variables(access: &Access) -> Vec<(String, String)> {
+    let (mut variables, mut named) = (Vec::new(), Vec::new());
+    for (number, (index, password)) in access.indexes.iter().enumerate() {
+        named.push(format!("own{number}={}", index.url));
+        if let Some(password) = password {
+            let username = index.username.clone().unwrap_or_else(|| "__token__".to_owned());
+            variables.push((format!("UV_INDEX_OWN{number}_USERNAME"), username));
+            variables.push((format!("UV_INDEX_OWN{number}_PASSWORD"), password.expose_secret().to_owned()));
+        }
+    }
+    variables.extend((!named.is_empty()).then(|| ("UV_INDEX".to_owned(), named.join(" "))));
+    variables
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn pip_setting(key: &str) -> Option<String> {
+    let home = env::home_dir().unwrap_or_default();
+    let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
+    let files = [config.join("pip/pip.conf"), home.join(".pip/pip.conf"), "/etc/pip.conf".into()];
+    let options =
+        || ini::ParseOption { enabled_escape: false, enabled_indented_mutiline_value: true, ..Default::default() };
+    variable("PIP_CONFIG_FILE").map(PathBuf::from).into_iter().chain(files).find_map(|path| {
+        let file = ini::Ini::load_from_file_opt(path, options()).ok()?;
+        ["install", "global"].into_iter().find_map(|section| file.get_from(Some(section), key).map(str::to_owned))
+    })
+}
+
+/// What the host trusts, as one PEM bundle.
+fn certificates() -> Result<String, Problem> {
+    let found = rustls_native_certs::load_native_certs();
+    if let (true, Some(error)) = (found.certs.is_empty(), found.errors.first()) {
+        return Err(Problem::caused_by(Code::BuildFailed, error, "Point SSL_CERT_FILE at a readable PEM bundle."));
+    }
+    let mut bundle = String::new();
+    for certificate in found.certs {
+        let lines: Vec<_> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
+        bundle += &format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
+    }
+    Ok(bundle)
+}

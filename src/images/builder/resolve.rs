@@ -1,0 +1,58 @@
+//! From requirements to a lock, with uv.
+
+use std::time::Duration;
+
+use bollard::models::HostConfig;
+use tokio::io::AsyncReadExt;
+
+use super::build::Log;
+use super::helper_container::HelperContainer;
+use super::host::HostSettings;
+use super::recipe;
+use crate::engine::{Engine, locked_down};
+use crate::model::{Lock, Problem, Requirement};
+use crate::updates::Updates;
+
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const MEMORY_BYTES: i64 = 4 << 30;
+const MAX_LOCK_BYTES: u64 = 4 << 20;
+const NOBODY: &str = "65534:65534";
+
+/// Versions stay as in `preferred` where they can. Finding a source package's needs runs its code, hence the locks.
+pub async fn resolve(
+    engine: &Engine,
+    image: &str,
+    requirements: &[Requirement],
+    preferred: Option<&Lock>,
+    host: &HostSettings,
+) -> Result<Vec<Requirement>, Problem> {
+    let wanted: String = requirements.iter().map(|requirement| format!("{}\n", requirement.without_hashes())).collect();
+    let preferred = preferred.map(Lock::pins_text).unwrap_or_default();
+    let files = vec![
+        recipe::ONLINE,
+        ("resolve.sh", include_str!("../../../images/resolve.sh")),
+        ("requirements.in", &wanted),
+        ("requirements.lock", &preferred),
+    ];
+    let config = HostConfig {
+        memory: Some(MEMORY_BYTES),
+        pids_limit: Some(1024),
+        tmpfs: Some([("/tmp".to_owned(), "rw,exec,mode=1777".to_owned())].into()),
+        ..locked_down()
+    };
+    let script = "HOME=/tmp sh resolve.sh </dev/null";
+    let helper_container = HelperContainer { purpose: "resolver", image, user: NOBODY, folder: "/tmp", script, config };
+    let (container, pipes) = helper_container.start(engine, files, host).await?;
+    let (mut stdout, mut answer) = (pipes.stdout.take(MAX_LOCK_BYTES), String::new());
+    let is_in_time = tokio::time::timeout(TIMEOUT, stdout.read_to_string(&mut answer)).await.is_ok();
+    let fallback = match Lock::parse(&answer) {
+        Ok(lock) if answer.ends_with("# resolved\n") => return Ok(lock.pins),
+        Err((_, problem)) if answer.ends_with("# resolved\n") => return Err(problem),
+        _ if is_in_time => "the resolver ended without a word",
+        _ => "the resolver took too long",
+    };
+    let nobody = Updates::default();
+    let mut log = Log::new(host, &nobody);
+    log.push(&container.stderr());
+    Err(log.into_problem("the packages were not resolved", fallback))
+}

@@ -1,0 +1,6 @@
+//! Names that the API and its clients must spell alike.
+
+/// The media type of a run request that is followed by the bytes of its inputs.
+pub const RUN_WITH_INPUTS: &str = "application/vnd.hotbed.run";
+pub const EVENT_STREAM: &str = "text/event-stream";
+pub const KEY_HEADER: &str = "Idempotency-Key";

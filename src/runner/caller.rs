@@ -1,0 +1,28 @@
+//! Those who follow a job while it runs.
+
+use tokio::io::AsyncBufRead;
+use tokio_util::sync::CancellationToken;
+
+use crate::updates::Updates;
+
+pub type ByteStream = Box<dyn AsyncBufRead + Send + Unpin>;
+
+/// Whoever waits for a run.
+pub struct Caller {
+    /// The bytes of the inputs that the caller sends itself, one after another.
+    pub input_bytes: ByteStream,
+    pub updates: Updates,
+    pub cancel: CancellationToken,
+}
+
+impl Caller {
+    /// A caller that sends no inputs and takes no updates.
+    pub fn silent(cancel: CancellationToken) -> Self {
+        Self { input_bytes: Box::new(tokio::io::empty()), updates: Updates::default(), cancel }
+    }
+}
+
+/// Is told whether a job leaves the processors idle, so that the queue can start another.
+pub trait Activity: Sync {
+    fn set_waiting(&self, is_waiting: bool);
+}

@@ -1,0 +1,61 @@
+//! What the runner is asked to run.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::input::{Input, SessionHistory};
+use super::mask::{Mask, Secret};
+use super::tools::Tools;
+use crate::guest::protocol::HomeSetup;
+use crate::model::{Folders, Limits, ModuleName, Name};
+
+#[derive(Default)]
+pub struct Job {
+    pub code: String,
+    pub program: Program,
+    pub inputs: Vec<Input>,
+    pub modules: Vec<(ModuleName, String)>,
+    pub secrets: Vec<Secret>,
+    /// Hides the secrets in all that comes out of the sandbox.
+    pub mask: Mask,
+    pub has_network: bool,
+    /// Set in a session.
+    pub history: Option<SessionHistory>,
+    pub extras: Extras,
+}
+
+/// The parts of a job that only hooks and actions use.
+#[derive(Default)]
+pub struct Extras {
+    /// Names and texts of files to put beside the code's own file.
+    pub files: Vec<(&'static str, String)>,
+    pub stdin: Option<String>,
+    pub arguments: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub home: Option<HomeSetup>,
+    /// Secrets that the job is not given, and must not show either.
+    pub also_masked: Arc<[Secret]>,
+    pub tools: Option<Arc<dyn Tools>>,
+    /// Set where stdout is a hook's answer, which must be kept whole up to this size.
+    pub answer_bytes: Option<usize>,
+}
+
+/// What a job's code is.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Program {
+    #[default]
+    Script,
+    /// A script that may have a top-level `return`.
+    Function,
+    /// The code is the stdin of this command.
+    Command(Vec<String>),
+    /// The code is a file of this name, for another language's interpreter.
+    Foreign { interpreter: &'static [&'static str], file: &'static str },
+}
+
+/// Where a job runs, and under which caps.
+pub struct Placement {
+    pub environment: Name,
+    pub folders: Folders,
+    pub limits: Limits,
+}

@@ -1,0 +1,134 @@
+//! Runs and sessions. To follow a run from its request to its record, start in `flow.rs`.
+
+mod admission;
+mod execution;
+mod flow;
+mod inputs;
+mod live;
+mod needs;
+mod outputs;
+mod overview;
+mod plan;
+mod rates;
+mod record_size;
+mod recorder;
+mod records;
+mod run_hooks;
+mod session_table;
+mod sessions;
+mod uploads;
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use admission::Admission;
+use execution::Executor;
+pub use flow::RunFlow;
+use inputs::InputResolver;
+use live::LiveRuns;
+use outputs::Outputs;
+pub use overview::{Overview, Period};
+use plan::Planner;
+use rates::RateLimiter;
+use recorder::Recorder;
+use records::Records;
+use run_hooks::RunHooks;
+use sessions::Sessions;
+use uploads::Uploads;
+
+use crate::auth::Admin;
+use crate::cluster::{Forwarder, SessionLeases};
+use crate::context::Context;
+use crate::definitions::Definitions;
+use crate::events::Events;
+use crate::model::Problem;
+use crate::sandboxes::{Queue, Sandboxes};
+use crate::selection::Selector;
+
+pub struct Runs {
+    context: Arc<Context>,
+    pub flow: Arc<RunFlow>,
+    pub records: Arc<Records>,
+    pub outputs: Outputs,
+    pub uploads: Arc<Uploads>,
+    pub sessions: Arc<Sessions>,
+    pub live: Arc<LiveRuns>,
+    pub recorder: Arc<Recorder>,
+    pub queue: Arc<Queue>,
+}
+
+impl Runs {
+    pub fn new(
+        context: &Arc<Context>,
+        definitions: &Arc<Definitions>,
+        selector: &Arc<Selector>,
+        sandboxes: &Arc<Sandboxes>,
+        events: &Events,
+        forwarder: &Arc<Forwarder>,
+    ) -> Arc<Self> {
+        let dispatcher = &events.dispatcher;
+        let session_leases = SessionLeases::new(context, forwarder);
+        let queue = sandboxes.new_queue(context.config.queue.into());
+        let live = Arc::new(LiveRuns::default());
+        let recorder = Recorder::new(context);
+        let records = Arc::new(Records {
+            context: context.clone(),
+            forwarder: forwarder.clone(),
+            sandboxes: sandboxes.clone(),
+            live: live.clone(),
+            recorder: recorder.clone(),
+        });
+        let uploads = Arc::new(Uploads {
+            context: context.clone(),
+            catalogs: definitions.catalogs.clone(),
+            sandboxes: sandboxes.clone(),
+        });
+        let sessions = Arc::new(Sessions {
+            context: context.clone(),
+            catalogs: definitions.catalogs.clone(),
+            dispatcher: dispatcher.clone(),
+            capacity: sandboxes.capacity.clone(),
+            forwarder: forwarder.clone(),
+            leases: session_leases.clone(),
+            live: live.clone(),
+            table: Arc::default(),
+        });
+        let planner = Arc::new(Planner {
+            context: context.clone(),
+            definitions: definitions.clone(),
+            selector: selector.clone(),
+            sandboxes: sandboxes.clone(),
+            sessions: sessions.clone(),
+            inputs: InputResolver { context: context.clone(), uploads: uploads.clone(), records: records.clone() },
+            rates: RateLimiter { context: context.clone(), dispatcher: dispatcher.clone() },
+            queue: queue.clone(),
+        });
+        let hooks =
+            Arc::new(RunHooks { context: context.clone(), dispatcher: dispatcher.clone(), planner: planner.clone() });
+        let flow = Arc::new(RunFlow {
+            context: context.clone(),
+            forwarder: forwarder.clone(),
+            session_leases,
+            admission: Admission {
+                context: context.clone(),
+                live: live.clone(),
+                planner,
+                recorder: recorder.clone(),
+                hooks: hooks.clone(),
+            },
+            executor: Executor { context: context.clone(), sandboxes: sandboxes.clone(), sessions: sessions.clone() },
+            hooks,
+            recorder: recorder.clone(),
+            records: records.clone(),
+            sessions: sessions.clone(),
+        });
+        let outputs = Outputs { context: context.clone(), records: records.clone() };
+        Arc::new(Self { context: context.clone(), flow, records, outputs, uploads, sessions, live, recorder, queue })
+    }
+
+    pub async fn overview(&self, admin: &Admin, count: usize, seconds: i64) -> Result<Overview, Problem> {
+        overview::overview(&self.context, admin, count, seconds).await
+    }
+}

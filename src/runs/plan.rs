@@ -1,0 +1,241 @@
+//! From a request to a plan: checked against the caller's rights, with its code rendered and its inputs found.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::inputs::{self, InputResolver};
+use super::rates::RateLimiter;
+use super::record_size::RecordRoom;
+use super::session_table::SessionHandle;
+use super::sessions::Sessions;
+use crate::auth::Actor;
+use crate::context::Context;
+use crate::definitions::{
+    self, Catalog, Definitions, OwnResources, RenderedCode, ResolvedEnvironment, View, give_resources,
+};
+use crate::model::{
+    Arguments, EventContext, HINT_SEPARATOR, LimitRequest, Limits, MAX_CODE_BYTES, Mode, Name, Problem, Run,
+    RunRequest, SessionKey, Snippet, Task,
+};
+use crate::runner::{Job, Program, Source};
+use crate::sandboxes::{Queue, Sandboxes, Ticket};
+use crate::selection::Selector;
+use crate::updates::Updates;
+use crate::{python, text};
+
+/// All that is needed to carry out one run. Its `run` becomes the record.
+pub struct RunPlan {
+    pub run: Run,
+    pub job: Job,
+    /// The definitions as they were when the run was planned. A later `apply` does not affect it.
+    pub catalog: Arc<Catalog>,
+    pub environment: Arc<ResolvedEnvironment>,
+    /// Set if the run keeps state.
+    pub session: Option<SessionHandle>,
+    /// A snippet's parameters, with their defaults.
+    pub parameters: Map<String, Value>,
+    /// The room for the record, which is held until the result is stored.
+    pub room: RecordRoom,
+    asked_limits: LimitRequest,
+}
+
+pub struct Planner {
+    pub context: Arc<Context>,
+    pub definitions: Arc<Definitions>,
+    pub selector: Arc<Selector>,
+    pub sandboxes: Arc<Sandboxes>,
+    pub sessions: Arc<Sessions>,
+    pub inputs: InputResolver,
+    pub rates: RateLimiter,
+    pub queue: Arc<Queue>,
+}
+
+/// What a hook's `updatedInput` may change in a run of code.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rewrite {
+    code: Option<String>,
+    environment: Option<Name>,
+}
+
+impl Planner {
+    /// Also takes the run's place in the queue, early on, so that a full queue refuses it before any real work.
+    pub async fn plan(
+        &self,
+        actor: &Actor,
+        mut request: RunRequest,
+        updates: &Updates,
+    ) -> Result<(RunPlan, Ticket), Problem> {
+        let catalog = self.definitions.catalogs.get(&actor.workspace).await?;
+        let view = View::new(&catalog, actor)?;
+        let snippet = match &request.snippet {
+            Some(name) => Some(view.snippet(name)?),
+            None => view.check_may_run_code().map(|()| None)?,
+        };
+        let session = session_of(actor, &request)?;
+        let ticket = self.queue.join(&actor.workspace)?;
+        let RenderedCode { code, parameters } = code_of(&mut request, snippet)?;
+
+        let terms = match &session {
+            Some(key) => self.sessions.terms(key).await?,
+            None => None,
+        };
+        if let Some(terms) = &terms {
+            terms.apply_to(&mut request)?;
+        }
+        // The session's environment may have been deleted, or its caps lowered, since the session began.
+        let mention_terms = |problem: Problem| match &terms {
+            Some(terms) => Problem { hint: format!("{} Until it is closed, {terms}.", problem.hint), ..problem },
+            None => problem,
+        };
+
+        let name = self.choose_environment(actor, &request, snippet, &code, updates).await?;
+        let environment = match snippet {
+            // An agent may call a snippet without being assigned the snippet's environment.
+            Some(_) => catalog.environment(&name)?.clone(),
+            None => view.environment(&name).map_err(mention_terms)?.clone(),
+        };
+        let inputs = self.inputs.resolve(actor, std::mem::take(&mut request.inputs)).await?;
+        if session.is_none() && inputs.iter().any(|input| matches!(input.source, Source::Held(_))) {
+            return Err(Problem::invalid("only a session has inputs to name by `sha256`", "Send their content."));
+        }
+
+        let is_function = snippet.is_some_and(|snippet| snippet.mode == Mode::Function);
+        let program = if is_function { Program::Function } else { Program::Script };
+        let mut job = Job { code, program, inputs, ..Job::default() };
+        job.extras.also_masked = actor.origin().secrets.clone();
+        let own = snippet.map(|snippet| OwnResources { modules: &snippet.modules, secrets: &snippet.secrets });
+        let asked_limits = request.limits();
+        let limits = self.equip(&mut job, &catalog, &environment, own.unwrap_or_default(), asked_limits).await;
+        let limits = limits.map_err(mention_terms)?;
+        let room = RecordRoom::reserve(catalog.allowance(&self.context.store), &job.code).await?;
+
+        let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
+        let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
+        run.summary.agent = actor.agent.clone();
+        run.summary.snippet = request.snippet;
+        run.summary.user_id = request.user_id;
+        let session = session.map(|key| self.sessions.join(key, &run)).transpose()?;
+        // Last, so that a run that is refused for another reason does not count.
+        if let Some(agent) = view.agent {
+            self.rates.count(&catalog, agent, &EventContext::of_run(&run.summary, actor.origin().depth)).await?;
+        }
+        Ok((RunPlan { run, job, catalog, environment, session, parameters, room, asked_limits }, ticket))
+    }
+
+    /// Applies a hook's `updatedInput`, under the same checks as the caller's own request.
+    pub async fn rewrite(
+        &self,
+        actor: &Actor,
+        plan: &mut RunPlan,
+        mut input: Map<String, Value>,
+    ) -> Result<(), Problem> {
+        let catalog = plan.catalog.clone();
+        let view = View::new(&catalog, actor)?;
+        if let Some(name) = &plan.run.summary.snippet {
+            let mut request = RunRequest { parameters: input, ..RunRequest::default() };
+            let rendered = code_of(&mut request, Some(view.snippet(name)?))?;
+            plan.job.code = rendered.code;
+            plan.parameters = rendered.parameters;
+            return Ok(());
+        }
+        // The event lists the inputs' names, so a hook may well pass them back. They cannot be changed.
+        input.remove("inputs");
+        let hint = "For run_code it has `code` and `environment`.";
+        let Rewrite { code, environment } = serde_path_to_error::deserialize(Value::from(input))
+            .map_err(|error| Problem::invalid(error.to_string().replace(HINT_SEPARATOR, ". "), hint))?;
+        if code.is_some() {
+            plan.job.code = code_of(&mut RunRequest { code, ..RunRequest::default() }, None)?.code;
+        }
+        let Some(name) = environment.filter(|name| *name != plan.run.summary.environment) else { return Ok(()) };
+        if plan.session.is_some() {
+            return Err(Problem::invalid("a run that keeps state cannot be moved to another environment", hint));
+        }
+        let environment = view.environment(&name)?;
+        plan.run.limits =
+            self.equip(&mut plan.job, &catalog, environment, OwnResources::default(), plan.asked_limits).await?;
+        plan.environment = environment.clone();
+        plan.run.summary.environment = name;
+        Ok(())
+    }
+
+    async fn choose_environment(
+        &self,
+        actor: &Actor,
+        request: &RunRequest,
+        snippet: Option<&Snippet>,
+        code: &str,
+        updates: &Updates,
+    ) -> Result<Name, Problem> {
+        match (snippet, &request.environment, &request.task) {
+            (Some(snippet), named, None) if named.as_ref().is_none_or(|named| *named == snippet.environment) => {
+                Ok(snippet.environment.clone())
+            }
+            (Some(snippet), ..) => Err(Problem::invalid(
+                format!("`{}` runs only in `{}`", snippet.name, snippet.environment),
+                "Leave out the environment and the task.",
+            )),
+            (None, named, None) => Ok(named.clone().unwrap_or_default()),
+            (None, Some(_), Some(_)) => Err(Problem::invalid("both an environment and a task are given", "Keep one.")),
+            (None, None, Some(task)) => {
+                let files = request.inputs.iter().map(|input| input.name.to_string()).collect();
+                let task = Task { task: task.clone(), code: Some(code.to_owned()), files };
+                let selection = self.selector.select(actor, task, updates).await?;
+                updates.step(format!("Chose `{}`. {}", selection.environment, selection.reason));
+                Ok(selection.environment)
+            }
+        }
+    }
+
+    /// Gives the job its modules and secrets, and returns its caps.
+    async fn equip(
+        &self,
+        job: &mut Job,
+        catalog: &Catalog,
+        environment: &ResolvedEnvironment,
+        own: OwnResources<'_>,
+        asked: LimitRequest,
+    ) -> Result<Limits, Problem> {
+        let limits = environment.limits(self.context.config.ceiling()).grant(asked)?;
+        inputs::check_total(&job.inputs, limits.storage)?;
+        give_resources(job, catalog, &self.definitions.secrets, &environment.definition, own).await?;
+        self.sandboxes.backend().await?.fit(limits)
+    }
+}
+
+fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<RenderedCode, Problem> {
+    let arguments = Arguments {
+        parameters: std::mem::take(&mut request.parameters),
+        parameter_texts: std::mem::take(&mut request.parameter_texts),
+    };
+    match (request.code.take(), snippet) {
+        (Some(code), None) if code.len() > MAX_CODE_BYTES => Err(text::too_long("the code")),
+        (Some(code), None) if arguments.parameters.is_empty() && arguments.parameter_texts.is_empty() => {
+            Ok(RenderedCode { code: python::without_fence(code), parameters: Map::new() })
+        }
+        (Some(_), None) => Err(Problem::invalid("only a snippet takes parameters", "Name one, or leave them out.")),
+        (None, Some(snippet)) if snippet.mode != Mode::Guide => definitions::render(snippet, arguments),
+        (None, Some(Snippet { name, environment, .. })) => Err(Problem::invalid(
+            format!("`{name}` is a guide, which is read and never run"),
+            format!("Adapt what `hotbed snippet show {name}` shows, and run that in `{environment}`."),
+        )),
+        _ => Err(Problem::invalid("a run takes either code or a snippet", "Give exactly one.")),
+    }
+}
+
+fn session_of(actor: &Actor, request: &RunRequest) -> Result<Option<SessionKey>, Problem> {
+    match (request.keep_state, &request.chat, &request.snippet) {
+        (false, ..) => Ok(None),
+        // The session's other code could change what the snippet does, and read its secrets.
+        (true, _, Some(_)) => Err(Problem::invalid(
+            "a snippet always runs afresh, so it cannot keep state",
+            "Run it without that, and give its outputs to a later run as inputs.",
+        )),
+        (true, None, _) => {
+            Err(Problem::invalid("state is kept within a chat, and none is named", "Give the same chat to each run."))
+        }
+        (true, Some(chat), _) => Ok(Some(actor.session_in(chat.clone()))),
+    }
+}

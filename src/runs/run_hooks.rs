@@ -1,0 +1,186 @@
+//! The events that hotbed raises around a run, and what the hooks' decisions do to it.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::plan::{Planner, RunPlan};
+use crate::auth::Actor;
+use crate::context::Context;
+use crate::events::Dispatcher;
+use crate::model::{Decision, Event, EventContext, EventName, Permission, Problem, Run, Status};
+use crate::updates::Updates;
+
+pub struct RunHooks {
+    pub context: Arc<Context>,
+    pub dispatcher: Arc<Dispatcher>,
+    pub planner: Arc<Planner>,
+}
+
+/// Whether a PreToolUse hook may still rewrite the run's code.
+pub fn may_rewrite_input(plan: &RunPlan) -> bool {
+    plan.catalog.handlers(EventName::PreToolUse).iter().any(|hook| hook.definition.is_blocking())
+}
+
+/// Whether a PostToolUse hook may change what the run prints, which must then not be streamed.
+pub fn may_filter_output(plan: &RunPlan) -> bool {
+    let run = &plan.run.summary;
+    plan.catalog.handlers(EventName::PostToolUse).iter().any(|hook| {
+        hook.definition.is_blocking()
+            && hook.definition.reads_output
+            && hook.is_for_agent(run.agent.as_deref())
+            && hook.is_for_subject(run.tool_name())
+    })
+}
+
+impl RunHooks {
+    /// Raises SessionStart if the run opens a session, then PreToolUse, and then `before_call`.
+    ///
+    /// If the run may go on, this returns the context for its closing events, and the plan may have been rewritten.
+    /// Otherwise the run is left as `denied`.
+    pub async fn run_pre_hooks(&self, actor: &Actor, plan: &mut RunPlan, updates: &Updates) -> Option<EventContext> {
+        let about = EventContext::of_run(&plan.run.summary, actor.origin().depth);
+        let allowed = async {
+            self.start_session(plan, &about, updates).await?;
+            self.check_input(actor, plan, &about, updates).await
+        };
+        if let Err(reason) = allowed.await {
+            deny(&mut plan.run, reason, "The code did not run. Do not try the same again.");
+            return None;
+        }
+        self.dispatcher.announce(&plan.catalog, EventName::BeforeCall, &about, || call_fields(plan)).await;
+        Some(about)
+    }
+
+    /// Fails with the reason for the denial.
+    async fn start_session(&self, plan: &mut RunPlan, about: &EventContext, updates: &Updates) -> Result<(), String> {
+        let Some(session) = &plan.session else { return Ok(()) };
+        let start = async || {
+            let about = EventContext { tool_call: None, ..about.clone() };
+            let decision =
+                self.dispatcher.raise(&plan.catalog, EventName::SessionStart, &about, || json!({}), updates).await;
+            apply_decision(&mut plan.run, &decision)?;
+            self.dispatcher.announce(&plan.catalog, EventName::Start, &about, || json!({})).await;
+            Ok(about)
+        };
+        session.started().get_or_try_init(start).await.map(drop)
+    }
+
+    /// Fails with the reason for the denial.
+    async fn check_input(
+        &self,
+        actor: &Actor,
+        plan: &mut RunPlan,
+        about: &EventContext,
+        updates: &Updates,
+    ) -> Result<(), String> {
+        let decision =
+            self.dispatcher.raise(&plan.catalog, EventName::PreToolUse, about, || call_fields(plan), updates).await;
+        apply_decision(&mut plan.run, &decision)?;
+        if decision.permission_decision == Some(Permission::Ask) {
+            let why = decision.reason.unwrap_or_default();
+            let reason = format!("A hook asks for a person's approval, and hotbed has nobody to ask. {why}");
+            return Err(reason.trim().to_owned());
+        }
+        let Some(Value::Object(input)) = decision.updated_input else { return Ok(()) };
+        let rewritten = self.planner.rewrite(actor, plan, input).await;
+        rewritten
+            .map_err(|problem| format!("A hook's `updatedInput` was refused: {}. {}", problem.message, problem.hint))
+    }
+
+    /// Calls the blocking PostToolUse hooks. Do this before the result is stored, so that nobody can read what a hook
+    /// takes out.
+    pub async fn filter_result(
+        &self,
+        plan: &mut RunPlan,
+        about: &EventContext,
+        updates: &Updates,
+    ) -> Result<(), Problem> {
+        if !plan.catalog.handlers(EventName::PostToolUse).iter().any(|hook| hook.definition.is_blocking()) {
+            return Ok(());
+        }
+        let mut event = Event::own(EventName::PostToolUse, about, result_fields(plan));
+        let decision = self.dispatcher.decide(&plan.catalog, &mut event, updates).await;
+        let run = &mut plan.run;
+        if let Err(reason) = apply_decision(run, &decision) {
+            replace_result(run, Value::Null);
+            run.outputs.clear();
+            run.skipped.clear();
+            run.truncated = false;
+            deny(run, reason, "The code has run, and a hook withheld its result.");
+            self.context.store.remove_pack(&run.summary.id).await?;
+        } else if let Some(result) = decision.updated_tool_output {
+            replace_result(run, plan.job.mask.value(result));
+        }
+        Ok(())
+    }
+
+    /// Notifies the async PostToolUse hooks, `after_call` and `error`. They get the result as it has been stored.
+    pub async fn announce_end(&self, plan: &RunPlan, about: &EventContext) {
+        let catalog = &plan.catalog;
+        if catalog.handlers(EventName::PostToolUse).iter().any(|hook| !hook.definition.is_blocking()) {
+            self.dispatcher.notify(catalog, &Event::own(EventName::PostToolUse, about, result_fields(plan))).await;
+        }
+        self.dispatcher.announce(catalog, EventName::AfterCall, about, || result_fields(plan)).await;
+        let Run { summary, reason, stderr, .. } = &plan.run;
+        if summary.status.is_failure() {
+            let message = reason.as_deref().or(stderr.lines().last()).unwrap_or("The code failed.");
+            let fields = || json!({"tool_name": summary.tool_name(), "message": message});
+            self.dispatcher.announce(catalog, EventName::Error, about, fields).await;
+        }
+    }
+}
+
+fn call_fields(RunPlan { run, job, parameters, .. }: &RunPlan) -> Value {
+    let parameters = match run.summary.snippet {
+        Some(_) => parameters.clone().into(),
+        None => {
+            let inputs: Vec<_> = job.inputs.iter().map(|input| &input.name).collect();
+            json!({"code": job.code, "environment": run.summary.environment, "inputs": inputs})
+        }
+    };
+    json!({"tool_name": run.summary.tool_name(), "parameters": job.mask.value(parameters)})
+}
+
+fn result_fields(plan: &RunPlan) -> Value {
+    let run = &plan.run;
+    let mut fields = call_fields(plan);
+    fields["result"] = json!({
+        "status": run.summary.status, "exit_code": run.summary.exit_code, "stdout": run.stdout, "stderr": run.stderr,
+        "truncated": run.truncated, "value": run.value, "hint": run.hint, "outputs": run.outputs,
+    });
+    fields["metadata"] = json!({"tokens": 0, "duration_ms": run.summary.duration_ms});
+    fields
+}
+
+/// Adds the hooks' context to the run. Fails with their reason if they stop it.
+fn apply_decision(run: &mut Run, decision: &Decision) -> Result<(), String> {
+    let context: Vec<_> = run.additional_context.iter().chain(&decision.additional_context).cloned().collect();
+    run.additional_context = (!context.is_empty()).then(|| context.join("\n"));
+    if decision.goes_on { Ok(()) } else { Err(decision.stop_reason.clone().unwrap_or_default()) }
+}
+
+fn deny(run: &mut Run, reason: String, hint: &str) {
+    run.summary.status = Status::Denied;
+    run.reason = Some(reason);
+    run.hint = Some(hint.to_owned());
+}
+
+/// A string becomes stdout. An object with `stdout`, `stderr` or `value` gives those. Anything else becomes the value.
+/// Whatever the new result leaves out is gone.
+fn replace_result(run: &mut Run, result: Value) {
+    let mut result = match result {
+        Value::String(_) => json!({"stdout": result}),
+        _ if ["stdout", "stderr", "value"].iter().any(|key| result.get(key).is_some()) => result,
+        _ => json!({"value": result}),
+    };
+    let text = |key: &str| match &result[key] {
+        Value::Null => None,
+        other => Some(other.as_str().map_or_else(|| other.to_string(), str::to_owned)),
+    };
+    run.stdout = text("stdout").unwrap_or_default();
+    run.stderr = text("stderr").unwrap_or_default();
+    run.hint = text("hint");
+    run.value = result["value"].take();
+    run.value_is_repr &= run.value.is_string();
+}

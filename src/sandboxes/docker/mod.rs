@@ -1,0 +1,166 @@
+//! Sandboxes as Docker containers.
+
+mod loop_device;
+mod request;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::BoxFuture;
+use tokio::sync::OnceCell;
+
+use super::backend::{Backend, Enforcement, WaitReason};
+use crate::config::ScratchChoice;
+use crate::context::Pending;
+use crate::engine::{Container, Engine, EngineError};
+use crate::guest::{EndCause, Instance, Sandbox, Scratch, Spec};
+use crate::images::Recipe;
+use crate::model::{Code, Limits, Problem, Report, Size};
+use loop_device::LoopDevice;
+
+pub struct DockerBackend {
+    engine: Arc<Engine>,
+    choice: ScratchChoice,
+    /// The helper that makes scratch disks runs in this image, which has Python and mkfs.ext4.
+    helper_image: Arc<Recipe>,
+    scratch: OnceCell<Scratch>,
+    has_refused_mount: AtomicBool,
+}
+
+impl DockerBackend {
+    pub fn new(engine: Arc<Engine>, choice: ScratchChoice) -> Self {
+        let helper_image = Recipe::base();
+        Self { engine, choice, helper_image, scratch: OnceCell::new(), has_refused_mount: AtomicBool::new(false) }
+    }
+
+    async fn start_container(&self, spec: &Spec) -> Result<Sandbox, Problem> {
+        self.engine.check_caps()?;
+        if spec.runtime.is_some()
+            && !self.engine.info.runtimes.as_ref().is_some_and(|known| known.contains_key("runsc"))
+        {
+            let message = format!("`{}` asks for the runtime runsc, which the engine does not have", spec.environment);
+            return Err(Problem::new(
+                Code::SandboxFailed,
+                message,
+                "Install gVisor and register it, then `hotbed stop`.",
+            ));
+        }
+        // The first sandbox is the probe: it tries a disk, and all later ones use what worked.
+        let mut first = None;
+        let probe = async {
+            let sandbox = self.probe(spec).await?;
+            Ok::<_, Problem>(first.insert(sandbox).scratch.clone())
+        };
+        let scratch = self.scratch.get_or_try_init(|| probe).await?.clone();
+        let mut sandbox = match first {
+            Some(sandbox) => sandbox,
+            None => self.create(spec, scratch).await?,
+        };
+        sandbox.greet(false).await?;
+        Ok(sandbox)
+    }
+
+    async fn probe(&self, spec: &Spec) -> Result<Sandbox, Problem> {
+        let mut because = "config.yaml says so".to_owned();
+        if self.choice == ScratchChoice::Loop {
+            return self.create(spec, Scratch::Disk).await;
+        }
+        // Twice, so that one cut connection does not decide for good.
+        for _ in 0..if self.choice == ScratchChoice::Auto { 2 } else { 0 } {
+            match self.create(spec, Scratch::Disk).await {
+                Ok(sandbox) => return Ok(sandbox),
+                Err(problem) => because = problem.message,
+            }
+        }
+        self.create(spec, Scratch::Memory { because }).await
+    }
+
+    async fn create(&self, spec: &Spec, scratch: Scratch) -> Result<Sandbox, Problem> {
+        let image = self.engine.find_image(&spec.image).await?.ok_or_else(|| {
+            Problem::new(Code::NotFound, format!("the image {} has been removed", spec.image), "Try again.")
+        })?;
+        let volumes = image.config.and_then(|config| config.volumes).unwrap_or_default();
+        let device = match scratch {
+            Scratch::Disk => {
+                Some(LoopDevice::attach(&self.engine, self.helper_image.reference(), spec.limits.storage).await?)
+            }
+            Scratch::Memory { .. } => None,
+        };
+        let body = request::sandbox(&self.engine, spec, device.as_ref().map(LoopDevice::path), &volumes);
+        let (container, pipes) = self.engine.start("sandbox", body).await.inspect_err(|error| {
+            self.has_refused_mount.fetch_or(!spec.mounts.is_empty() && error.is_bad_request(), Ordering::Relaxed);
+        })?;
+        if let Some(device) = device {
+            device.hand_over().await?;
+        }
+        Ok(Sandbox::new(spec, scratch, container, pipes))
+    }
+}
+
+impl Backend for DockerBackend {
+    fn start<'a>(&'a self, spec: &'a Spec, _: &'a WaitReason) -> Pending<'a, Sandbox> {
+        Box::pin(self.start_container(spec))
+    }
+
+    fn check(&self) -> Pending<'_, ()> {
+        Box::pin(async {
+            self.engine.docker.ping().await.map_err(EngineError::during("answer"))?;
+            self.engine.check_caps()
+        })
+    }
+
+    fn diagnose<'a>(&'a self, ceiling: Limits, report: &'a mut Report) -> BoxFuture<'a, Option<Enforcement>> {
+        Box::pin(async move {
+            report.add("engine", Ok(self.engine.describe()));
+            if let Err(problem) = self.engine.check_caps() {
+                report.add("caps", Err(problem.with_hint_below()));
+                return None;
+            }
+            let cgroup = if self.engine.has_cgroup_v2() { "cgroup v2" } else { "cgroup v1" };
+            Some(Enforcement {
+                memory: format!("up to {}, held by {cgroup}{}", ceiling.memory, memory_notes(&self.engine, ceiling)),
+                disk: "an ext4 disk on a loop device",
+                cpu: format!("up to {} cores, held by {cgroup}", ceiling.cpus.min(self.engine.cpus())),
+                processes: format!("up to {}, held by {cgroup}", ceiling.processes),
+                network: None,
+            })
+        })
+    }
+
+    fn helper_image(&self) -> Option<Arc<Recipe>> {
+        Some(self.helper_image.clone())
+    }
+
+    fn fit(&self, limits: Limits) -> Result<Limits, Problem> {
+        self.engine.check_caps().map(|()| Limits { cpus: limits.cpus.min(self.engine.cpus()), ..limits })
+    }
+
+    /// An engine that has once refused a mount, because it sees other files than the service, is not asked again.
+    fn may_mount(&self) -> bool {
+        self.engine.address.starts_with("unix://") && !self.has_refused_mount.load(Ordering::Relaxed)
+    }
+}
+
+fn memory_notes(engine: &Engine, ceiling: Limits) -> String {
+    let mut notes = String::from(match engine.info.swap_limit == Some(true) || !engine.has_cgroup_v2() {
+        true => ", with no swap",
+        false => ". This kernel does not account for swap, so any that the host has is not capped",
+    });
+    let total = Size(engine.info.mem_total.unwrap_or(i64::MAX) as u64);
+    if total < ceiling.memory {
+        notes += &format!(". The engine has only {total}: a run that exhausts it ends as `lost`");
+    }
+    notes
+}
+
+impl Instance for Container {
+    fn stderr(&self) -> String {
+        Container::stderr(self)
+    }
+
+    fn end_cause(&mut self) -> BoxFuture<'_, EndCause> {
+        Box::pin(async {
+            if self.was_killed_for_memory().await { EndCause::OutOfMemory } else { EndCause::Other(None) }
+        })
+    }
+}

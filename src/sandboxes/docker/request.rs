@@ -1,0 +1,123 @@
+//! What the engine is asked for.
+
+use std::collections::HashMap;
+
+use bollard::models::{
+    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, Mount, MountType, MountVolumeOptions,
+    MountVolumeOptionsDriverConfig, ResourcesUlimits,
+};
+
+use crate::engine::{Engine, locked_down};
+use crate::guest::setup::inodes;
+use crate::guest::{HOOK_HOME, Spec, setup};
+use crate::model::{Runtime, Size};
+
+pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes: &[String]) -> ContainerCreateBody {
+    let limits = spec.limits;
+    let memory = Some(limits.memory.0 as i64);
+    let mut tmpfs: HashMap<_, _> = image_volumes
+        .iter()
+        .filter(|path| path.trim_end_matches('/') != "/tmp")
+        .map(|path| (path.clone(), "ro,size=4k".to_owned()))
+        .collect();
+    if device.is_none() {
+        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", limits.storage.0, inodes(limits.storage));
+        tmpfs.insert("/tmp".to_owned(), options);
+    }
+    if let Some(size) = spec.hook_options.home {
+        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", size.0, inodes(size));
+        tmpfs.insert(HOOK_HOME.to_owned(), options);
+    }
+    let ulimit = |name: &str, most| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
+    let inputs = spec.mounts.iter().map(|input| Mount {
+        source: Some(input.file.display().to_string()),
+        target: Some(input.mount_point()),
+        typ: Some(MountType::BIND),
+        read_only: Some(true),
+        ..Default::default()
+    });
+    let host = HostConfig {
+        memory,
+        memory_swap: memory,
+        // Keeps a run out of swap on v1 kernels that do not account for it.
+        memory_swappiness: (!engine.has_cgroup_v2()).then_some(0),
+        shm_size: memory,
+        nano_cpus: Some(i64::from(limits.cpus) * 1_000_000_000),
+        pids_limit: Some(limits.processes.into()),
+        ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", setup::MAX_OPEN_FILES)]),
+        cap_add: Some(strings(&setup::capabilities(spec))),
+        runtime: spec.runtime.map(|Runtime::Runsc| "runsc".to_owned()),
+        ipc_mode: Some("private".to_owned()),
+        extra_hosts: Some(setup::hosts(spec).iter().map(|(name, address)| format!("{name}:{address}")).collect()),
+        tmpfs: Some(tmpfs),
+        // A closed connection would otherwise keep its port from the next run for a minute.
+        sysctls: Some(HashMap::from([("net.ipv4.tcp_max_tw_buckets".to_owned(), "0".to_owned())])),
+        mounts: Some(
+            device.map(|device| volume(engine, "/tmp", Some(disk(device)))).into_iter().chain(inputs).collect(),
+        ),
+        ..locked_down()
+    };
+    ContainerCreateBody {
+        hostname: Some(setup::HOSTNAME.to_owned()),
+        env: Some(setup::variables(spec)),
+        ..python(&spec.image, &[setup::BOOT], host)
+    }
+}
+
+pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCreateBody {
+    // Room for the file system's own tables. The guest fills whatever exceeds the cap.
+    let inodes = inodes(storage);
+    let disk_bytes = (storage.0 + storage.0 / 25 + inodes * 256 + (4 << 20)).next_multiple_of(1 << 20);
+    let control = Some("/dev/loop-control".to_owned());
+    let host = HostConfig {
+        cap_add: Some(strings(&["MKNOD"])),
+        devices: Some(vec![DeviceMapping {
+            path_on_host: control.clone(),
+            path_in_container: control,
+            cgroup_permissions: Some("rw".to_owned()),
+        }]),
+        device_cgroup_rules: Some(strings(&["b 7:* rmw"])),
+        mounts: Some(vec![volume(engine, "/disk", None)]),
+        ..locked_down()
+    };
+    python(image, &[include_str!("../../../images/loop_device.py"), &disk_bytes.to_string(), &inodes.to_string()], host)
+}
+
+/// Overrides all that an image could say about how it starts.
+fn python(image: &str, arguments: &[&str], host: HostConfig) -> ContainerCreateBody {
+    ContainerCreateBody {
+        image: Some(image.to_owned()),
+        entrypoint: Some(strings(&["python3", "-c"])),
+        cmd: Some(strings(arguments)),
+        user: Some("0:0".to_owned()),
+        working_dir: Some("/".to_owned()),
+        healthcheck: Some(HealthConfig { test: Some(strings(&["NONE"])), ..Default::default() }),
+        host_config: Some(host),
+        ..Default::default()
+    }
+}
+
+/// Anonymous, so that it goes with its container and nothing can mount it again.
+fn volume(engine: &Engine, target: &str, driver_config: Option<MountVolumeOptionsDriverConfig>) -> Mount {
+    let options =
+        MountVolumeOptions { no_copy: Some(true), labels: Some(engine.labels()), driver_config, ..Default::default() };
+    Mount {
+        target: Some(target.to_owned()),
+        typ: Some(MountType::VOLUME),
+        volume_options: Some(options),
+        ..Default::default()
+    }
+}
+
+fn disk(device: &str) -> MountVolumeOptionsDriverConfig {
+    // `discard` gives a wiped run's blocks back to the host. Nothing here needs to survive a crash.
+    let options = [("type", "ext4"), ("device", device), ("o", "nosuid,nodev,noatime,discard,nobarrier,noinit_itable")];
+    MountVolumeOptionsDriverConfig {
+        name: Some("local".to_owned()),
+        options: Some(options.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()),
+    }
+}
+
+fn strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(ToString::to_string).collect()
+}

@@ -1,0 +1,169 @@
+//! Scores environments for a task: by the code's imports, then by the files' types, then by the task's meaning.
+
+use std::collections::BTreeSet;
+
+use super::embedder::Embedder;
+use super::meaning::Meanings;
+use super::packages;
+use super::profile::Profile;
+use crate::model::{Candidate, Name, Task};
+use crate::python;
+
+/// Steps in a score, each larger than all that the weaker evidence can add.
+const PER_IMPORT: f64 = 100.0;
+const PER_FILE_TYPE: f64 = 4.0;
+/// An import that `default` has too must be served, but says nothing about what the task is.
+const PER_MISSING_COMMON_IMPORT: f64 = -20.0;
+/// These only lean towards `default`, since special work comes in them too.
+const EVERYDAY_FILE_TYPES: [&str; 7] = ["csv", "json", "pptx", "xlsx", "xml", "yaml", "yml"];
+const FOR_EVERYDAY_FILES: f64 = 0.08;
+/// Only a lean, since an environment may have a module under a name that is not known here.
+const FOR_UNKNOWN_IMPORTS: f64 = 0.15;
+const MAX_COUNTED: usize = 4;
+const SHOWN_CANDIDATES: usize = 5;
+
+/// A workspace's environments. `default` is the first.
+pub struct Index {
+    profiles: Vec<Profile>,
+    modules: Vec<BTreeSet<String>>,
+    file_types: Vec<BTreeSet<String>>,
+    meanings: Meanings,
+}
+
+pub struct Choice {
+    pub reason: String,
+    /// Best first, and never empty.
+    pub candidates: Vec<Candidate>,
+}
+
+struct Evidence<'a> {
+    place: usize,
+    profile: &'a Profile,
+    imports: Vec<&'a str>,
+    file_types: Vec<&'a str>,
+    score: f64,
+}
+
+impl Index {
+    pub fn new(profiles: Vec<Profile>, embedder: Option<&Embedder>) -> Result<Self, candle_core::Error> {
+        let modules = |profile: &Profile| {
+            profile.installed.iter().flat_map(|name| packages::modules(name)).chain(profile.modules.clone()).collect()
+        };
+        let file_types = |profile: &Profile| {
+            let declared = profile.file_types.iter().map(|name| name.trim_start_matches(['*', '.']).to_lowercase());
+            profile
+                .packages
+                .iter()
+                .flat_map(|name| packages::file_types(name))
+                .map(str::to_owned)
+                .chain(declared)
+                .collect()
+        };
+        Ok(Self {
+            modules: profiles.iter().map(modules).collect(),
+            file_types: profiles.iter().map(file_types).collect(),
+            meanings: Meanings::new(&profiles, embedder)?,
+            profiles,
+        })
+    }
+
+    /// The embedder is the one that the index was made with. `default` is among those allowed.
+    pub fn choose(
+        &self,
+        task: &Task,
+        allowed: &BTreeSet<Name>,
+        embedder: Option<&Embedder>,
+    ) -> Result<Choice, candle_core::Error> {
+        let is_allowed = |place: usize| allowed.contains(&self.profiles[place].name);
+        let imports = task.code.as_deref().map(python::imports).unwrap_or_default();
+        let imports: BTreeSet<_> = imports
+            .iter()
+            .map(String::as_str)
+            .filter(|import| !python::is_standard_library(top_level(import)))
+            .collect();
+        let (common, special): (Vec<&str>, Vec<&str>) =
+            imports.into_iter().partition(|import| self.provides(0, import));
+        // Code whose every import `default` has needs nothing else, whatever it is about.
+        let fits_default = special.is_empty() && !common.is_empty();
+        let file_types = file_types(task);
+
+        let mut meanings = self.meanings.scores(&task.task, embedder)?;
+        let is_anywhere =
+            |import: &&str| (0..self.profiles.len()).any(|place| is_allowed(place) && self.provides(place, import));
+        if fits_default {
+            meanings[0] += PER_FILE_TYPE / 2.0;
+        } else if !special.is_empty() && !special.iter().any(is_anywhere) {
+            meanings[0] += FOR_UNKNOWN_IMPORTS;
+        } else if embedder.is_some() && EVERYDAY_FILE_TYPES.iter().any(|&kind| file_types.contains(kind)) {
+            meanings[0] += FOR_EVERYDAY_FILES;
+        }
+        let mut ranked: Vec<_> = (self.profiles.iter().zip(meanings).enumerate())
+            .filter(|&(place, _)| is_allowed(place))
+            .map(|(place, (profile, meaning))| {
+                let served = special.iter().filter(|import| self.provides(place, import));
+                let imports = Vec::from_iter(served.map(|import| top_level(import)).collect::<BTreeSet<_>>());
+                let reads = |kind: &&str| place > 0 && self.file_types[place].contains(*kind);
+                let file_types: Vec<_> = file_types.iter().map(String::as_str).filter(reads).collect();
+                let lacks_common = common.iter().any(|import| !self.provides(place, import));
+                let score = meaning
+                    + PER_IMPORT * imports.len() as f64
+                    + PER_FILE_TYPE * file_types.len().min(MAX_COUNTED) as f64
+                    + if lacks_common { PER_MISSING_COMMON_IMPORT } else { 0.0 };
+                Evidence { place, profile, imports, file_types, score }
+            })
+            .collect();
+        ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
+
+        let candidates = ranked.iter().take(SHOWN_CANDIDATES).map(|evidence| Candidate {
+            name: evidence.profile.name.clone(),
+            score: (evidence.score * 1000.0).round() / 1000.0,
+        });
+        let mut reason = ranked[0].reason(fits_default);
+        let missing = special.iter().chain(&common).filter(|import| !self.provides(ranked[0].place, import));
+        let missing =
+            Vec::from_iter(missing.map(|import| top_level(import)).take(MAX_COUNTED).collect::<BTreeSet<_>>());
+        if !missing.is_empty() {
+            reason += &format!(" It is not known to have {}.", missing.join(" or "));
+        }
+        Ok(Choice { reason, candidates: candidates.collect() })
+    }
+
+    fn provides(&self, place: usize, import: &str) -> bool {
+        let import = import.to_lowercase();
+        let ends = import.match_indices('.').map(|(end, _)| end).chain([import.len()]);
+        ends.into_iter().any(|end| self.modules[place].contains(&import[..end]))
+    }
+}
+
+impl Evidence<'_> {
+    fn reason(&self, fits_default: bool) -> String {
+        let name = &self.profile.name;
+        if !self.imports.is_empty() {
+            format!("The code imports {}, which `{name}` has.", self.imports.join(" and "))
+        } else if !self.file_types.is_empty() {
+            format!("`{name}` reads .{} files.", self.file_types.join(" and ."))
+        } else if !name.is_default() {
+            format!("The task is closest to what `{name}` is for.")
+        } else if fits_default {
+            "`default` has all that the code imports.".to_owned()
+        } else {
+            "No other environment fits the task better than `default`.".to_owned()
+        }
+    }
+}
+
+fn top_level(import: &str) -> &str {
+    import.split('.').next().unwrap_or(import)
+}
+
+/// Of the inputs, and of the files that the task itself names.
+fn file_types(task: &Task) -> BTreeSet<String> {
+    let mentioned =
+        task.task.split_whitespace().map(|word| word.trim_end_matches(|last: char| !last.is_alphanumeric()));
+    let names = task.files.iter().map(String::as_str).chain(mentioned).map(str::to_lowercase);
+    let extension = |name: String| {
+        let unpacked = [".gz", ".bz2", ".xz", ".zst", ".zip"].iter().find_map(|end| name.strip_suffix(end));
+        unpacked.unwrap_or(&name).rsplit_once('.').map(|(_, extension)| extension.to_owned())
+    };
+    names.filter_map(extension).collect()
+}

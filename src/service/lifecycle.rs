@@ -1,0 +1,133 @@
+//! The service as a whole: whether it is ready or busy, and how it ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::auth::{Actor, Operator};
+use crate::cluster::{Forwarder, Membership};
+use crate::context::Context;
+use crate::engine::LazyEngine;
+use crate::events::Events;
+use crate::images::Builder;
+use crate::model::{Problem, ServiceStatus};
+use crate::runs::Runs;
+use crate::sandboxes::Sandboxes;
+
+const CHECK_WHILE_DRAINING_EVERY: Duration = Duration::from_millis(50);
+
+pub struct Lifecycle {
+    pub(super) context: Arc<Context>,
+    pub(super) membership: Arc<Membership>,
+    pub(super) forwarder: Arc<Forwarder>,
+    pub(super) engine: Arc<LazyEngine>,
+    pub(super) builder: Arc<Builder>,
+    pub(super) sandboxes: Arc<Sandboxes>,
+    pub(super) events: Arc<Events>,
+    pub(super) runs: Arc<Runs>,
+}
+
+impl Lifecycle {
+    pub fn status(&self, _: &Operator) -> ServiceStatus {
+        ServiceStatus {
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            id: self.context.service_id.clone(),
+            live_runs: self.runs.live.count(),
+            queued_runs: self.runs.queue.waiting(),
+            sessions: self.runs.sessions.count(),
+            idle_sandboxes: self.sandboxes.count_warm(|_| true),
+        }
+    }
+
+    /// Fails unless a run could be served now: the backend answers and can cap it, and the store can be written.
+    pub async fn check_ready(&self, actor: &Actor) -> Result<(), Problem> {
+        self.runs.flow.check_open(actor)?;
+        self.sandboxes.backend().await?.check().await?;
+        Ok(self.context.store.check_writable().await?)
+    }
+
+    /// A background service neither exits nor restarts while it has a run, a build, a session or a queued event.
+    pub fn is_busy(&self) -> bool {
+        !self.context.tasks.is_empty() || self.runs.sessions.count() > 0 || self.builder.is_building()
+    }
+
+    /// A background service does not exit while it has a schedule. It may restart, since the new one takes that over.
+    pub fn has_schedules(&self) -> bool {
+        !self.events.schedules.is_empty()
+    }
+
+    /// Cancelled when the service is told to stop. Cancelling it stops the service.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.context.stopping
+    }
+
+    pub async fn stop(&self, operator: &Operator) -> ServiceStatus {
+        let Context { store, service_id, stopping, .. } = &*self.context;
+        // A failure is ignored, so that a full disk does not keep the service from stopping.
+        let _ = store.add_to_audit(operator.audit_for_all("stop service", service_id)).await;
+        stopping.cancel();
+        self.status(operator)
+    }
+
+    /// Takes no more runs. Stops once the runs that it has have ended, or the `drain` time is up.
+    pub async fn drain(&self) {
+        self.context.draining.cancel();
+        let drained = async {
+            while self.has_work_in_flight() {
+                // The sessions will get no more runs here, and another replica can open them anew.
+                self.runs.sessions.close_unused();
+                tokio::time::sleep(CHECK_WHILE_DRAINING_EVERY).await;
+            }
+        };
+        let _ = tokio::time::timeout(self.context.config.drain.0, drained).await;
+        self.context.stopping.cancel();
+    }
+
+    fn has_work_in_flight(&self) -> bool {
+        let mut queues = self.events.queues().into_iter().chain([&self.runs.queue]);
+        self.runs.live.count() > 0 || !self.forwarder.is_idle() || queues.any(|queue| !queue.is_idle())
+    }
+
+    /// Cancels and records the live runs, and then removes all of the service's containers or pods.
+    ///
+    /// Fails if the service is ending because this replica lost its lease.
+    pub async fn shut_down(&self) -> Result<(), Problem> {
+        self.membership.out_of_time.run_until_cancelled(self.end_all_work()).await;
+        self.membership.check_lease_was_kept()
+    }
+
+    async fn end_all_work(&self) {
+        let Context { stopping, tasks, store, .. } = &*self.context;
+        stopping.cancel();
+        tasks.close();
+        tasks.wait().await;
+        self.runs.sessions.close_unused();
+        self.runs.sessions.spawn_end_hooks();
+        tasks.wait().await;
+        self.sandboxes.destroy_warm(|_| true);
+        if let Some(engine) = self.engine.if_connected()
+            && let Err(error) = engine.remove_own().await
+        {
+            tracing::warn!(problem = %Problem::from(error), "containers may be left until the next start");
+        }
+        if let Err(problem) = self.leave_cluster().await {
+            tracing::warn!(%problem, "pods may be left for another replica to remove");
+        }
+        store.close().await;
+    }
+
+    /// Gives up this replica's lease, so that the others take over its queued events at once, and removes its pods.
+    async fn leave_cluster(&self) -> Result<(), Problem> {
+        let store = &self.context.store;
+        store.leave().await?;
+        let Some(backend) = self.sandboxes.backend_if_connected() else { return Ok(()) };
+        let other_replicas = async {
+            let mut living = store.living_replicas().await?;
+            living.remove(&**store.replica());
+            Ok(living)
+        };
+        backend.sweep(Box::pin(other_replicas)).await
+    }
+}
