@@ -1,1 +1,1 @@
-"""Times hotbed beside its peers, in one run and one image. docs/speed.md explains the method."""
+"""Times hotbed beside its peers, in one run and one image. docs/reference/speed.md explains the method."""

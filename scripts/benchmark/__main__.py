@@ -20,7 +20,7 @@ PARTS = {
     "scale": growth.time_at_scale,
 }
 
-parser = argparse.ArgumentParser(prog="scripts/bench", description="docs/speed.md explains the method.")
+parser = argparse.ArgumentParser(prog="scripts/bench", description="docs/reference/speed.md explains the method.")
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)} (default: all)")
 parser.add_argument("--rounds", type=int, default=9)
 parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)

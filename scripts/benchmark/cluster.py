@@ -102,7 +102,7 @@ async def main(binary: str, folder: Path, rounds: int) -> None:
         await count_costs(services[1])
 
 
-parser = argparse.ArgumentParser(prog="scripts/bench cluster", description="docs/speed.md explains the method.")
+parser = argparse.ArgumentParser(prog="scripts/bench cluster", description="docs/reference/speed.md has the method.")
 parser.add_argument("--rounds", type=int, default=9)
 parser.add_argument("--binary", required=True, help=argparse.SUPPRESS)
 options = parser.parse_args()
