@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod agent_text;
 pub mod api;
 pub mod auth;
 pub mod cli;

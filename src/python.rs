@@ -137,6 +137,12 @@ pub fn without_fence(source: String) -> String {
     inside().unwrap_or(source)
 }
 
+pub fn is_keyword(word: &str) -> bool {
+    const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
+        finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
+    KEYWORDS.split(' ').any(|keyword| keyword == word)
+}
+
 pub fn is_standard_library(module: &str) -> bool {
     ruff_python_stdlib::sys::is_known_standard_library(11, module)
 }

@@ -2,8 +2,8 @@
 "use strict";
 const fs = require("fs");
 
-// src/hooks/entry/mod.rs has the same.
-const CALLED_NAMES = ["handle", "handler", "callback", "hook", "main"];
+const CALLED_NAMES = process.env.HOTBED_CALLED_NAMES.split(" ");
+delete process.env.HOTBED_CALLED_NAMES;
 
 const isFunction = (value) => typeof value === "function";
 

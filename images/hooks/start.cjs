@@ -24,7 +24,9 @@
     if (fs.openSync(job.stdin, "r") !== 0) throw new Error("the event could not be made stdin");
     return [job.path, ...job.arguments];
   };
-  const given = process.argv.length > 1 ? process.argv.slice(1) : awaitJob(1000);
+  const descriptor = Number(process.env.HOTBED_JOB_DESCRIPTOR);
+  delete process.env.HOTBED_JOB_DESCRIPTOR;
+  const given = process.argv.length > 1 ? process.argv.slice(1) : awaitJob(descriptor);
 
   // Each script is there under both endings. What does not compile as CommonJS is a module, and has `require` too.
   const choose = (name) => {

@@ -5,6 +5,7 @@ use super::answer::Answer;
 use super::body::Sent;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
+use crate::agent_text::SnippetTool;
 use crate::auth::{Actor, Admin, Operator};
 use crate::model::{Applied, ApplyRequest, Arguments, Definition, Kind, Page, Paging, Rendered};
 
@@ -13,6 +14,7 @@ pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/snippets", "list_snippets", "List snippets", snippets);
     routes.add("GET /v1/snippets/{name}", "get_snippet", "Show a snippet", snippet);
     routes.add("POST /v1/snippets/{name}/render", "render", "Show the code that would run", render);
+    routes.add("GET /v1/tools", "list_tools", "List the snippets that can be run, as tools for a model", tools);
     for kind in [Kind::Module, Kind::Agent, Kind::Hook, Kind::Action] {
         let list = async move |State(service): Shared, admin: Admin, Options(paging): Options<Paging>| {
             service.definitions.list(&admin, kind, &paging).await.map(Json)
@@ -46,6 +48,10 @@ async fn apply(State(service): Shared, admin: Admin, Sent(request): Sent<ApplyRe
 
 async fn snippets(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<Definition>> {
     service.definitions.snippets(&actor, &paging).await.map(Json)
+}
+
+async fn tools(State(service): Shared, actor: Actor, Options(paging): Options<Paging>) -> Answer<Page<SnippetTool>> {
+    service.definitions.tools(&actor, &paging).await.map(Json)
 }
 
 async fn snippet(State(service): Shared, actor: Actor, Named(name): Named) -> Answer<Definition> {

@@ -1,12 +1,15 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::Serialize;
 
 use super::answer::Answer;
 use super::body::SentRun;
 use super::extract::{Key, Named, Options, Shared};
 use super::openapi::Routes;
 use super::work::{Outcome, Work};
+use crate::agent_text;
 use crate::auth::{Actor, Admin};
 use crate::model::{Page, Paging, Problem, Run, RunFilter, RunSummary};
 use crate::runner::Caller;
@@ -30,10 +33,25 @@ pub fn add_to(routes: &mut Routes) {
     routes.add("DELETE /v1/runs/{id}", "delete_run", "Delete a run's record and outputs", delete);
 }
 
-async fn start(actor: Actor, work: Work, Key(key): Key, SentRun(request, input_bytes): SentRun) -> Outcome<Run> {
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Run")]
+struct RunAnswer {
+    #[serde(flatten)]
+    run: Run,
+    /// The result as text for a model: the start and end of each long field, and the hint last.
+    report: String,
+}
+
+impl From<Run> for RunAnswer {
+    fn from(run: Run) -> Self {
+        Self { report: agent_text::report(&run), run }
+    }
+}
+
+async fn start(actor: Actor, work: Work, Key(key): Key, SentRun(request, input_bytes): SentRun) -> Outcome<RunAnswer> {
     let status = if request.wait == Some(false) { StatusCode::ACCEPTED } else { StatusCode::OK };
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
-        service.runs.flow.run(actor, request, key, Caller { input_bytes, updates, cancel }).await
+        service.runs.flow.run(actor, request, key, Caller { input_bytes, updates, cancel }).await.map(RunAnswer::from)
     });
     Ok(answer.await?.with_status(status))
 }
@@ -47,22 +65,23 @@ async fn list(
     service.runs.records.list(&actor, filter, &paging).await.map(Json)
 }
 
-async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
-    service.runs.records.show(&actor, &id).await.map(Json)
+async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<RunAnswer> {
+    service.runs.records.show(&actor, &id).await.map(|run| Json(run.into()))
 }
 
-async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<Run> {
+async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<RunAnswer> {
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
         cancel
             .run_until_cancelled(service.runs.records.follow(&actor, &id, &updates))
             .await
             .ok_or_else(Problem::cut_off_while_waiting)?
+            .map(RunAnswer::from)
     });
     answer.await
 }
 
-async fn cancel(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<Run> {
-    service.runs.records.cancel(&actor, &id).await.map(Json)
+async fn cancel(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<RunAnswer> {
+    service.runs.records.cancel(&actor, &id).await.map(|run| Json(run.into()))
 }
 
 async fn delete(State(service): Shared, admin: Admin, Named(id): Named) -> Answer<RunSummary> {

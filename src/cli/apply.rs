@@ -1,12 +1,28 @@
 //! `hotbed apply`.
 
-use super::args::ApplyArgs;
-use super::console::{Console, table};
+use std::path::PathBuf;
+
+use super::printer::{Printer, table};
 use crate::client::Client;
 use crate::definitions;
 use crate::model::{Applied, ApplyRequest, Problem};
 
-pub async fn run(client: &Client, args: ApplyArgs, console: &Console) -> Result<(), Problem> {
+#[derive(clap::Args)]
+pub struct ApplyArgs {
+    #[arg(required = true, value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// Show the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Delete what the files do not define, in the workspaces that they fill
+    #[arg(long)]
+    pub prune: bool,
+    /// Refuse an environment whose lock file is missing or no longer fits
+    #[arg(long)]
+    pub locked: bool,
+}
+
+pub async fn run(client: &Client, args: ApplyArgs, printer: &Printer) -> Result<(), Problem> {
     let documents = definitions::files::load(&args.paths)?;
     // Even with --prune: a mistyped or empty folder must not delete everything.
     if documents.is_empty() {
@@ -15,7 +31,7 @@ pub async fn run(client: &Client, args: ApplyArgs, console: &Console) -> Result<
     }
     let request = ApplyRequest { documents, dry_run: args.dry_run, prune: args.prune, locked: args.locked };
     let applied: Applied = client.post("apply", &request).await?;
-    console.result(&applied, |applied| {
+    printer.result(&applied, |applied| {
         table(applied.changes.iter().map(|change| {
             [
                 change.action.to_string(),
@@ -25,9 +41,9 @@ pub async fn run(client: &Client, args: ApplyArgs, console: &Console) -> Result<
             ]
         }))
     });
-    applied.notes.iter().for_each(|note| console.note(note));
+    applied.notes.iter().for_each(|note| printer.note(note));
     if applied.dry_run {
-        console.note("this was a dry run, so nothing was changed");
+        printer.note("this was a dry run, so nothing was changed");
     }
     Ok(())
 }

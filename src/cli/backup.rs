@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tokio::io::AsyncBufReadExt;
 
-use super::console::{Console, fields};
+use super::printer::{Printer, fields};
 use super::serve;
 use crate::client::{Client, cut_off};
 use crate::config::{Config, StateFolder};
@@ -26,7 +26,7 @@ pub struct RestoreArgs {
 }
 
 /// The file appears whole or not at all, only its owner can read it, and it replaces nothing but a backup.
-pub async fn back_up(client: &Client, path: &Path, console: &Console) -> Result<(), Problem> {
+pub async fn back_up(client: &Client, path: &Path, printer: &Printer) -> Result<(), Problem> {
     let failed = |error: std::io::Error| {
         Problem::invalid(
             format!("cannot write {}: {error}", path.display()),
@@ -50,14 +50,14 @@ pub async fn back_up(client: &Client, path: &Path, console: &Console) -> Result<
     file.as_file().sync_all().map_err(failed)?;
     file.persist(path).map_err(|refusal| failed(refusal.error))?;
     std::fs::File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
-    console.result(&json!({"file": path.display().to_string(), "size": size}), |_| {
+    printer.result(&json!({"file": path.display().to_string(), "size": size}), |_| {
         format!("wrote {} to {}", Size(size), path.display())
     });
-    console.note("the key to the secrets is not in it; keep a copy of the service's secrets.key somewhere else");
+    printer.note("the key to the secrets is not in it; keep a copy of the service's secrets.key somewhere else");
     Ok(())
 }
 
-pub async fn restore(state_folder: &StateFolder, args: RestoreArgs, console: &Console) -> Result<(), Problem> {
+pub async fn restore(state_folder: &StateFolder, args: RestoreArgs, printer: &Printer) -> Result<(), Problem> {
     let archive =
         std::fs::File::open(&args.file).map_err(|error| text::unreadable(&args.file.display().to_string(), &error))?;
     let key = match &args.key {
@@ -72,12 +72,12 @@ pub async fn restore(state_folder: &StateFolder, args: RestoreArgs, console: &Co
         None => serve::take_over_state_folder(state_folder).await?,
     };
     management::restore(state_folder, &config, std::io::BufReader::new(archive), key).await?;
-    console.result(&json!({"restored": true}), |_| format!("restored {}", args.file.display()));
+    printer.result(&json!({"restored": true}), |_| format!("restored {}", args.file.display()));
     Ok(())
 }
 
-pub async fn usage(client: &Client, console: &Console) -> Result<(), Problem> {
-    console.result(&client.get("usage").await?, |usage: &Usage| {
+pub async fn usage(client: &Client, printer: &Printer) -> Result<(), Problem> {
+    printer.result(&client.get("usage").await?, |usage: &Usage| {
         fields([
             ("stored", usage.stored_bytes.to_string()),
             ("of that, records", usage.record_bytes.to_string()),

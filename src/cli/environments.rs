@@ -5,45 +5,78 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::args::{EnvCommand, StoredCommand};
-use super::console::{Console, fields, table};
-use super::stored;
+use super::printer::{Printer, fields, table};
+use super::stored::{self, StoredCommand};
 use crate::client::Client;
 use crate::definitions;
 use crate::model::{Build, Code, EnvironmentInfo, Kind, Lock, LockRequest, Locked, Name, Problem, Pruned, Report};
 
+#[derive(clap::Subcommand)]
+pub enum EnvCommand {
+    /// List environments
+    List,
+    /// Show an environment
+    Show { name: Name },
+    /// Build an environment's image, unless it is cached
+    Build { name: Name },
+    /// Build an environment, import each package and prove the caps from inside
+    Verify {
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        name: Option<Name>,
+        /// Verify every environment of the workspace
+        #[arg(long)]
+        all: bool,
+        /// Prove the caps at their real sizes, which takes as long as the time cap
+        #[arg(long)]
+        full: bool,
+    },
+    /// Write NAME.lock, with every version and hash, beside each environment's YAML
+    Lock {
+        /// YAML files or folders, or the name of an environment that has been applied
+        #[arg(required = true, value_name = "PATH|NAME")]
+        targets: Vec<PathBuf>,
+        /// Take the newest versions, not those already locked
+        #[arg(long)]
+        upgrade: bool,
+    },
+    /// Remove the images that this service built and no environment needs
+    Prune,
+    /// Delete an environment that nothing needs
+    Delete { name: Name },
+}
+
 /// Returns the exit status.
-pub async fn run(client: &Client, command: EnvCommand, console: &Console) -> Result<u8, Problem> {
+pub async fn run(client: &Client, command: EnvCommand, printer: &Printer) -> Result<u8, Problem> {
     match command {
-        EnvCommand::List => console.result(&all(client).await?, |all| {
+        EnvCommand::List => printer.result(&all(client).await?, |all| {
             table(all.iter().map(|info| [info.name.to_string(), info.description.clone()]))
         }),
-        EnvCommand::Show { name } => console.result(&one(client, &name).await?, show),
+        EnvCommand::Show { name } => printer.result(&one(client, &name).await?, show),
         EnvCommand::Build { name } => {
             let build: Build = client.follow(&format!("environments/{name}/build"), &()).await?;
-            console.note(format_args!("`{name}` {}", if build.cached { "is up to date" } else { "is built" }));
-            console.result(&build, |build| build.image.clone());
+            printer.note(format_args!("`{name}` {}", if build.cached { "is up to date" } else { "is built" }));
+            printer.result(&build, |build| build.image.clone());
         }
         EnvCommand::Verify { name: Some(name), full, .. } => {
-            return Ok(console.report(&verify(client, &name, full).await?));
+            return Ok(printer.report(&verify(client, &name, full).await?));
         }
         EnvCommand::Verify { name: None, full, .. } => {
-            return Ok(console.report(&verify_all(client, full, console).await?));
+            return Ok(printer.report(&verify_all(client, full, printer).await?));
         }
         EnvCommand::Lock { targets, upgrade } => {
             let written = lock(client, targets, upgrade).await?;
             if written.is_empty() {
-                console.note("no environment there has packages of its own, so there is nothing to lock");
+                printer.note("no environment there has packages of its own, so there is nothing to lock");
             }
-            console.result(&json!({"written": written}), |_| table(written.iter().map(|path| [path.clone()])));
+            printer.result(&json!({"written": written}), |_| table(written.iter().map(|path| [path.clone()])));
         }
         EnvCommand::Prune => {
             let pruned: Pruned = client.post("prune", &()).await?;
-            console.note(format_args!("images removed: {}", pruned.removed.len()));
-            console.result(&pruned, |pruned| pruned.removed.join("\n"));
+            printer.note(format_args!("images removed: {}", pruned.removed.len()));
+            printer.result(&pruned, |pruned| pruned.removed.join("\n"));
         }
         EnvCommand::Delete { name } => {
-            stored::run(client, Kind::Environment, StoredCommand::Delete { name }, console).await?
+            stored::run(client, Kind::Environment, StoredCommand::Delete { name }, printer).await?
         }
     }
     Ok(0)
@@ -62,10 +95,10 @@ async fn verify(client: &Client, name: &Name, full: bool) -> Result<Report, Prob
 }
 
 /// One environment's failure does not keep the others from being verified.
-async fn verify_all(client: &Client, full: bool, console: &Console) -> Result<Report, Problem> {
+async fn verify_all(client: &Client, full: bool, printer: &Printer) -> Result<Report, Problem> {
     let mut merged = Report::default();
     for EnvironmentInfo { name, .. } in all(client).await? {
-        console.note(format_args!("Verifying `{name}`"));
+        printer.note(format_args!("Verifying `{name}`"));
         match verify(client, &name, full).await {
             Ok(report) => report.checks.into_iter().for_each(|check| {
                 merged.add(

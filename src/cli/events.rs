@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::Subcommand;
 use serde_json::{Map, Value};
 
-use super::console::{Console, fields, table};
+use super::printer::{Printer, fields, table};
 use crate::client::Client;
 use crate::model::{Decision, EventInfo, EventName, Goal, Problem};
 use crate::template;
@@ -33,14 +33,14 @@ pub enum GoalCommand {
     },
 }
 
-pub async fn event(client: &Client, command: EventCommand, console: &Console) -> Result<(), Problem> {
+pub async fn event(client: &Client, command: EventCommand, printer: &Printer) -> Result<(), Problem> {
     match command {
         EventCommand::Fire { name } => {
             let given = if std::io::stdin().is_terminal() { Map::new() } else { read_event(Path::new("-"))? };
             let decision: Decision = client.follow(&format!("events/{name}"), &given).await?;
-            console.result(&decision, |decision| serde_json::json!(decision).to_string());
+            printer.result(&decision, |decision| serde_json::json!(decision).to_string());
         }
-        EventCommand::List => console.result(&client.list("events").await?, |all: &Vec<EventInfo>| {
+        EventCommand::List => printer.result(&client.list("events").await?, |all: &Vec<EventInfo>| {
             let is_common = |field: &&String| all.iter().all(|event| event.fields.contains(field));
             let listed = |event: &EventInfo, common| {
                 Vec::from_iter(event.fields.iter().filter(|field| is_common(field) == common).cloned()).join(", ")
@@ -55,7 +55,7 @@ pub async fn event(client: &Client, command: EventCommand, console: &Console) ->
             });
             format!("{}\nEvery event also has: {}", table(rows), listed(&all[0], true))
         }),
-        EventCommand::Show { name } => console.result(&name.describe(), |event| {
+        EventCommand::Show { name } => printer.result(&name.describe(), |event| {
             fields([
                 ("name", event.name.to_string()),
                 ("for", format!("{}s", event.kind)),
@@ -80,9 +80,9 @@ pub fn read_event(path: &Path) -> Result<Map<String, Value>, Problem> {
 pub async fn goal(
     client: &Client,
     GoalCommand::List { session, limit }: GoalCommand,
-    console: &Console,
+    printer: &Printer,
 ) -> Result<(), Problem> {
-    console.result(&client.list_part("goals", &[("session_id", session)], None, limit).await?, |all: &Vec<Goal>| {
+    printer.result(&client.list_part("goals", &[("session_id", session)], None, limit).await?, |all: &Vec<Goal>| {
         table(all.iter().map(|goal| {
             let [session, reason] =
                 [&goal.session_id, &goal.reason].map(|text| printable(text.as_deref().unwrap_or_default()));

@@ -6,9 +6,9 @@ use clap::Subcommand;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::args::StoredCommand;
-use super::console::{Console, fields, table};
-use super::{events, stored};
+use super::events;
+use super::printer::{Printer, fields, table};
+use super::stored::{self, StoredCommand};
 use crate::client::{Client, home, outputs};
 use crate::model::{Call, CallDetails, CallStatus, HandlerKey, Kind, Name, Problem, Trial};
 use crate::text::printable;
@@ -57,25 +57,25 @@ pub enum ActionCommand {
 }
 
 /// Returns the exit status.
-pub async fn action(client: &Client, command: ActionCommand, console: &Console) -> Result<u8, Problem> {
+pub async fn action(client: &Client, command: ActionCommand, printer: &Printer) -> Result<u8, Problem> {
     match command {
-        ActionCommand::Shared(command) => run(client, Kind::Action, command, console).await,
+        ActionCommand::Shared(command) => run(client, Kind::Action, command, printer).await,
         ActionCommand::Retry { name, id } => {
             let call: Call = client.post(&format!("actions/{name}/calls/{id}/retry"), &()).await?;
-            console.result(&call, |call| format!("queued as {}", call.id));
+            printer.result(&call, |call| format!("queued as {}", call.id));
             Ok(0)
         }
     }
 }
 
 /// Returns the exit status.
-pub async fn run(client: &Client, kind: Kind, command: HandlerCommand, console: &Console) -> Result<u8, Problem> {
+pub async fn run(client: &Client, kind: Kind, command: HandlerCommand, printer: &Printer) -> Result<u8, Problem> {
     match command {
-        HandlerCommand::Stored(command) => stored::run(client, kind, command, console).await?,
+        HandlerCommand::Stored(command) => stored::run(client, kind, command, printer).await?,
         HandlerCommand::Test { name, event } => {
             let given = event.as_deref().map(events::read_event).transpose()?.unwrap_or_default();
             let trial: Trial = client.follow(&format!("{kind}s/{name}/test"), &given).await?;
-            console.result(&trial, |trial| describe(&trial.call, ("decision", json!(trial.decision))));
+            printer.result(&trial, |trial| describe(&trial.call, ("decision", json!(trial.decision))));
             return Ok(u8::from(!matches!(
                 trial.call.status,
                 CallStatus::Succeeded | CallStatus::Denied | CallStatus::Skipped
@@ -83,33 +83,33 @@ pub async fn run(client: &Client, kind: Kind, command: HandlerCommand, console: 
         }
         HandlerCommand::Calls { name, id: Some(id), .. } => {
             let details: CallDetails = client.get(&format!("{kind}s/{name}/calls/{id}")).await?;
-            console.result(&details, |details| describe(&details.call, ("event", json!(details.input))));
+            printer.result(&details, |details| describe(&details.call, ("event", json!(details.input))));
         }
         HandlerCommand::Calls { name, limit, .. } => {
             let calls: Vec<Call> = client.list_part(&format!("{kind}s/{name}/calls"), &(), None, limit).await?;
-            console.result(&calls, |calls| table(calls.iter().map(row)));
+            printer.result(&calls, |calls| table(calls.iter().map(row)));
         }
         HandlerCommand::Fetch { name, output } => {
             outputs::check_folder(&output)?;
             let (saved, skipped) = home::fetch(client, &format!("{kind}s/{name}/home"), &output).await?;
             skipped
                 .iter()
-                .for_each(|path| console.note(printable(&format!("skipped {path}: it is no plain file or folder"))));
-            console.result(&json!({"files": saved, "skipped": skipped}), |_| match saved.is_empty() {
+                .for_each(|path| printer.note(printable(&format!("skipped {path}: it is no plain file or folder"))));
+            printer.result(&json!({"files": saved, "skipped": skipped}), |_| match saved.is_empty() {
                 true => "its home has no files yet".to_owned(),
                 false => saved.iter().map(|path| printable(path) + "\n").collect(),
             });
         }
         HandlerCommand::Clear { name } => {
-            console.result(&client.delete(&format!("{kind}s/{name}/home")).await?, |_: &Value| {
+            printer.result(&client.delete(&format!("{kind}s/{name}/home")).await?, |_: &Value| {
                 format!("cleared the home of {name}")
             });
         }
         HandlerCommand::Key { name, renew } => {
             let key: HandlerKey =
                 client.call(Method::POST, &format!("{kind}s/{name}/key"), &[("renew", renew)]).await?;
-            key.path.iter().for_each(|path| console.note(format_args!("send it as the bearer token of POST {path}")));
-            console.result(&key, |key| key.key.clone());
+            key.path.iter().for_each(|path| printer.note(format_args!("send it as the bearer token of POST {path}")));
+            printer.result(&key, |key| key.key.clone());
         }
     }
     Ok(0)

@@ -5,10 +5,10 @@ mod apply;
 mod args;
 mod backup;
 mod browser;
-mod console;
 mod environments;
 mod events;
 mod handlers;
+mod printer;
 mod run;
 mod runs;
 mod secrets;
@@ -28,27 +28,23 @@ use crate::client::Client;
 use crate::config::StateFolder;
 use crate::model::{Kind, Name, Problem};
 use args::{Args, Command};
-use console::Console;
-
-/// What `run` exits with when hotbed itself refuses or fails, since the code may use any lower number.
-const RUN_REFUSED: u8 = 125;
+use printer::{Printer, RUN_REFUSED};
 
 pub fn main() -> ExitCode {
     let args = match Args::try_parse() {
         Ok(args) => args,
         Err(error) => return refuse_arguments(&error),
     };
-    #[expect(deprecated, reason = "the provider with post-quantum key exchange is a long C build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::client::install_tls_provider();
     let mut runtime = match args.command {
         Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = runtime.enable_all().build().expect("the system gives a runtime its threads and descriptors");
     let refused = if matches!(args.command, Command::Run(_)) { RUN_REFUSED } else { 1 };
-    let console = Arc::new(Console::new(args.json));
-    let status = runtime.block_on(dispatch(args, &console)).unwrap_or_else(|problem| {
-        console.problem(problem);
+    let printer = Arc::new(Printer::new(args.json));
+    let status = runtime.block_on(dispatch(args, &printer)).unwrap_or_else(|problem| {
+        printer.problem(problem);
         refused
     });
     runtime.shutdown_background();
@@ -56,43 +52,43 @@ pub fn main() -> ExitCode {
 }
 
 /// Returns the exit status.
-async fn dispatch(args: Args, console: &Arc<Console>) -> Result<u8, Problem> {
-    let client = || connect(args.workspace.clone()).map(|client| client.telling(console.clone()));
+async fn dispatch(args: Args, printer: &Arc<Printer>) -> Result<u8, Problem> {
+    let client = || connect(args.workspace.clone()).map(|client| client.telling(printer.clone()));
     match args.command {
-        Command::Run(run) => return run::run(&client()?, *run, console).await,
-        Command::Runs(command) => runs::run(&client()?, command, console).await?,
-        Command::Env(command) => return environments::run(&client()?, command, console).await,
-        Command::Apply(apply) => apply::run(&client()?, apply, console).await?,
-        Command::Select { task, code, file } => select::run(&client()?, task, code, file, console).await?,
-        Command::Snippet(command) => stored::snippet(&client()?, command, console).await?,
-        Command::Module(command) => stored::run(&client()?, Kind::Module, command, console).await?,
-        Command::Agent(command) => stored::run(&client()?, Kind::Agent, command, console).await?,
-        Command::Workspace(command) => stored::run(&client()?, Kind::Workspace, command, console).await?,
-        Command::Hook(command) => return handlers::run(&client()?, Kind::Hook, command, console).await,
-        Command::Action(command) => return handlers::action(&client()?, command, console).await,
-        Command::Event(command) => events::event(&client()?, command, console).await?,
-        Command::Goal(command) => events::goal(&client()?, command, console).await?,
-        Command::Secret(command) => secrets::run(&client()?, command, console).await?,
-        Command::Token(command) => access::token(&client()?, command, console).await?,
-        Command::Session(command) => sessions::run(&client()?, command, console).await?,
-        Command::Audit { limit } => access::audit(&client()?, limit, console).await?,
-        // Not told to the console, since stdout is the protocol's.
+        Command::Run(run) => return run::run(&client()?, *run, printer).await,
+        Command::Runs(command) => runs::run(&client()?, command, printer).await?,
+        Command::Env(command) => return environments::run(&client()?, command, printer).await,
+        Command::Apply(apply) => apply::run(&client()?, apply, printer).await?,
+        Command::Select { task, code, file } => select::run(&client()?, task, code, file, printer).await?,
+        Command::Snippet(command) => stored::snippet(&client()?, command, printer).await?,
+        Command::Module(command) => stored::run(&client()?, Kind::Module, command, printer).await?,
+        Command::Agent(command) => stored::run(&client()?, Kind::Agent, command, printer).await?,
+        Command::Workspace(command) => stored::run(&client()?, Kind::Workspace, command, printer).await?,
+        Command::Hook(command) => return handlers::run(&client()?, Kind::Hook, command, printer).await,
+        Command::Action(command) => return handlers::action(&client()?, command, printer).await,
+        Command::Event(command) => events::event(&client()?, command, printer).await?,
+        Command::Goal(command) => events::goal(&client()?, command, printer).await?,
+        Command::Secret(command) => secrets::run(&client()?, command, printer).await?,
+        Command::Token(command) => access::token(&client()?, command, printer).await?,
+        Command::Session(command) => sessions::run(&client()?, command, printer).await?,
+        Command::Audit { limit } => access::audit(&client()?, limit, printer).await?,
+        // This client prints nothing, since stdout carries the protocol.
         Command::Mcp { folder } => crate::mcp::serve_stdio(connect(args.workspace)?, &folder).await?,
-        Command::Console { no_browser } => browser::open_console(&client()?, no_browser, console).await?,
-        Command::Usage => backup::usage(&client()?, console).await?,
-        Command::Backup { file } => backup::back_up(&client()?, &file, console).await?,
-        Command::Restore(restore) => backup::restore(&StateFolder::locate()?, restore, console).await?,
-        Command::Openapi => console.print(&format!("{:#}\n", crate::api::document())),
-        Command::Schema => console.print(&format!("{:#}\n", crate::definitions::files::schema().as_value())),
-        Command::Doctor => return Ok(console.report(&client()?.follow("doctor", &()).await?)),
-        Command::Serve(options) => serve::serve(&StateFolder::locate()?, options, console).await?,
-        Command::Status { ready: true } => serve::readiness(&client()?.starting_nothing(), console).await?,
-        Command::Status { ready: false } => serve::status(&client()?, console).await?,
-        Command::Stop => serve::stop(&client()?, console).await?,
+        Command::Console { no_browser } => browser::open_console(&client()?, no_browser, printer).await?,
+        Command::Usage => backup::usage(&client()?, printer).await?,
+        Command::Backup { file } => backup::back_up(&client()?, &file, printer).await?,
+        Command::Restore(restore) => backup::restore(&StateFolder::locate()?, restore, printer).await?,
+        Command::Openapi => printer.print(&format!("{:#}\n", crate::api::document())),
+        Command::Schema => printer.print(&format!("{:#}\n", crate::definitions::files::schema().as_value())),
+        Command::Doctor => return Ok(printer.report(&client()?.follow("doctor", &()).await?)),
+        Command::Serve(options) => serve::serve(&StateFolder::locate()?, options, printer).await?,
+        Command::Status { ready: true } => serve::readiness(&client()?.starting_nothing(), printer).await?,
+        Command::Status { ready: false } => serve::status(&client()?, printer).await?,
+        Command::Stop => serve::stop(&client()?, printer).await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Args::command(), "hotbed", &mut script);
-            console.print(&String::from_utf8_lossy(&script));
+            printer.print(&String::from_utf8_lossy(&script));
         }
     }
     Ok(0)
@@ -125,6 +121,6 @@ fn refuse_arguments(error: &clap::Error) -> ExitCode {
         Some(problem) => Problem { message: message.to_owned(), ..problem.clone() },
         None => Problem::invalid(message, usage.trim().replace("\n\n", "\n")),
     };
-    Console::new(words.iter().any(|word| word == "--json")).problem(problem);
+    Printer::new(words.iter().any(|word| word == "--json")).problem(problem);
     if is_run { RUN_REFUSED } else { 2 }.into()
 }

@@ -2,19 +2,66 @@
 
 use std::io::IsTerminal;
 use std::path::Path;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use super::args::RunArgs;
-use super::console::Console;
-use super::{RUN_REFUSED, stored};
+use super::printer::{Printer, RUN_REFUSED};
+use super::stored::{self, ParameterArgs};
 use crate::client::{Client, Inputs, outputs};
-use crate::model::{Arguments, Code, Problem, Run, RunRequest, Status};
+use crate::model::{Arguments, Code, Duration, Name, Problem, Run, RunRequest, Size, Status, UserId};
 use crate::text::{self, printable};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("program").args(["file", "code", "snippet"]))]
+pub struct RunArgs {
+    /// The script; `-` or nothing reads it from stdin
+    pub file: Option<PathBuf>,
+    /// The code itself
+    #[arg(short = 'c', allow_hyphen_values = true)]
+    pub code: Option<String>,
+    /// A stored script or function, in place of code
+    #[arg(long, value_name = "NAME")]
+    pub snippet: Option<Name>,
+    #[command(flatten)]
+    pub parameters: ParameterArgs,
+    /// Choose the environment that fits this description of the work
+    #[arg(long, value_name = "TEXT", conflicts_with = "env")]
+    pub task: Option<String>,
+    /// The environment to run in [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub env: Option<Name>,
+    /// A file or folder to put, read-only, in INPUT_DIR; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub input: Vec<PathBuf>,
+    /// Copy the outputs into this folder; they are stored either way
+    #[arg(long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    /// The chat that the run belongs to [default: made up]
+    #[arg(long, value_name = "ID")]
+    pub chat: Option<Name>,
+    /// The message that the run belongs to [default: made up]
+    #[arg(long, value_name = "ID")]
+    pub message: Option<Name>,
+    /// The person for whom it is run, for hooks and actions
+    #[arg(long, alias = "user", value_name = "ID")]
+    pub user_id: Option<UserId>,
+    /// A time cap below the environment's, such as 30s
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<Duration>,
+    /// A memory cap below the environment's, such as 512MB
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<Size>,
+    /// A storage cap below the environment's, such as 1GB
+    #[arg(long, value_name = "SIZE")]
+    pub storage: Option<Size>,
+    /// Keep variables and files for the next such run in this chat, as a notebook does
+    #[arg(long)]
+    pub keep_state: bool,
+}
 
 const NAMED_OUTPUTS: usize = 5;
 
 /// Returns the exit status.
-pub async fn run(client: &Client, args: RunArgs, console: &Console) -> Result<u8, Problem> {
+pub async fn run(client: &Client, args: RunArgs, printer: &Printer) -> Result<u8, Problem> {
     let code = if args.snippet.is_some() { None } else { Some(read_code(&args)?) };
     let inputs = Inputs::find(&args.input)?;
     args.output.as_deref().map(outputs::check_folder).transpose()?;
@@ -35,14 +82,14 @@ pub async fn run(client: &Client, args: RunArgs, console: &Console) -> Result<u8
         keep_state: args.keep_state,
         ..RunRequest::default()
     };
-    let run = run_in_turn(client, &request, &inputs, console).await?;
+    let run = run_in_turn(client, &request, &inputs, printer).await?;
     if let Some(folder) = &args.output {
         outputs::fetch(client, &run, folder).await?;
     }
-    if console.is_json() {
-        console.result(&run, |_| String::new());
+    if printer.is_json() {
+        printer.result(&run, |_| String::new());
     } else {
-        summarise(&run, args.output.as_deref(), console);
+        summarise(&run, args.output.as_deref(), printer);
     }
     Ok(match run.summary.status {
         Status::Succeeded | Status::Failed => run.summary.exit_code.unwrap_or(1),
@@ -69,14 +116,14 @@ async fn run_in_turn(
     client: &Client,
     request: &RunRequest,
     inputs: &Inputs,
-    console: &Console,
+    printer: &Printer,
 ) -> Result<Run, Problem> {
     let said = std::sync::Once::new();
     loop {
         match client.run(request, inputs).await {
             Err(Problem { code: Code::QueueFull, message, retry_after_seconds, .. }) => {
-                said.call_once(|| console.note(format_args!("{message}; waiting for a place")));
-                tokio::time::sleep(Duration::from_secs(retry_after_seconds.unwrap_or(1))).await;
+                said.call_once(|| printer.note(format_args!("{message}; waiting for a place")));
+                tokio::time::sleep(std::time::Duration::from_secs(retry_after_seconds.unwrap_or(1))).await;
             }
             outcome => return outcome,
         }
@@ -84,16 +131,16 @@ async fn run_in_turn(
 }
 
 /// All on stderr, so that stdout is the code's alone.
-fn summarise(run: &Run, folder: Option<&Path>, console: &Console) {
+fn summarise(run: &Run, folder: Option<&Path>, printer: &Printer) {
     if let Some(why) = &run.state_lost {
-        console.note(format_args!("this run began without the earlier variables and files. {why}"));
+        printer.note(format_args!("this run began without the earlier variables and files. {why}"));
     }
     if !run.value.is_null() {
         let text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
-        console.note(format_args!("value:{}{text}", if text.contains('\n') { "\n" } else { " " }));
+        printer.note(format_args!("value:{}{text}", if text.contains('\n') { "\n" } else { " " }));
     }
     for skipped in run.skipped.iter().take(NAMED_OUTPUTS) {
-        console.note(printable(&format!("skipped {}: {}", skipped.path, skipped.reason)));
+        printer.note(printable(&format!("skipped {}: {}", skipped.path, skipped.reason)));
     }
     if !run.outputs.is_empty() {
         let names: Vec<_> = run.outputs.iter().take(NAMED_OUTPUTS).map(|output| printable(&output.path)).collect();
@@ -101,18 +148,18 @@ fn summarise(run: &Run, folder: Option<&Path>, console: &Console) {
             0 => names.join(", "),
             more => format!("{} and {more} more", names.join(", ")),
         };
-        console.note(match folder {
+        printer.note(match folder {
             Some(folder) => format!("wrote {names} to {}", folder.display()),
             None => format!("stored {names}; get with `hotbed runs fetch {} --output DIR`", run.summary.id),
         });
     }
     for line in run.additional_context.iter().flat_map(|context| context.lines()) {
-        console.note(format_args!("context: {}", printable(line)));
+        printer.note(format_args!("context: {}", printable(line)));
     }
     if let Some(reason) = &run.reason {
-        console.note(format_args!("{}: {}", run.summary.status, printable(reason)));
+        printer.note(format_args!("{}: {}", run.summary.status, printable(reason)));
     }
     if let Some(hint) = &run.hint {
-        console.note(format_args!("hint: {}", printable(hint)));
+        printer.note(format_args!("hint: {}", printable(hint)));
     }
 }

@@ -1,23 +1,58 @@
 //! `hotbed runs`.
 
+use std::path::PathBuf;
+
 use reqwest::Method;
 
-use super::args::RunsCommand;
-use super::console::{Console, fields, table};
+use super::printer::{Printer, fields, table};
 use crate::client::Client;
 use crate::client::outputs;
-use crate::model::{Code, Problem, Run, RunFilter, RunSummary, Size};
+use crate::model::{Code, Name, Problem, Run, RunFilter, RunSummary, Size, Status};
 use crate::text::printable;
 
-pub async fn run(client: &Client, command: RunsCommand, console: &Console) -> Result<(), Problem> {
+#[derive(clap::Subcommand)]
+pub enum RunsCommand {
+    /// List runs, newest first
+    List {
+        #[arg(long, value_name = "ID")]
+        chat: Option<Name>,
+        #[arg(long, value_name = "ID")]
+        message: Option<Name>,
+        #[arg(long, value_name = "NAME")]
+        agent: Option<Name>,
+        #[arg(long, value_name = "NAME")]
+        env: Option<Name>,
+        #[arg(long)]
+        status: Option<Status>,
+        /// Only runs older than this one
+        #[arg(long, value_name = "ID")]
+        before: Option<Name>,
+        #[arg(long, default_value_t = 50)]
+        limit: u16,
+    },
+    /// Show a run's result
+    Show { id: Name },
+    /// Copy a run's outputs into a folder
+    Fetch {
+        id: Name,
+        #[arg(long, value_name = "DIR")]
+        output: PathBuf,
+    },
+    /// Stop a run, keeping what it has printed and written
+    Cancel { id: Name },
+    /// Delete a run's record and outputs
+    Delete { id: Name },
+}
+
+pub async fn run(client: &Client, command: RunsCommand, printer: &Printer) -> Result<(), Problem> {
     match command {
         RunsCommand::List { chat, message, agent, env, status, before, limit } => {
             let (filter, before) =
                 (RunFilter { chat, message, agent, environment: env, status }, before.map(|id| id.to_string()));
             let runs: Vec<_> = client.list_part("runs", &filter, before, limit.into()).await?;
-            console.result(&runs, |runs| list(runs));
+            printer.result(&runs, |runs| list(runs));
         }
-        RunsCommand::Show { id } => console.result(&client.get(&format!("runs/{id}")).await?, show),
+        RunsCommand::Show { id } => printer.result(&client.get(&format!("runs/{id}")).await?, show),
         RunsCommand::Fetch { id, output } => {
             let run: Run = client.get(&format!("runs/{id}")).await?;
             if !run.summary.status.has_ended() {
@@ -29,19 +64,19 @@ pub async fn run(client: &Client, command: RunsCommand, console: &Console) -> Re
             }
             outputs::fetch(client, &run, &output).await?;
             if run.outputs.is_empty() {
-                console.note(format_args!("the run has no outputs; its status is {}", run.summary.status));
+                printer.note(format_args!("the run has no outputs; its status is {}", run.summary.status));
             }
-            console.result(&run, |run| {
+            printer.result(&run, |run| {
                 table(run.outputs.iter().map(|file| [printable(&output.join(&*file.path).to_string_lossy())]))
             });
         }
         RunsCommand::Cancel { id } => {
             let run: Run = client.call(Method::POST, &format!("runs/{id}/cancel"), &()).await?;
-            console.result(&run, |run| run.summary.status.to_string());
+            printer.result(&run, |run| run.summary.status.to_string());
         }
         RunsCommand::Delete { id } => {
             let run: RunSummary = client.delete(&format!("runs/{id}")).await?;
-            console.result(&run, |run| format!("deleted {}", run.id));
+            printer.result(&run, |run| format!("deleted {}", run.id));
         }
     }
     Ok(())

@@ -4,14 +4,28 @@ use std::io::{IsTerminal, Read};
 
 use reqwest::Method;
 
-use super::args::SecretCommand;
-use super::console::{Console, table};
+use super::printer::{Printer, table};
 use crate::client::{self, Client};
 use crate::definitions::MAX_SECRET_BYTES;
 use crate::model::{Problem, SecretInfo, SecretName};
 use crate::text;
 
-pub async fn run(client: &Client, command: SecretCommand, console: &Console) -> Result<(), Problem> {
+#[derive(clap::Subcommand)]
+pub enum SecretCommand {
+    /// Store the value given on stdin
+    Set {
+        // Checked by the command, which never repeats what may be a value.
+        name: String,
+        #[arg(hide = true, allow_hyphen_values = true)]
+        value: Option<String>,
+    },
+    /// List the names; no value can be read back
+    List,
+    /// Delete one
+    Delete { name: SecretName },
+}
+
+pub async fn run(client: &Client, command: SecretCommand, printer: &Printer) -> Result<(), Problem> {
     match command {
         SecretCommand::Set { name, value } => {
             if value.is_some() || name.contains('=') {
@@ -26,16 +40,16 @@ pub async fn run(client: &Client, command: SecretCommand, console: &Console) -> 
             let value = read_value(&name).map_err(|error| text::unreadable("the value", &error))?;
             let response =
                 client.send(|| client.request(Method::PUT, &format!("secrets/{name}")).body(value.clone())).await?;
-            console.result(&client::json::<SecretInfo>(response).await?, |_| format!("set {name}"));
+            printer.result(&client::json::<SecretInfo>(response).await?, |_| format!("set {name}"));
         }
         SecretCommand::List => {
             let all: Vec<SecretInfo> = client.list("secrets").await?;
-            console
+            printer
                 .result(&all, |all| table(all.iter().map(|info| [info.name.to_string(), info.updated_at.to_string()])));
         }
         SecretCommand::Delete { name } => {
             let info: SecretInfo = client.delete(&format!("secrets/{name}")).await?;
-            console.result(&info, |_| format!("deleted {name}"));
+            printer.result(&info, |_| format!("deleted {name}"));
         }
     }
     Ok(())
@@ -44,7 +58,7 @@ pub async fn run(client: &Client, command: SecretCommand, console: &Console) -> 
 fn read_value(name: &SecretName) -> std::io::Result<Vec<u8>> {
     if std::io::stdin().is_terminal() {
         eprint!("The value of {name}, which is not shown: ");
-        return ::console::Term::stderr().read_secure_line().map(String::into_bytes);
+        return console::Term::stderr().read_secure_line().map(String::into_bytes);
     }
     let mut value = Vec::new();
     // One past the limit is enough for the service to refuse.

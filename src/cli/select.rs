@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::console::{Console, fields};
+use super::printer::{Printer, fields};
 use crate::client::Client;
 use crate::model::{Problem, Selection, Task};
 use crate::text;
@@ -12,10 +12,10 @@ pub async fn run(
     task: String,
     code: Option<PathBuf>,
     files: Vec<String>,
-    console: &Console,
+    printer: &Printer,
 ) -> Result<(), Problem> {
     let code = code.as_deref().map(text::read_file_or_stdin).transpose()?;
-    console.result(&client.follow("select", &Task { task, code, files }).await?, |selection: &Selection| {
+    printer.result(&client.follow("select", &Task { task, code, files }).await?, |selection: &Selection| {
         let candidates =
             selection.candidates.iter().map(|candidate| format!("{} {:.2}", candidate.name, candidate.score));
         let guides = selection

@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::console::{Console, fields};
+use super::printer::{Printer, fields};
 use crate::api::{self, Lifetime, Listeners};
 use crate::client::{Client, launch};
 use crate::config::{Config, StateFolder};
@@ -41,7 +41,7 @@ pub struct ServeArgs {
 pub async fn serve(
     state_folder: &StateFolder,
     ServeArgs { listen: address, advertise, background }: ServeArgs,
-    console: &Console,
+    printer: &Printer,
 ) -> Result<(), Problem> {
     if background {
         // Out of reach of the terminal's Ctrl-C and hang-up.
@@ -78,7 +78,7 @@ pub async fn serve(
     let url = bound.map(url_of);
     tracing::info!(socket = %state_folder.socket().display(), url, "listening");
     if background {
-        console.print(launch::READY);
+        printer.print(launch::READY);
     }
     api::serve(service, state_folder, Listeners { socket, tcp }, lifetime).await
 }
@@ -175,13 +175,13 @@ fn listen(state_folder: &StateFolder) -> std::io::Result<UnixListener> {
     Ok(listener)
 }
 
-pub async fn readiness(client: &Client, console: &Console) -> Result<(), Problem> {
-    console.result(&client.get("../readyz").await?, |_: &serde_json::Value| "ready".to_owned());
+pub async fn readiness(client: &Client, printer: &Printer) -> Result<(), Problem> {
+    printer.result(&client.get("../readyz").await?, |_: &serde_json::Value| "ready".to_owned());
     Ok(())
 }
 
-pub async fn status(client: &Client, console: &Console) -> Result<(), Problem> {
-    console.result(&client.get("status").await?, |status: &ServiceStatus| {
+pub async fn status(client: &Client, printer: &Printer) -> Result<(), Problem> {
+    printer.result(&client.get("status").await?, |status: &ServiceStatus| {
         let rows = [
             ("pid", status.pid.to_string()),
             ("version", status.version.clone()),
@@ -199,10 +199,10 @@ pub async fn status(client: &Client, console: &Console) -> Result<(), Problem> {
     Ok(())
 }
 
-pub async fn stop(client: &Client, console: &Console) -> Result<(), Problem> {
+pub async fn stop(client: &Client, printer: &Printer) -> Result<(), Problem> {
     let Some(state_folder) = client.state_folder() else {
         client.stop().await?;
-        console.result(&json!({"stopped": true}), |_| "the service is stopping".to_owned());
+        printer.result(&json!({"stopped": true}), |_| "the service is stopping".to_owned());
         return Ok(());
     };
     // One that holds the lock and has no socket is starting, or has already begun to stop.
@@ -218,7 +218,7 @@ pub async fn stop(client: &Client, console: &Console) -> Result<(), Problem> {
         client.stop().await?;
         state_folder.service_lock()?.lock().map_err(|error| state_folder.unusable(&error))?;
     }
-    console.note(if stopped { "the service has stopped" } else { "no service was running" });
-    console.result(&json!({"stopped": stopped}), |_| String::new());
+    printer.note(if stopped { "the service has stopped" } else { "no service was running" });
+    printer.result(&json!({"stopped": stopped}), |_| String::new());
     Ok(())
 }

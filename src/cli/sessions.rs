@@ -2,14 +2,26 @@
 
 use reqwest::Method;
 
-use super::args::SessionCommand;
-use super::console::{Console, table};
+use super::printer::{Printer, table};
 use crate::client::Client;
-use crate::model::{Problem, SessionInfo};
+use crate::model::{Name, Problem, SessionInfo};
 
-pub async fn run(client: &Client, command: SessionCommand, console: &Console) -> Result<(), Problem> {
+#[derive(clap::Subcommand)]
+pub enum SessionCommand {
+    /// List the open ones
+    List,
+    /// Drop a chat's variables and files, and cancel its live runs
+    Close {
+        chat: Name,
+        /// The agent whose session it is, if it is not your own
+        #[arg(long, value_name = "NAME")]
+        agent: Option<Name>,
+    },
+}
+
+pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) -> Result<(), Problem> {
     match command {
-        SessionCommand::List => console.result(&client.list("sessions").await?, |all: &Vec<SessionInfo>| {
+        SessionCommand::List => printer.result(&client.list("sessions").await?, |all: &Vec<SessionInfo>| {
             let heading = ["CHAT", "ENVIRONMENT", "LAST USED", "AGENT"].map(str::to_owned);
             table([heading].into_iter().chain(all.iter().map(
                 |SessionInfo { key, environment, last_used_at, .. }| {
@@ -25,7 +37,7 @@ pub async fn run(client: &Client, command: SessionCommand, console: &Console) ->
         SessionCommand::Close { chat, agent } => {
             let closed: SessionInfo =
                 client.call(Method::DELETE, &format!("sessions/{chat}"), &[("agent", agent)]).await?;
-            console.result(&closed, |_| format!("closed the session of {chat}"));
+            printer.result(&closed, |_| format!("closed the session of {chat}"));
         }
     }
     Ok(())

@@ -3,13 +3,44 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use super::args::{ParameterArgs, SnippetCommand, StoredCommand};
-use super::console::{Console, table};
+use super::printer::{Printer, table};
 use crate::client::Client;
-use crate::model::{Arguments, Definition, Kind, Problem, Rendered};
+use crate::model::{Arguments, Definition, Kind, Name, Problem, Rendered};
 use crate::template;
 
-pub async fn run<N>(client: &Client, kind: Kind, command: StoredCommand<N>, console: &Console) -> Result<(), Problem>
+#[derive(clap::Args)]
+pub struct ParameterArgs {
+    /// A snippet's parameter, read by its declared type; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub param: Vec<String>,
+    /// A snippet's parameters, as one JSON object
+    #[arg(long, value_name = "JSON")]
+    pub params: Option<String>,
+}
+
+#[derive(clap::Subcommand)]
+pub enum StoredCommand<N: FromStr<Err = Problem> + Clone + Send + Sync + 'static> {
+    /// List them
+    List,
+    /// Show one as YAML
+    Show { name: N },
+    /// Delete one
+    Delete { name: N },
+}
+
+#[derive(clap::Subcommand)]
+pub enum SnippetCommand {
+    #[command(flatten)]
+    Stored(StoredCommand<Name>),
+    /// Show the code that would run
+    Render {
+        name: Name,
+        #[command(flatten)]
+        parameters: ParameterArgs,
+    },
+}
+
+pub async fn run<N>(client: &Client, kind: Kind, command: StoredCommand<N>, printer: &Printer) -> Result<(), Problem>
 where
     N: FromStr<Err = Problem> + Display + Clone + Send + Sync,
 {
@@ -17,17 +48,17 @@ where
     match command {
         StoredCommand::List => {
             let all: Vec<Definition> = client.list(&path).await?;
-            console.result(&all, |all| table(all.iter().map(row)));
+            printer.result(&all, |all| table(all.iter().map(row)));
         }
         StoredCommand::Show { name } => {
             let definition: Definition = client.get(&format!("{path}/{name}")).await?;
-            console.result(&definition, |definition| {
+            printer.result(&definition, |definition| {
                 serde_yaml::to_string(definition).expect("definitions are plain data")
             });
         }
         StoredCommand::Delete { name } => {
             let definition: Definition = client.delete(&format!("{path}/{name}")).await?;
-            console.result(&definition, |_| format!("deleted {name}"));
+            printer.result(&definition, |_| format!("deleted {name}"));
         }
     }
     Ok(())
@@ -58,12 +89,12 @@ fn row(definition: &Definition) -> [String; 4] {
     [definition.key().1, first, second, third]
 }
 
-pub async fn snippet(client: &Client, command: SnippetCommand, console: &Console) -> Result<(), Problem> {
+pub async fn snippet(client: &Client, command: SnippetCommand, printer: &Printer) -> Result<(), Problem> {
     match command {
-        SnippetCommand::Stored(command) => run(client, Kind::Snippet, command, console).await,
+        SnippetCommand::Stored(command) => run(client, Kind::Snippet, command, printer).await,
         SnippetCommand::Render { name, parameters } => {
             let rendered: Rendered = client.post(&format!("snippets/{name}/render"), &arguments(parameters)?).await?;
-            console.result(&rendered, |rendered| rendered.code.clone());
+            printer.result(&rendered, |rendered| rendered.code.clone());
             Ok(())
         }
     }

@@ -30,6 +30,12 @@ const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 /// Less than the service's, so that no request meets a connection that is just being closed.
 const IDLE_CONNECTION_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
+/// Call this before making any HTTP client. Calling it again does nothing.
+pub fn install_tls_provider() {
+    #[expect(deprecated, reason = "the provider with post-quantum key exchange is a long C build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 /// Whoever is told what happens while a call goes on.
 pub trait Audience: Send + Sync {
     fn update(&self, _update: Update) {}

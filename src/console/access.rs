@@ -5,8 +5,8 @@ use axum::routing::{get, post};
 use serde_json::json;
 
 use super::form::Form;
-use super::visit::{Shown, Visit, whole};
-use super::{Routes, lists};
+use super::lists;
+use super::visit::{Routes, Shown, Visit, whole};
 use crate::model::{Code, Kind, NewToken, Problem, Role, TokenRequest};
 use crate::web::status_of;
 

@@ -4,10 +4,12 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 
-use super::editor::KINDS;
 use super::form::Form;
 use super::visit::{Routes, Shown, Visit, whole};
 use crate::model::{ApplyRequest, Definition, Document, Kind, Module, Origin, Page, Problem};
+
+/// The kinds of definition that have a list and an editor.
+pub const KINDS: [Kind; 6] = [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent, Kind::Hook, Kind::Action];
 
 const ROWS: usize = 100;
 

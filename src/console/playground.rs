@@ -3,8 +3,8 @@ use axum::routing::{get, post};
 use serde_json::json;
 
 use super::form::Form;
-use super::visit::{Shown, Visit};
-use super::{Routes, lists};
+use super::lists;
+use super::visit::{Routes, Shown, Visit};
 use crate::model::{Kind, Task};
 use crate::updates::Updates;
 

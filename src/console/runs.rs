@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
 use super::form::Form;
-use super::visit::{Refused, Shown, Visit};
+use super::lists;
+use super::visit::{Refused, Routes, Shown, Visit};
 use super::widgets::plain;
-use super::{Routes, lists};
 use crate::model::{Kind, Name, Output, Page, RelativePath, Run, RunFilter, Size};
 use crate::store::StoreError;
 use crate::text::without_middle;

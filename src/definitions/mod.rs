@@ -24,6 +24,7 @@ pub use secrets::{MAX_SECRET_BYTES, Secrets};
 pub use snippets::{RenderedCode, render};
 pub use view::View;
 
+use crate::agent_text::{SnippetTool, snippet_tools};
 use crate::auth::{Actor, Admin, Operator};
 use crate::context::Context;
 use crate::model::{Arguments, Definition, Kind, Name, Page, Paging, Problem, Rendered};
@@ -56,6 +57,12 @@ impl Definitions {
         let view = View::new(&catalog, actor)?;
         let Page { items, next } = paging.cut(view.snippets(), |snippet| snippet.name.to_string())?;
         Ok(Page { items: items.into_iter().cloned().map(Definition::Snippet).collect(), next })
+    }
+
+    /// The snippets that the caller may run, as tools for a model.
+    pub async fn tools(&self, actor: &Actor, paging: &Paging) -> Result<Page<SnippetTool>, Problem> {
+        let catalog = self.catalogs.get(&actor.workspace).await?;
+        paging.cut(snippet_tools(View::new(&catalog, actor)?.snippets()), |tool| tool.snippet.to_string())
     }
 
     pub async fn snippet(&self, actor: &Actor, name: &Name) -> Result<Definition, Problem> {

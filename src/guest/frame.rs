@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 pub const HEADER_BYTES: usize = 3;
 const MAX_OUTGOING_BYTES: usize = 256 << 20;
 /// So that a window bounds the number of frames too.
-const MIN_COST_BYTES: usize = 1024;
+pub(super) const MIN_COST_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

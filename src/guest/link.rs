@@ -19,7 +19,7 @@ use super::tunnels::{self, Tunnels};
 use crate::engine::Pipes;
 
 /// Each channel's credit at the start of a job.
-const WINDOW_BYTES: usize = 4 << 20;
+pub(super) const WINDOW_BYTES: usize = 4 << 20;
 /// What is left in a pipe when a run ends is sent without credit.
 const OVERDRAFT_BYTES: usize = 2 << 20;
 const MAX_INCOMING_BYTES: usize = 8 << 20;

@@ -11,7 +11,7 @@ pub mod setup;
 mod spec;
 mod tunnels;
 
-pub use layout::{ACTION_ENDPOINT, HOOK_HOME};
+pub use layout::{ACTION_ENDPOINT, HOME_ARCHIVE, HOOK_HOME};
 pub use sandbox::{EndCause, Instance, Sandbox, Scratch};
 pub use setup::NODE;
 pub use spec::{HookOptions, MountedInput, Spec};

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{RelativePath, Shortage, Size, Skipped};
 
+/// The most `skipped` messages that a guest may send about one job.
+pub const MAX_SKIPPED: usize = 1000;
+
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ToGuest<'a> {

@@ -5,8 +5,9 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Value, json};
 
-use super::layout::{ACTION_ENDPOINT, RUN_HOME};
+use super::layout::{ACTION_ENDPOINT, HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME};
 use super::spec::Spec;
+use super::{frame, link, protocol, tunnels};
 use crate::model::Size;
 
 pub const BOOT: &str = include_str!("../../images/guest/boot.py");
@@ -51,18 +52,63 @@ pub fn inodes(storage: Size) -> u64 {
     (storage.0 / (16 << 10)).max((storage.0 / (4 << 10)).min(1 << 16))
 }
 
+/// The guest's `constants.py`, with the values of the names that it declares.
+fn constants_module() -> String {
+    let values = [
+        ("RUN_HOME", json!(RUN_HOME)),
+        ("HOOK_HOME", json!(HOOK_HOME)),
+        ("HOME_ARCHIVE", json!(HOME_ARCHIVE)),
+        ("MOUNTED_INPUTS", json!(MOUNTED_INPUTS)),
+        ("WINDOW_BYTES", json!(link::WINDOW_BYTES)),
+        ("CHUNK_BYTES", json!(link::CHUNK_BYTES)),
+        ("MIN_COST_BYTES", json!(frame::MIN_COST_BYTES)),
+        ("FIRST_TUNNEL", json!(tunnels::FIRST_CHANNEL)),
+        ("TUNNEL_WINDOW_BYTES", json!(tunnels::WINDOW_BYTES)),
+        ("MAX_TUNNELS", json!(tunnels::MAX_TUNNELS)),
+        ("MAX_SKIPPED", json!(protocol::MAX_SKIPPED)),
+    ];
+    let assignments = values.map(|(name, value)| format!("{name} = {value}\n"));
+    include_str!("../../images/guest/hotbed_guest/constants.py").to_owned() + &assignments.concat()
+}
+
 /// The first frame, which `boot.py` reads.
 pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
     let listeners = addresses
         .chain(spec.hook_options.has_action_endpoint.then_some(ACTION_ENDPOINT))
         .map(|address| (*address.ip(), address.port()));
+    let constants = constants_module();
+    let mut sources = sources!(
+        "awaiting",
+        "figures",
+        "files",
+        "forks",
+        "forkserver",
+        "generators",
+        "helper",
+        "home",
+        "imports",
+        "leftovers",
+        "link",
+        "memory",
+        "pages",
+        "preloads",
+        "program",
+        "proxy",
+        "rehearsal",
+        "returns",
+        "scratch",
+        "session",
+        "shutdown",
+        "supervisor",
+        "tunnels",
+        "user",
+        "value",
+        "watch"
+    );
+    sources.insert("hotbed_guest.constants", &constants);
     json!({
-        "sources": sources!(
-            "awaiting", "figures", "files", "forks", "forkserver", "generators", "helper", "home", "imports", "leftovers",
-            "link", "memory", "pages", "preloads", "program", "proxy", "rehearsal", "returns", "scratch", "session",
-            "shutdown", "supervisor", "tunnels", "user", "value", "watch"
-        ),
+        "sources": sources,
         "preload": spec.preload,
         // The first run of a sandbox with mounts waits for it to start.
         "may_preload": spec.mounts.is_empty(),

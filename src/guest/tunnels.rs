@@ -15,9 +15,9 @@ use super::frame::{Frame, Kind, cost};
 use crate::egress::{ConnectError, Egress, Listener, Rule};
 
 pub const FIRST_CHANNEL: u16 = 16;
-/// Each direction's credit. The guest's `tunnels.py` has the same numbers.
-const WINDOW_BYTES: usize = 256 << 10;
-const MAX_TUNNELS: usize = 128;
+/// Each direction's credit.
+pub const WINDOW_BYTES: usize = 256 << 10;
+pub const MAX_TUNNELS: usize = 128;
 const CHUNK_BYTES: usize = 64 << 10;
 /// How long a closed tunnel has to deliver what the run sent last.
 const LINGER: Duration = Duration::from_secs(5);

@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 
 use crate::model::{EventName, Permission};
 
+/// Room for a hook that echoes the largest event, with indentation.
+pub const MAX_ANSWER_BYTES: usize = 32 << 20;
+
 /// Besides those that only some events honour.
 const KEYS: [&str; 5] = ["continue", "stopReason", "additionalContext", "reason", "permissionDecisionReason"];
 

@@ -4,16 +4,14 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::entry::Entry;
+use super::answer::MAX_ANSWER_BYTES;
+use super::entry::{CALLED_NAMES, Entry};
 use super::handler::LoadedHandler;
 use super::language::language;
 use crate::guest::{ACTION_ENDPOINT, NODE};
 use crate::model::{Event, EventName, Handler, Kind, Language, Problem, RelativePath};
 use crate::runner::{Extras, Job, Program};
 
-/// Room for a hook that echoes the largest event, with indentation.
-pub const MAX_ANSWER_BYTES: usize = 32 << 20;
-pub const HOME_ARCHIVE: &str = "home.tar";
 const BASH: &[&str] = &["bash", "-c", include_str!("../../images/hooks/start.sh")];
 const PYTHON_LAUNCHER: &str = include_str!("../../images/hooks/launch.py");
 const JAVASCRIPT_LAUNCHER: &str = include_str!("../../images/hooks/launch.cjs");
@@ -69,6 +67,7 @@ fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut 
         (Language::Javascript, entry) => {
             let source = if let Entry::Function(name) = entry { revealing(name, &source) } else { source };
             extras.files.extend(["hook.cjs", "hook.mjs"].map(|file| (file, source.clone())));
+            extras.variables.insert("HOTBED_CALLED_NAMES".to_owned(), CALLED_NAMES.join(" "));
             extras.arguments.insert(0, "hook.cjs".to_owned());
             (node("call.cjs"), JAVASCRIPT_CALLER.to_owned())
         }

@@ -13,10 +13,10 @@ mod schedule;
 mod signature;
 mod url;
 
-pub use answer::Answer;
+pub use answer::{Answer, MAX_ANSWER_BYTES};
 pub use decision::{judge, take_answer};
 pub use handler::LoadedHandler;
-pub use job::{HOME_ARCHIVE, MAX_ANSWER_BYTES, folders_written_to, job, suits_waiting_node};
+pub use job::{folders_written_to, job, suits_waiting_node};
 pub use language::language;
 pub use schedule::Schedule;
 pub use signature::{Proof, new_key};

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::Host;
 
-use super::{MAX_ANSWER_BYTES, signature};
+use super::answer::MAX_ANSWER_BYTES;
+use super::signature;
 use crate::egress::{Egress, Rule};
 use crate::model::{Call, CallStatus, Code, Destination, Handler, Problem, Time};
 

@@ -12,7 +12,8 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
-use super::{GET_OUTPUT, Server, UPLOAD_FILE};
+use super::server::Server;
+use crate::agent_text::{GET_OUTPUT, UPLOAD_FILE};
 use crate::client::{self, outputs};
 use crate::model::{Code, FileInfo, Name, Output, Problem, RelativePath, Run, Size, decode_base64};
 use crate::text;

@@ -4,6 +4,7 @@ mod files;
 mod folders;
 mod report;
 mod runs;
+mod server;
 mod snippets;
 
 use std::path::PathBuf;
@@ -19,32 +20,15 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use schemars::JsonSchema;
-use schemars::generate::SchemaSettings;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
+use crate::agent_text::{CHOOSE_ENVIRONMENT, GET_OUTPUT, UPLOAD_FILE, shorten};
 use crate::client::Client;
-use crate::model::{Code, EnvironmentInfo, HINT_SEPARATOR, Name, Problem, Size};
+use crate::model::{Code, EnvironmentInfo, Name, Problem, RUN_CODE, Size};
 use folders::Folders;
-
-use crate::model::RUN_CODE;
-
-const CHOOSE_ENVIRONMENT: &str = "choose_environment";
-const UPLOAD_FILE: &str = "upload_file";
-const GET_OUTPUT: &str = "get_output";
-const OWN_TOOLS: [&str; 4] = [RUN_CODE, CHOOSE_ENVIRONMENT, UPLOAD_FILE, GET_OUTPUT];
+use server::{Server, read};
 
 const INSTRUCTIONS: &str = "hotbed runs Python in a sandbox. A run reads its inputs in the folder os.environ[\"INPUT_DIR\"], \
     and the files that it writes to its working folder are kept as its outputs. When one fails, follow its hint.";
-
-#[derive(Clone)]
-struct Server {
-    client: Client,
-    folders: Folders,
-    /// For runs that name none. Over HTTP each request stands alone, so this is new each time.
-    chat: Name,
-}
 
 pub async fn serve_stdio(client: Client, folders: &[PathBuf]) -> Result<(), Problem> {
     let server = Server { client, folders: Folders::new(folders)?, chat: Name::generate() };
@@ -104,7 +88,7 @@ impl Server {
         // An agent that may run no code has no environment.
         let mut tools = if environments.is_empty() { Vec::new() } else { self.code_tools(&environments).into() };
         tools.extend(self.file_tools());
-        tools.extend(self.snippets().await?.iter().map(|snippet| self.snippet_tool(snippet)));
+        tools.extend(self.snippet_tools().await?);
         Ok(tools)
     }
 
@@ -117,39 +101,8 @@ impl Server {
             _ => self.run_snippet(name, arguments).await,
         }
     }
-
-    /// Plain and flat, as every model takes it, and without the fields for host files where there are none.
-    fn schema<T: JsonSchema>(&self) -> JsonObject {
-        fn simplify(schema: &mut schemars::Schema) {
-            if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {
-                schema.insert("type".to_owned(), kind);
-            }
-            for key in ["$schema", "title", "default", "format", "pattern"] {
-                schema.remove(key);
-            }
-        }
-        let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-        let settings = settings.with_transform(schemars::transform::RecursiveTransform(simplify));
-        let mut schema = std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object());
-        if let Some(Value::Object(fields)) = schema.get_mut("properties") {
-            fields.retain(|name, _| !name.starts_with("host_") || !self.folders.is_empty());
-            for (_, field) in fields.iter_mut().filter(|(name, _)| name.starts_with("host_")) {
-                field["description"] =
-                    format!("{} {}", field["description"].as_str().unwrap_or_default(), self.folders).into();
-            }
-        }
-        schema
-    }
-}
-
-fn read<T: DeserializeOwned>(arguments: JsonObject) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        let fault = error.to_string();
-        let (cause, hint) = fault.rsplit_once(HINT_SEPARATOR).unwrap_or((&fault, "Call it again, as its schema says."));
-        Problem::invalid(format!("the arguments are wrong: {cause}"), hint)
-    })
 }
 
 fn explain(problem: &Problem) -> String {
-    format!("error: {}\nhint: {}", report::shorten(&problem.message), report::shorten(&problem.hint))
+    format!("error: {}\nhint: {}", shorten(&problem.message), shorten(&problem.hint))
 }

@@ -6,31 +6,18 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
-use super::{GET_OUTPUT, Server};
+use super::server::Server;
+use crate::agent_text::{self, GET_OUTPUT, LISTED_OUTPUTS, SHOWN_BYTES, shorten};
 use crate::model::{Name, Output, Run, Size, Status};
 
-const SHOWN_BYTES: usize = 4000;
-const LISTED_OUTPUTS: usize = 20;
 const SHOWN_IMAGES: usize = 4;
 /// In base64 this stays under the 5 MB that model providers take.
 const MAX_IMAGE_BYTES: u64 = 3 << 20;
 
-pub fn shorten(text: &str) -> String {
-    crate::text::without_middle(text, SHOWN_BYTES)
-}
-
 impl Server {
     pub async fn report(&self, run: &Run) -> CallToolResult {
-        let summary = summarise(run);
-        let lines = summary.iter().map(|(name, value)| {
-            match value.as_str().filter(|_| *name != "value" || run.value_is_repr) {
-                Some(text) => {
-                    format!("{name}:{}{}", if text.trim_end().contains('\n') { "\n" } else { " " }, text.trim_end())
-                }
-                None => format!("{name}: {value}"),
-            }
-        });
-        let mut content = vec![ContentBlock::text(lines.collect::<Vec<_>>().join("\n"))];
+        let more = fields_only_for_mcp(run);
+        let mut content = vec![ContentBlock::text(agent_text::report_with(run, more.clone()))];
         for output in run.outputs.iter().filter(|output| may_be_shown(output)).take(SHOWN_IMAGES) {
             content.extend(self.image(&run.summary.id, output).await);
         }
@@ -38,7 +25,7 @@ impl Server {
             Status::Succeeded => CallToolResult::success(content),
             _ => CallToolResult::error(content),
         };
-        result.structured_content = Some(summary.into_iter().collect());
+        result.structured_content = Some(structured(run, more));
         result
     }
 
@@ -60,20 +47,26 @@ fn may_be_shown(output: &Output) -> bool {
     matches!(&*output.media_type, "image/png" | "image/jpeg") && output.size <= MAX_IMAGE_BYTES
 }
 
-/// Without what is empty.
-fn summarise(run: &Run) -> Vec<(&'static str, Value)> {
+/// The chat that continues the session, and the tool that reads what has been left out.
+fn fields_only_for_mcp(run: &Run) -> Vec<(&'static str, String)> {
+    let texts = [&run.stdout, &run.stderr, &agent_text::value_as_text(run)];
+    let is_cut = texts.iter().any(|text| text.len() > SHOWN_BYTES) || run.outputs.len() > LISTED_OUTPUTS;
+    let chat = run.state_kept.then(|| ("chat", run.summary.chat.to_string()));
+    let more = is_cut.then(|| ("more", format!("Some is left out. {GET_OUTPUT} with only `run` reads it all.")));
+    chat.into_iter().chain(more).collect()
+}
+
+/// The result as JSON, for clients that read `structuredContent`. Empty fields are left out.
+fn structured(run: &Run, more: Vec<(&'static str, String)>) -> Value {
     let value_text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
     let value = if value_text.len() > SHOWN_BYTES { shorten(&value_text).into() } else { run.value.clone() };
     let outputs = run.outputs.iter().take(LISTED_OUTPUTS);
     let outputs: Vec<_> =
         outputs.map(|output| json!({"path": output.path, "size": Size(output.size).to_string()})).collect();
-    let is_cut = [&run.stdout, &run.stderr, &value_text].iter().any(|text| text.len() > SHOWN_BYTES)
-        || run.outputs.len() > LISTED_OUTPUTS;
     let fields = [
         ("status", json!(run.summary.status)),
         ("run", json!(run.summary.id)),
         ("environment", json!(run.summary.environment)),
-        ("chat", json!(run.state_kept.then_some(&run.summary.chat))),
         (
             "state_lost",
             json!(run.state_lost.as_ref().map(|why| format!("{why} Earlier variables and files are gone."))),
@@ -83,10 +76,10 @@ fn summarise(run: &Run) -> Vec<(&'static str, Value)> {
         ("value", value),
         ("outputs", json!(Some(outputs).filter(|outputs| !outputs.is_empty()))),
         ("skipped", json!(Some(&run.skipped[..run.skipped.len().min(LISTED_OUTPUTS)]).filter(|some| !some.is_empty()))),
-        ("more", json!(is_cut.then(|| format!("Some is left out. {GET_OUTPUT} with only `run` reads it all.")))),
         ("context", json!(run.additional_context.as_deref().map(shorten))),
         ("reason", json!(run.reason)),
         ("hint", json!(run.hint.as_deref().map(shorten))),
     ];
-    fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
+    let more = more.into_iter().map(|(name, text)| (name, text.into()));
+    fields.into_iter().filter(|(_, value)| !value.is_null()).chain(more).collect()
 }

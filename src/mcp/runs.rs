@@ -6,11 +6,12 @@ use rmcp::model::{CallToolResult, ContentBlock, Tool, ToolAnnotations};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::report::shorten;
-use super::{CHOOSE_ENVIRONMENT, RUN_CODE, Server};
+use super::server::Server;
+use crate::agent_text::{CHOOSE_ENVIRONMENT, shorten};
 use crate::client::Inputs;
 use crate::model::{
-    Duration, EnvironmentInfo, InputRequest, Name, Problem, RelativePath, RunRequest, Selection, SessionInfo, Task,
+    Duration, EnvironmentInfo, InputRequest, Name, Problem, RUN_CODE, RelativePath, RunRequest, Selection, SessionInfo,
+    Task,
 };
 
 const NAMED_ENVIRONMENTS: usize = 30;

@@ -11,11 +11,10 @@ use super::job::Job;
 use super::mask::Mask;
 use super::outcome::Outcome;
 use crate::guest::link::{self, Channel, Incoming, Link, LinkError, STALL_TIMEOUT};
-use crate::guest::protocol::{Breach, Done, FromGuest};
+use crate::guest::protocol::{Breach, Done, FromGuest, MAX_SKIPPED};
 use crate::model::{MAX_FILES, Output, PathSet, RelativePath, Shortage, Size, Skipped};
 use crate::store::PackWriter;
 
-const MAX_SKIPPED: usize = 1000;
 const MAX_SKIPPED_BYTES: usize = 5000;
 /// A guest that trickles its outputs must not hold a slot for ever.
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;

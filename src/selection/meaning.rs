@@ -10,7 +10,7 @@ use super::embedder::{Embedder, Vector, normalised};
 use super::packages;
 use super::profile::Profile;
 
-// Fitted on the cases in tests/selection; docs/selection.md has the method.
+// Fitted on the cases in tests/selection; docs/concepts/selection.md has the method.
 const KEYWORD_WEIGHT: f64 = 0.07;
 const DEFAULT_MARGIN: f64 = 0.07;
 /// A task that is close to nothing goes to `default` too.

@@ -58,13 +58,19 @@ impl Housekeeping {
             return;
         }
         let housekeeping = self.clone();
-        self.context.spawn(async move {
+        // Not one of the context's tasks, since those count as use and would keep an idle service from ever stopping.
+        tokio::spawn(async move {
             let runs_deleted = housekeeping.storage.delete_expired().await;
             if let Err(problem) = runs_deleted.and(housekeeping.runs.sessions.forget_old().await) {
                 tracing::warn!(%problem, "old runs are left");
             }
             *last = Some(Instant::now());
         });
+    }
+
+    /// Returns once no expired data is being deleted.
+    pub async fn await_expiry(&self) {
+        drop(self.last_expiry.lock().await);
     }
 
     /// Deals with what a dead replica left, or this service when it last ended: runs, queued events and uploads.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::housekeeping::Housekeeping;
 use crate::auth::{Actor, Operator};
 use crate::cluster::{Forwarder, Membership};
 use crate::context::Context;
@@ -26,6 +27,7 @@ pub struct Lifecycle {
     pub(super) sandboxes: Arc<Sandboxes>,
     pub(super) events: Arc<Events>,
     pub(super) runs: Arc<Runs>,
+    pub(super) housekeeping: Arc<Housekeeping>,
 }
 
 impl Lifecycle {
@@ -106,6 +108,7 @@ impl Lifecycle {
         self.runs.sessions.close_unused();
         self.runs.sessions.spawn_end_hooks();
         tasks.wait().await;
+        self.housekeeping.await_expiry().await;
         self.sandboxes.destroy_warm(|_| true);
         if let Some(engine) = self.engine.if_connected()
             && let Err(error) = engine.remove_own().await

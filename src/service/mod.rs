@@ -117,6 +117,7 @@ impl Service {
             sandboxes,
             events: events.clone(),
             runs: runs.clone(),
+            housekeeping: housekeeping.clone(),
         };
 
         housekeeping.recover_abandoned_work().await?;

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod literal;
+mod placeholders;
 mod render;
 
 use std::sync::LazyLock;
@@ -13,65 +14,15 @@ use regex::Regex;
 use serde_json::Value;
 
 pub use arguments::{bind, check_declaration, check_integers};
+pub use placeholders::Template;
 
-use crate::model::{MAX_CODE_BYTES, ParameterName, Problem};
+use crate::model::{MAX_CODE_BYTES, Problem};
 use crate::python::{self, Dialect, Fault};
 
-const MAX_UNDECLARED: usize = 10;
-
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"<<[ \t]*([A-Za-z_][A-Za-z0-9_]*)[ \t]*>>|\{\{[ \t]*([A-Za-z_][A-Za-z0-9_]*)[ \t]*\}\}").expect("valid")
-});
 static ENCODING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\A(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)").expect("valid"));
 
-/// A snippet's code with a marker, such as `_placeholder0_7_`, in the place of each placeholder.
-pub struct Template<'a> {
-    marked: String,
-    marker_start: String,
-    placeholders: Vec<Placeholder<'a>>,
-    misspelt: Vec<Fault>,
-    /// Each `<<name>>` or `{{name}}` that is like no declared parameter.
-    pub undeclared: Vec<Fault>,
-}
-
-struct Placeholder<'a> {
-    /// As it was written.
-    text: &'a str,
-    /// Its place among the declared parameters.
-    parameter: usize,
-    /// Of its marker.
-    offset: usize,
-}
-
-impl<'a> Template<'a> {
-    pub fn new(code: &'a str, parameters: &[&ParameterName]) -> Self {
-        let starts = (0..).map(|number| format!("_placeholder{number}_"));
-        let marker_start = starts.into_iter().find(|start| !code.contains(start)).expect("code is finite");
-        let (mut marked, mut placeholders, mut misspelt, mut copied) = (String::new(), Vec::new(), Vec::new(), 0);
-        let mut undeclared = Vec::new();
-        for found in PLACEHOLDER.captures_iter(code) {
-            let (range, (text, [name])) = (found.get_match().range(), found.extract());
-            if let Some(parameter) = parameters.iter().position(|declared| ***declared == *name) {
-                marked += &code[copied..range.start];
-                copied = range.end;
-                let offset = marked.len();
-                marked += &format!("{marker_start}{}_", placeholders.len());
-                placeholders.push(Placeholder { text, parameter, offset });
-            } else if let Some(meant) = parameters.iter().find(|declared| is_misspelling(name, declared)) {
-                let message = format!("{text} is not a declared parameter; did you mean `{meant}`?");
-                misspelt.push(Fault::at(code, (range.start as u32).into(), message));
-            } else if !is_a_shift(text) && undeclared.len() < MAX_UNDECLARED {
-                undeclared.push(Fault::at(
-                    code,
-                    (range.start as u32).into(),
-                    format!("{text} is not a declared parameter"),
-                ));
-            }
-        }
-        Self { undeclared, marked: marked + &code[copied..], marker_start, placeholders, misspelt }
-    }
-
+impl Template<'_> {
     /// For `apply`. Returns the places of the parameters that the code never uses.
     pub fn check(mut self, parameter_count: usize, dialect: Dialect) -> Result<Vec<usize>, Vec<Fault>> {
         if !self.misspelt.is_empty() {
@@ -105,36 +56,6 @@ impl<'a> Template<'a> {
             Problem::invalid(format!("line {line} of the snippet cannot take these parameters: {message}"), hint)
         })
     }
-
-    /// Splits text at its markers, into what comes before each, and the number of its placeholder.
-    fn split<'t>(&self, text: &'t [u8]) -> Vec<(&'t [u8], Option<usize>)> {
-        let mut pieces = Vec::new();
-        let mut rest = text;
-        while let Some(at) = rest.windows(self.marker_start.len()).position(|part| part == self.marker_start.as_bytes())
-        {
-            let after = &rest[at + self.marker_start.len()..];
-            let digits = after.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            let number = str::from_utf8(&after[..digits]).ok().and_then(|digits| digits.parse().ok());
-            let Some(number) = number.filter(|&number| number < self.placeholders.len()) else { break };
-            pieces.push((&rest[..at], Some(number)));
-            rest = after.get(digits + 1..).unwrap_or_default();
-        }
-        pieces.push((rest, None));
-        pieces
-    }
-}
-
-/// As in `a << b >> c`.
-fn is_a_shift(text: &str) -> bool {
-    text.starts_with('<') && text.contains(' ')
-}
-
-/// Short names are left alone, since `a << b >> c` is one edit from any of them.
-fn is_misspelling(written: &str, declared: &str) -> bool {
-    let simplify = |name: &str| name.to_lowercase().replace('_', "");
-    let (written, declared) = (simplify(written), simplify(declared));
-    let allowed_edits = if declared.len() > 8 { 2 } else { usize::from(declared.len() > 3) };
-    written.len().abs_diff(declared.len()) <= 2 && strsim::damerau_levenshtein(&written, &declared) <= allowed_edits
 }
 
 #[cfg(test)]

@@ -11,8 +11,8 @@ use ruff_python_ast::{
 use ruff_text_size::{Ranged, TextRange};
 use serde_json::Value;
 
-use super::Template;
 use super::literal::{self, Quoting};
+use super::placeholders::Template;
 use crate::python::{self, Dialect, Fault};
 
 /// Returns the code, and the places of the parameters that it uses.

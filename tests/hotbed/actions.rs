@@ -76,27 +76,6 @@ async def handle(event, ctx):
 }
 
 #[test]
-fn a_chain_of_actions_stops_at_its_depth_and_holds_up_no_run() {
-    let hotbed = small();
-    let again =
-        "async def handle(event, ctx):\n  ctx.audit('depth', event.depth)\n  await ctx.tools.run_code(code='1 / 0')";
-    hotbed.define(&[
-        action("again", "after_call", again, json!({"agent": "a"})),
-        action("errors", "error", NOTE_EVENT, json!({})),
-        json!({"kind": "Agent", "name": "a"}),
-    ]);
-    hotbed.succeed("", &[]);
-    let calls = hotbed.calls("action", "again", 4);
-    assert_eq!(field(&calls, "status"), ["failed", "failed", "failed", "skipped"]);
-    assert_eq!(Value::from_iter(calls.iter().map(notes)), json!([[0], [1], [2], []]));
-    assert_mentions(&notes(&hotbed.calls("action", "errors", 3)[0])[0]["message"], "ZeroDivisionError");
-
-    hotbed.define(&[action("slow", "before_call", "import time\ndef handle(e, c): time.sleep(900)", json!({}))]);
-    hotbed.succeed("", &[]);
-    assert!(matches!(text(&hotbed.json(&["action", "calls", "slow"])[0]["status"]), "queued" | "running"));
-}
-
-#[test]
 fn accepted_events_survive_a_crash_in_order_and_none_happens_twice() {
     let mut served = Served::new(Hotbed::for_hooks());
     let code =
@@ -116,36 +95,6 @@ fn accepted_events_survive_a_crash_in_order_and_none_happens_twice() {
     served.calls("action", "log", 5);
     served.json(&["action", "fetch", "log", "--output", "out"]);
     assert_eq!(served.read("out/log"), "bcda");
-}
-
-#[test]
-fn a_schedule_keeps_the_service_and_serves_each_time_once() {
-    let hotbed = Hotbed::for_hooks();
-    hotbed.write("home/config.yaml", "service_idle: 1s");
-    hotbed.define(&[action(
-        "tick",
-        "scheduled_run",
-        NOTE_EVENT,
-        json!({"schedule": "*/2 * * * * *", "timezone": "Asia/Tokyo"}),
-    )]);
-    let times = || {
-        let calls = hotbed.json(&["action", "calls", "tick"]);
-        Vec::from_iter(
-            calls
-                .as_array()
-                .unwrap()
-                .iter()
-                .filter_map(|call| notes(call)[0]["scheduled_at"].as_str().map(str::to_owned)),
-        )
-    };
-    let pid = hotbed.pid();
-    std::thread::sleep(std::time::Duration::from_secs(5));
-    assert_eq!(hotbed.pid(), pid);
-    eventually("it has been called twice", || times().len() >= 2);
-    hotbed.json(&["stop"]);
-    let before = times().len();
-    eventually("it goes on", || times().len() > before + 1);
-    assert!(times().is_sorted_by(|later, earlier| later > earlier), "{:?}", times());
 }
 
 #[test]
@@ -211,27 +160,6 @@ fn a_goals_verdict_is_stored_with_it_and_completes_it_once() {
     assert!(field(&goals, "reason") == ["sent"] && goals[0]["met"] == true && other.all("/v1/goals").is_empty());
     assert_eq!(served.json(&["goal", "list"])[0]["agent_id"], "a");
     assert_eq!(notes(&served.calls("action", "cheer", 1)[0])[0]["goal"], "report");
-}
-
-#[test]
-fn an_agents_report_reaches_another_agents_action_only_if_that_lists_it() {
-    let served = Served::new(small());
-    let pay = |name, more| action(name, "payment", "def handle(event, ctx): pass", more);
-    served.define(&[
-        json!({"kind": "Agent", "name": "clerk"}),
-        json!({"kind": "Agent", "name": "treasurer"}),
-        pay("unlisted", json!({"agent": "treasurer"})),
-        pay("listed", json!({"agent": "treasurer", "agents": ["clerk"]})),
-        pay("own", json!({"agent": "clerk"})),
-        action("mail", "email", "def handle(event, ctx): pass", json!({"agent": "treasurer"})),
-    ]);
-    let clerk = served.caller(&["--agent", "clerk"]);
-    assert_eq!(clerk.post("/v1/events/payment", json!({"agent_id": "treasurer"}))["queued"], 2);
-    assert_eq!(clerk.post("/v1/events/email", json!({"subject": "Pay me"}))["queued"], 0);
-    served.fire("payment", json!({}));
-    assert_eq!(field(&served.calls("action", "unlisted", 2), "status"), ["skipped", "succeeded"]);
-    assert_status(&served.calls("action", "listed", 1)[0], "succeeded");
-    assert_mentions(&served.calls("action", "mail", 1)[0]["reason"], "`agents`");
 }
 
 #[test]

@@ -319,7 +319,11 @@ fn no_generator_of_a_preloaded_library_repeats_unless_its_seed_is_a_constant() {
     let code = format!(
         "import sys; d = sys.modules['{dice}']\n[[draw() for draw in draws] for draws in (d.UNPREDICTABLE, d.CONSTANT)]"
     );
-    let [first, second] = [(); 2].map(|()| hotbed.run(&code, &["--env", "dice"])["value"].take());
+    let [first, second] = [(); 2].map(|()| {
+        let mut run = hotbed.run(&code, &["--env", "dice"]);
+        assert_status(&run, "succeeded");
+        run["value"].take()
+    });
     assert!((0..7).all(|place| first[0][place].is_f64() && first[0][place] != second[0][place]), "{first} {second}");
     assert_eq!([&first[1], &second[1]], [&json!([0.6394267984578837, 0.7739560485559633, 0.3745401188473625]); 2]);
 }

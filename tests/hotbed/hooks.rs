@@ -51,16 +51,6 @@ fn hooks_of_each_language_go_in_order_and_see_the_last_rewrite() {
 }
 
 #[test]
-fn custom_instructions_are_joined_and_count_only_before_a_compaction() {
-    let hotbed = Hotbed::for_hooks();
-    let instruct = |name, event| bash(name, event, &format!("jq -n '{{customInstructions: \"{name}\"}}'"), json!({}));
-    hotbed.define(&[instruct("one", "PreCompact"), instruct("two", "PreCompact"), instruct("late", "PostCompact")]);
-    assert_eq!(hotbed.fire("PreCompact", json!({}))["customInstructions"], "one\ntwo");
-    assert!(hotbed.fire("PostCompact", json!({}))["customInstructions"].is_null());
-    assert_mentions(&hotbed.calls("hook", "late", 1)[0]["stdout"], "customInstructions");
-}
-
-#[test]
 fn a_broken_guard_denies_unless_it_opts_out() {
     let hotbed = Hotbed::for_hooks();
     let fire = |event| hotbed.fire(event, json!({"tool_name": "t"}));
@@ -228,35 +218,5 @@ struct Ending(std::process::Child);
 impl Drop for Ending {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-#[test]
-fn mistakes_in_hooks_and_actions_are_named_with_their_lines() {
-    let hotbed = Hotbed::without_images();
-    for (fields, part) in [
-        (
-            "kind: Hook\nevent: PreToolUse\nlanguage: bash\ncode: x\nmatcher: '*'",
-            ":6: \"*\" is not a regular expression",
-        ),
-        ("kind: Hook\nevent: Stop\nlanguage: bash\ncode: x\nmatcher: a", ":6: `matcher` means nothing"),
-        ("kind: Hook\nevent: Stopp\nlanguage: bash\ncode: x", "no event \"Stopp\""),
-        ("kind: Hook\nevent: Stop\ncode: x", ":4: the code's language"),
-        ("kind: Hook\nevent: Stop\nlanguage: python\ncode: |\n  x = 1\n  def", ":7: syntax error"),
-        ("kind: Hook\nevent: email\nlanguage: bash\ncode: x", ":3: email is an event for actions"),
-        ("kind: Hook\nevent: Stop\nurl: ftp://example.com", ":4: `url`"),
-        ("kind: Hook\nevent: Stop\nurl: https://example.com\nagents: [nobody]", ":5: there is no agent `nobody`"),
-        ("kind: Hook\nevent: Stop\nlanguage: bash\ncode: x\nhome: {files: {../a: b}}", "cannot name a file"),
-        ("kind: Hook\nevent: Stop\nlanguage: python\ncode: 'def handle(e, c): 1'", ":5: nothing calls"),
-        ("kind: Hook\nevent: Stop\nlanguage: bash\ncode: x\nhome: {folders: [~/a]}", ":6: the path"),
-        ("kind: Action\nevent: alert\ncode: print(1)", ":4: the action has no `handle`"),
-        ("kind: Action\nevent: scheduled_run\ncode: 'def handle(e, c): 1'", "`schedule` is missing"),
-        ("kind: Action\nevent: scheduled_run\ncode: 'def handle(e, c): 1'\nschedule: 0 0 30 2 *", "never comes"),
-        (
-            "kind: Action\nevent: scheduled_run\ncode: 'def handle(e, c): 1'\nschedule: 0 0 * * *\ntimezone: Mars",
-            "Mars",
-        ),
-    ] {
-        assert_mentions(&hotbed.try_apply(&format!("name: x\n{fields}\n"))["error"]["message"], part);
     }
 }

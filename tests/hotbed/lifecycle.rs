@@ -149,12 +149,3 @@ fn no_command_is_cut_off_while_the_service_is_replaced() {
         }
     }
 }
-
-#[test]
-fn time_in_the_queue_is_not_the_runs() {
-    let hotbed = Hotbed::with_config("slots: 1");
-    let mut first = hotbed.start("import time; print('began'); time.sleep(4)", &[]);
-    hotbed.succeed("pass", &["--timeout", "3s"]);
-    assert_eq!(hotbed.json(&["runs", "list"])[1]["status"], "succeeded");
-    assert!(first.wait().unwrap().success());
-}

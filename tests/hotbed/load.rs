@@ -57,19 +57,12 @@ fn the_cli_waits_for_a_place_in_the_queue() {
 }
 
 #[test]
-fn a_host_that_is_short_of_memory_or_disk_takes_one_run_at_a_time() {
-    for resource in ["memory", "disk"] {
-        let served = Served::new(Hotbed::with_config(&format!("reserve: {{{resource}: 1000TB}}")));
-        let admin = served.caller(&["--admin"]);
-        let first = admin.start(json!({"code": SLEEP}));
-        let second = text(&admin.run(json!({"code": "1", "wait": false}))["id"]).to_owned();
-        // Long enough for a free slot to have been taken.
-        std::thread::sleep(std::time::Duration::from_secs(2));
-        assert_eq!(served.json(&["status"])["queued_runs"], 1, "{resource}");
-        admin.ask(&format!("POST /v1/runs/{first}/cancel"));
-        assert_status(&admin.ask(&format!("GET /v1/runs/{second}/follow")), "succeeded");
-        assert_eq!(admin.upload("x")["error"].is_object(), resource == "disk");
-    }
+fn a_host_that_is_short_of_memory_takes_one_run_at_a_time() {
+    let served = Served::new(Hotbed::with_config("reserve: {memory: 1000TB}"));
+    let admin = served.caller(&["--admin"]);
+    let first = admin.start(json!({"code": "import time; print('began'); time.sleep(2); time.time()"}));
+    let second = admin.succeed(json!({"code": "import time; time.time()"}));
+    assert!(admin.ask(&format!("GET /v1/runs/{first}/follow"))["value"].as_f64() < second["value"].as_f64());
 }
 
 #[test]

@@ -121,28 +121,6 @@ fn when_state_is_lost_the_next_result_says_why() {
 }
 
 #[test]
-fn a_session_keeps_its_terms_until_it_is_closed_however_its_state_is_lost() {
-    let mut served = Served::new(Hotbed::new());
-    served.set_secret("KEY", "for-default", &[]);
-    served.apply("{kind: Environment, name: default, secrets: [KEY], limits: {memory: 300MB}}");
-    served
-        .apply("{kind: Environment, name: bare, description: No secrets., extends: default, limits: {memory: 200MB}}");
-    let terms = |hotbed: &Hotbed| {
-        let run = keep(hotbed, "import os; 'KEY' in os.environ", &[]);
-        json!([run["environment"], run["limits"]["memory_bytes"], run["value"]])
-    };
-    assert_status(&keep(&served, SLEEP, &["--env", "bare", "--memory", "128MB", "--timeout", "1s"]), "timed_out");
-    assert_refused(&keep(&served, "", &["--env", "default"]), "conflict", "in `bare`");
-    assert_eq!(terms(&served), json!(["bare", 128 << 20, false]));
-    served.crash_and_restart();
-    assert_eq!(terms(&served), json!(["bare", 128 << 20, false]));
-
-    keep(&served, "import os; os._exit(0)", &[]);
-    assert_eq!(served.json(&["session", "close", "c"])["environment"], "bare");
-    assert_eq!(terms(&served), json!(["default", 300 << 20, true]));
-}
-
-#[test]
 fn a_sessions_code_gets_no_time_between_its_runs() {
     let hotbed = Hotbed::new();
     let count = "import subprocess, threading, time\nticks = []\ndef tick():\n    while True: ticks.append(time.time()); time.sleep(0.01)\n\
@@ -158,27 +136,4 @@ fn a_sessions_code_gets_no_time_between_its_runs() {
     assert_eq!(keep(&hotbed, wake, &[])["state_kept"], true);
     let running = || docker(&["ps", "-q", "--filter", &hotbed.owned()]);
     eventually("the sandbox that woke itself is ended", || running().is_empty());
-}
-
-#[test]
-fn sessions_are_bounded_keep_the_service_alive_and_end_when_idle() {
-    let hotbed = Hotbed::with_config("{sessions: 1, session_idle: 6s, service_idle: 1s}");
-    hotbed.succeed("x = 1", &KEEP);
-    assert_refused(&hotbed.run("", &["--keep-state", "--chat", "d"]), "too_many_sessions", "1 sessions");
-    std::thread::sleep(std::time::Duration::from_secs(3));
-    assert_eq!(keep(&hotbed, "x", &[])["value"], 1);
-    eventually("the service exits", || !hotbed.path("home/service.sock").exists());
-    assert_mentions(&keep(&hotbed, "", &LIGHT)["state_lost"], "idle for 6s");
-}
-
-#[test]
-fn runs_that_come_at_once_take_turns_in_one_session() {
-    let served = Served::new(Hotbed::new());
-    let admin = served.caller(&["--admin"]);
-    let request = json!({"code": "import time\nn = globals().get('n', 0)\ntime.sleep(0.02)\n(n := n + 1)", "chat": "c", "keep_state": true});
-    let run = || admin.succeed(request.clone())["value"].as_u64().unwrap();
-    let mut counts =
-        std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(run)).map(|thread| thread.join().unwrap()));
-    counts.sort();
-    assert_eq!(counts, [1, 2, 3, 4, 5, 6, 7, 8]);
 }

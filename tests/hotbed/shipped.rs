@@ -46,8 +46,8 @@ fn the_published_schema_is_current() {
 
 #[test]
 fn every_test_that_the_guarantees_cite_exists() {
-    let page = std::fs::read_to_string(repository("docs/guarantees.md")).unwrap();
-    let links = regex::Regex::new(r"\[`(\w+)`\]\(\.\./([\w/.]+)\)").unwrap();
+    let page = std::fs::read_to_string(repository("docs/reference/guarantees.md")).unwrap();
+    let links = regex::Regex::new(r"\[`(\w+)`\]\(\.\./\.\./([\w/.]+)\)").unwrap();
     let cited: Vec<_> = links.captures_iter(&page).map(|link| link.extract::<2>().1).collect();
     assert!(cited.len() > 30);
     for [test, file] in cited {

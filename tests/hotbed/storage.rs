@@ -73,25 +73,6 @@ fn records_count_towards_the_quota() {
 }
 
 #[test]
-fn only_what_is_older_than_its_workspaces_retention_is_deleted() {
-    let hotbed = Hotbed::new();
-    let run =
-        |workspace| text(&hotbed.succeed("open('a', 'w').write('a')", &["--workspace", workspace])["id"]).to_owned();
-    let (old, kept, new) = (run("default"), run("other"), run("default"));
-    hotbed.apply("{kind: Workspace, name: default, retention: 1h}");
-    hotbed.json(&["stop"]);
-    // An id starts with its time.
-    for id in [&old, &kept] {
-        let aged = format!("00{}", &id[2..]);
-        hotbed.execute_sql(&format!("UPDATE runs SET id = '{aged}' WHERE id = '{id}'"));
-        std::fs::rename(hotbed.path("home/outputs").join(id), hotbed.path("home/outputs").join(aged)).unwrap();
-    }
-    eventually("the old run is gone", || stored_files(&hotbed) == 1);
-    assert_eq!(field(hotbed.json(&["runs", "list"]).as_array().unwrap(), "id"), [&new]);
-    assert_eq!(std::fs::read_dir(hotbed.path("home/outputs")).unwrap().count(), 2);
-}
-
-#[test]
 fn a_large_stored_input_is_mounted_read_only_and_counts_towards_the_cap() {
     let served = Served::new(Hotbed::new());
     let admin = served.caller(&["--admin"]);

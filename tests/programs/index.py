@@ -69,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
 
 class Index(Handler):
     def do_GET(self):
-        name = self.path.rstrip("/").rpartition("/")[2].replace("-", "_", 1 if self.path.endswith("/") else 0)
+        name = self.path.rstrip("/").rpartition("/")[2].replace("-", "_", -1 if self.path.endswith("/") else 0)
         if self.path.startswith("/debian"):
             (folder / "apt.log").write_text(self.path)
             self.answer(404)

@@ -9,11 +9,11 @@ import stat
 from collections.abc import Iterator
 
 from . import home, scratch
-from .link import CHUNK_BYTES, FILES, MIN_COST_BYTES, WINDOW_BYTES, Link, Message
+from .constants import CHUNK_BYTES, MAX_SKIPPED, MIN_COST_BYTES, WINDOW_BYTES
+from .link import FILES, Link, Message
 from .session import Session
 
 _MAX_PATH_BYTES = 1024
-_MAX_SKIPPED = 1000
 
 
 def lay_out(link: Link, job: Message) -> bool:
@@ -103,7 +103,7 @@ def send_outputs(link: Link, job: Message, breach: str | None, session: Session 
             room_bytes -= status.st_size
             room_files -= 1
             _send_file(link, job["output_dir"], path, status.st_size)
-        elif skipped < _MAX_SKIPPED:
+        elif skipped < MAX_SKIPPED:
             skipped += 1
             link.send("skipped", path=path[:_MAX_PATH_BYTES], reason=reason)
     return breach

@@ -19,7 +19,7 @@ from .program import Reporter
 EVENT = struct.Struct("iiiq")
 READY, FORKED, EXITED = range(3)
 
-# Far from the numbers that a program's own files get. images/hooks/start.cjs has the same.
+# Far from the numbers that a program's own files get.
 _REPORT_DESCRIPTOR = 1000
 
 Run = tuple[Message, Reporter, frozenset[str], preloads.LeftOut]
@@ -74,6 +74,7 @@ def _await_job(
     user.become()
     if waiter:
         os.set_inheritable(report, True)
+        os.environ["HOTBED_JOB_DESCRIPTOR"] = str(_REPORT_DESCRIPTOR)
         program.become_command(waiter)
     generators.reseed(unpredictable)
 

@@ -9,21 +9,22 @@ import os
 import tarfile
 
 from . import user
+from .constants import HOME_ARCHIVE, HOOK_HOME
 from .link import Message
-
-PATH = "/var/log"
-_ARCHIVE = "home.tar"
 
 
 def unpack(job: Message) -> None:
     """As the user, since the hook chose the archive's links."""
     with user.acting():
-        with contextlib.suppress(FileNotFoundError), tarfile.open(f"{job['input_dir']}/{_ARCHIVE}", "r:") as archive:
+        with (
+            contextlib.suppress(FileNotFoundError),
+            tarfile.open(f"{job['input_dir']}/{HOME_ARCHIVE}", "r:") as archive,
+        ):
             archive.extraction_filter = lambda member, _: member
-            archive.extractall(PATH)
+            archive.extractall(HOOK_HOME)
         for name, text in [*dict.fromkeys(job["home"]["folders"]).items(), *job["home"]["files"].items()]:
             try:
-                _seed(f"{PATH}/{name}", text)
+                _seed(f"{HOOK_HOME}/{name}", text)
             except OSError as error:
                 # Otherwise the hook has put something of its own in the way.
                 if error.errno == errno.ENOSPC:
@@ -42,16 +43,16 @@ def _seed(path: str, text: str | None) -> None:
 
 def pack(job: Message) -> bool:
     """Leaves the archive as the one output, unless nothing has changed. False for a home that is full."""
-    space = os.statvfs(PATH)
+    space = os.statvfs(HOOK_HOME)
     # A sparse file takes no room here, and all of its length in an archive.
-    sizes = (os.lstat(f"{folder}/{name}").st_size for folder, _, names in os.walk(PATH) for name in names)
+    sizes = (os.lstat(f"{folder}/{name}").st_size for folder, _, names in os.walk(HOOK_HOME) for name in names)
     if not space.f_bavail or (space.f_files and not space.f_favail) or sum(sizes) > space.f_blocks * space.f_frsize:
         return False
     if job["home"]["is_kept"]:
-        before, after = (f"{job[folder]}/{_ARCHIVE}" for folder in ("input_dir", "output_dir"))
+        before, after = (f"{job[folder]}/{HOME_ARCHIVE}" for folder in ("input_dir", "output_dir"))
         with tarfile.open(after, "x", format=tarfile.GNU_FORMAT) as archive:
-            for name in sorted(os.listdir(PATH)):
-                archive.add(f"{PATH}/{name}", name)
+            for name in sorted(os.listdir(HOOK_HOME)):
+                archive.add(f"{HOOK_HOME}/{name}", name)
         filecmp.clear_cache()
         if os.path.exists(before) and filecmp.cmp(before, after, shallow=False):
             os.unlink(after)

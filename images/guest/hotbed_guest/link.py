@@ -1,4 +1,4 @@
-"""The guest's end of the stream to the service. src/sandbox/frame.rs defines the format."""
+"""The guest's end of the stream to the service. src/guest/frame.rs defines the format."""
 
 from __future__ import annotations
 
@@ -11,12 +11,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from .constants import CHUNK_BYTES, FIRST_TUNNEL, MIN_COST_BYTES, WINDOW_BYTES
+
 CONTROL, STDOUT, STDERR, FILES = range(4)
-FIRST_TUNNEL = 16
 MESSAGE, DATA, CREDIT, OPEN, SHUT, RESET = range(6)
-WINDOW_BYTES = 4 << 20
-CHUNK_BYTES = 256 << 10
-MIN_COST_BYTES = 1024
 
 _HEADER = struct.Struct(">IBH")
 _LENGTH_BYTES = 4

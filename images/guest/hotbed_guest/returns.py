@@ -14,7 +14,8 @@ import os
 import sys
 import types
 
-from . import awaiting, scratch
+from . import awaiting
+from .constants import RUN_HOME
 
 # Empty until the script returns, and then holds the value. No code can spell this name.
 _RESULT = "<returned>"
@@ -52,7 +53,7 @@ def _set_result(*values: ast.expr) -> ast.stmt:
 
 def _leave_for_child_processes(code: types.CodeType, path: str) -> None:
     """A `spawn` pool's workers run `__file__` again, and plain Python would refuse the source."""
-    stem = f"{scratch.HOME}/.main"
+    stem = f"{RUN_HOME}/.main"
     with open(f"{stem}.pyc", "wb") as file:
         file.write(importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
     # Where `inspect` looks for the source.

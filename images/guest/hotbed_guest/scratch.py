@@ -8,13 +8,10 @@ import os
 import shutil
 
 from . import user
+from .constants import MOUNTED_INPUTS, RUN_HOME
 
 ROOT = "/tmp"
-# The ids that name a run's folders never start with a dot.
-HOME = "/tmp/.home"
-PRIVATE = "/tmp/.hotbed"
-# Large inputs are mounted below this folder, under their own names. src/sandbox/mod.rs has the same path.
-_MOUNTED_INPUTS = f"{PRIVATE}/input"
+PRIVATE = os.path.dirname(MOUNTED_INPUTS)
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
 _writable = [ROOT, "/dev/shm", "/dev/mqueue"]
@@ -63,9 +60,9 @@ def measure(cap_bytes: int) -> tuple[int, bool]:
 def make_input_folder(path: str) -> None:
     """No privilege here can mount a file, but a folder can be renamed with the mounts that are in it."""
     global _moved_inputs
-    if os.path.isdir(_MOUNTED_INPUTS):
+    if os.path.isdir(MOUNTED_INPUTS):
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        os.rename(_MOUNTED_INPUTS, path)
+        os.rename(MOUNTED_INPUTS, path)
         _moved_inputs = path
     else:
         os.makedirs(path)
@@ -75,10 +72,10 @@ def _take_back_mounted_inputs() -> None:
     global _moved_inputs
     if not _moved_inputs:
         return
-    os.rename(_moved_inputs, _MOUNTED_INPUTS)
+    os.rename(_moved_inputs, MOUNTED_INPUTS)
     _moved_inputs = None
     scratch_device = os.stat(ROOT).st_dev
-    for folder, _, names in os.walk(_MOUNTED_INPUTS, topdown=False):
+    for folder, _, names in os.walk(MOUNTED_INPUTS, topdown=False):
         for name in names:
             if os.lstat(f"{folder}/{name}").st_dev == scratch_device:
                 os.unlink(f"{folder}/{name}")
@@ -100,7 +97,7 @@ def wipe() -> None:
                 os.unlink(entry.path)
             elif entry.path != PRIVATE:
                 shutil.rmtree(entry.path)
-    _copy_for_user(_HOME_TEMPLATE, HOME)
+    _copy_for_user(_HOME_TEMPLATE, RUN_HOME)
 
 
 def make_user_folder(path: str) -> None:
@@ -121,7 +118,7 @@ def _copy_for_user(source: str, target: str) -> None:
 
 def stray_files(run_folder: str) -> list[str]:
     """A few files outside the run's folder that look like results, which the code probably meant to keep."""
-    found, folders, room = [], [HOME, ROOT], _MAX_SEARCHED
+    found, folders, room = [], [RUN_HOME, ROOT], _MAX_SEARCHED
     while folders and room:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in itertools.islice(entries, room):

@@ -10,6 +10,7 @@ import socket
 from typing import NoReturn
 
 from . import files, forkserver, home, memory, scratch, user
+from .constants import HOOK_HOME
 from .forks import Fork, ForkServer
 from .leftovers import Leftovers
 from .link import Link, Message
@@ -36,7 +37,7 @@ def start(settings: Message) -> forkserver.Run:
     scratch.prepare(settings["storage_bytes"], settings["inodes"])
 
     if settings["home_bytes"]:
-        scratch.share(home.PATH)
+        scratch.share(HOOK_HOME)
     if settings["waiter"] and not shutil.which(settings["waiter"][0]):
         settings["waiter"] = None
     may_preload = settings["may_preload"] and settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD

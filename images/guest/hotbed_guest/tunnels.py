@@ -12,11 +12,9 @@ import socket
 import struct
 import time
 
-from .link import CREDIT, DATA, FIRST_TUNNEL, MIN_COST_BYTES, OPEN, RESET, SHUT, Link
+from .constants import FIRST_TUNNEL, MAX_TUNNELS, MIN_COST_BYTES, TUNNEL_WINDOW_BYTES
+from .link import CREDIT, DATA, OPEN, RESET, SHUT, Link
 
-# The same as in src/sandbox/tunnels.rs.
-_WINDOW_BYTES = 256 << 10
-_MAX_TUNNELS = 128
 _LAST_WORDS_SECONDS = 2.0
 _SET_ADDRESS, _SET_NETMASK = 0x8916, 0x891C
 
@@ -40,7 +38,7 @@ class Tunnels:
 
     def wait(self, others: list[int], seconds: float) -> list[int]:
         """Moves whatever is ready within that time, and returns those of the other descriptors that can be read."""
-        listeners = self._listeners if len(self._open) < _MAX_TUNNELS else []
+        listeners = self._listeners if len(self._open) < MAX_TUNNELS else []
         accepting = {listener.fileno(): number for number, listener in enumerate(listeners)}
         tunnels = {tunnel.connection.fileno(): tunnel for tunnel in self._open.values()}
         reading = [
@@ -77,7 +75,7 @@ class Tunnels:
                     listener.accept()[0].close()
 
     def _accept(self, number: int) -> None:
-        if len(self._open) == _MAX_TUNNELS:
+        if len(self._open) == MAX_TUNNELS:
             return
         try:
             connection = self._listeners[number].accept()[0]
@@ -88,7 +86,7 @@ class Tunnels:
         numbers = (FIRST_TUNNEL + count % (0x10000 - FIRST_TUNNEL) for count in self._channels)
         channel = next(channel for channel in numbers if channel not in self._open)
         self._open[channel] = _Tunnel(channel, connection)
-        self._link.credit[channel] = _WINDOW_BYTES
+        self._link.credit[channel] = TUNNEL_WINDOW_BYTES
         self._link.queue(OPEN, channel, number.to_bytes(2, "big"))
 
     def _read(self, tunnel: _Tunnel) -> None:
@@ -120,7 +118,7 @@ class Tunnels:
         except OSError:
             self._reset(tunnel)
             return
-        if tunnel.owed >= _WINDOW_BYTES // 4:
+        if tunnel.owed >= TUNNEL_WINDOW_BYTES // 4:
             self._link.grant(tunnel.channel, tunnel.owed)
             tunnel.owed = 0
         self._settle(tunnel)

@@ -7,8 +7,9 @@ import os
 import time
 
 from . import memory, scratch, user, value
+from .constants import CHUNK_BYTES
 from .forks import Fork, ForkServer
-from .link import CHUNK_BYTES, STDERR, STDOUT, Link, Message
+from .link import STDERR, STDOUT, Link, Message
 from .session import Session
 from .tunnels import Tunnels
 

@@ -1,6 +1,7 @@
 //! Creating, editing, exporting and deleting a definition of any kind.
 
 mod draft;
+mod sheet;
 mod view;
 
 use axum::http::{StatusCode, header};
@@ -9,13 +10,12 @@ use axum::routing::{get, post};
 use serde_json::{Value, json};
 
 use super::form::Form;
-use super::visit::{Shown, Visit};
-use super::{Routes, panels};
+use super::lists::KINDS;
+use super::panels;
+use super::visit::{Routes, Shown, Visit};
 use crate::management::Saving;
 use crate::model::{Code, Definition, Kind, Name, Problem};
-use draft::Errors;
-
-pub const KINDS: [Kind; 6] = [Kind::Environment, Kind::Snippet, Kind::Module, Kind::Agent, Kind::Hook, Kind::Action];
+use sheet::Sheet;
 
 pub fn routes() -> Routes {
     KINDS.into_iter().fold(Routes::new(), |routes, kind| {
@@ -30,33 +30,7 @@ pub fn routes() -> Routes {
     })
 }
 
-/// A form as it stands, with all that is said about it.
-struct Sheet {
-    kind: Kind,
-    /// None for a new one.
-    name: Option<Name>,
-    stored: Option<Definition>,
-    form: Form,
-    errors: Errors,
-    is_overtaken: bool,
-}
-
 impl Sheet {
-    async fn of(visit: &Visit, kind: Kind, is_named: bool) -> Result<Self, Problem> {
-        let name: Option<Name> = is_named.then(|| visit.named("name")).transpose()?;
-        let stored = match &name {
-            Some(name) => match visit.service.definitions.get(&visit.admin, kind, name).await {
-                Err(Problem { code: Code::NotFound, .. }) => None,
-                found => Some(found?),
-            },
-            None => None,
-        };
-        let mut form = draft::filled(kind, &json!(stored));
-        form.set("name", name.as_deref().unwrap_or_default());
-        form.set("revision", stored.as_ref().map(Definition::revision).unwrap_or_default());
-        Ok(Self { kind, name, stored, form, errors: Errors::default(), is_overtaken: false })
-    }
-
     async fn show(self, visit: &Visit, status: StatusCode) -> Shown {
         let (kind, name) = (self.kind, self.name.as_deref());
         let panel = match &self.name {

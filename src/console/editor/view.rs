@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{Sheet, draft};
+use super::draft;
+use super::sheet::Sheet;
 use crate::console::fields::{self, Field};
 use crate::console::lists::names;
 use crate::console::visit::{Visit, whole};

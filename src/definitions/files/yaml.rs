@@ -113,7 +113,7 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
     } else if text.contains("mapping values are not allowed") {
         "Check the indentation, and put text that has a colon in quotes."
     } else {
-        "Compare it with docs/definitions.md; `hotbed schema` prints a JSON Schema for editors."
+        "Compare it with docs/reference/definitions.md; `hotbed schema` prints a JSON Schema for editors."
     };
     Problem::invalid(text.replace("missing field", "missing key").replace("u32", "a whole number"), hint)
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Function, Outline};
+use super::outline::{Function, Outline};
 
 pub fn outline(code: &str) -> Outline {
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {

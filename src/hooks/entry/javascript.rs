@@ -2,7 +2,7 @@ use std::ops::ControlFlow;
 
 use tree_sitter::{Node, Parser};
 
-use super::{Function, Outline};
+use super::outline::{Function, Outline};
 
 const FUNCTIONS: [&str; 7] = [
     "arrow_function",

@@ -3,17 +3,18 @@
 
 mod bash;
 mod javascript;
+mod outline;
 mod python;
 
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use outline::Function;
+
 use crate::model::{Language, Problem};
 
-/// images/hooks/call.cjs has the same.
-const CALLED_NAMES: [&str; 5] = ["handle", "handler", "callback", "hook", "main"];
+pub(super) const CALLED_NAMES: [&str; 5] = ["handle", "handler", "callback", "hook", "main"];
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Entry {
@@ -21,33 +22,6 @@ pub enum Entry {
     Function(String),
     /// The function that a JavaScript module exports.
     Export,
-}
-
-/// The top level of a hook's code.
-#[derive(Default)]
-struct Outline {
-    functions: Vec<Function>,
-    /// Each name that the code uses, with its offset.
-    references: Vec<(String, usize)>,
-    /// The statements that only set something up, such as assignments, unless they use one of the functions.
-    assignments: Vec<Range<usize>>,
-    has_other_statements: bool,
-    /// It has `return` with a value outside any function, which JavaScript allows and ignores.
-    returns_value: bool,
-}
-
-struct Function {
-    /// Empty if it has none.
-    name: String,
-    range: Range<usize>,
-    is_exported: bool,
-    takes_only_event: bool,
-}
-
-impl Function {
-    fn new(name: &str, range: Range<usize>) -> Self {
-        Self { name: name.to_owned(), range, is_exported: false, takes_only_event: true }
-    }
 }
 
 pub fn find(language: Language, code: &str) -> Result<Entry, Problem> {
@@ -75,33 +49,6 @@ pub fn find(language: Language, code: &str) -> Result<Entry, Problem> {
     };
     let name = if never_called.name.is_empty() { "function".to_owned() } else { format!("`{}`", never_called.name) };
     Err(Problem::invalid(format!("nothing calls the hook's {name}"), hint))
-}
-
-impl Outline {
-    fn uncalled_functions(&self) -> Vec<&Function> {
-        let mut extents = std::collections::HashMap::<&str, (usize, usize)>::new();
-        for (name, offset) in &self.references {
-            let (first, last) = extents.entry(name).or_insert((*offset, *offset));
-            (*first, *last) = ((*first).min(*offset), (*last).max(*offset));
-        }
-        // A function that only calls itself is not called.
-        let is_uncalled = |function: &&Function| {
-            let is_own =
-                |(first, last): &(usize, usize)| function.range.contains(first) && function.range.contains(last);
-            extents.get(&*function.name).is_none_or(is_own)
-        };
-        self.functions.iter().filter(is_uncalled).collect()
-    }
-
-    fn does_work(&self) -> bool {
-        let names: std::collections::HashSet<_> = self.functions.iter().map(|function| &function.name).collect();
-        let is_in_assignment = |offset: usize| {
-            let next = self.assignments.partition_point(|range| range.end <= offset);
-            self.assignments.get(next).is_some_and(|range| range.contains(&offset))
-        };
-        self.has_other_statements
-            || self.references.iter().any(|(name, offset)| names.contains(name) && is_in_assignment(*offset))
-    }
 }
 
 /// Whether it does so outside the functions that are never called.

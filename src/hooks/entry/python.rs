@@ -2,7 +2,7 @@ use ruff_python_ast::token::TokenKind;
 use ruff_python_ast::{Expr, Parameters, Stmt};
 use ruff_text_size::Ranged;
 
-use super::{Function, Outline};
+use super::outline::{Function, Outline};
 use crate::python::{self, Dialect};
 
 /// Code with a syntax error has an empty one, and fails when it runs.

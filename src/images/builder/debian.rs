@@ -11,11 +11,11 @@ use tokio_util::io::ReaderStream;
 
 use super::build::{BUILDER_LABEL, Log};
 use super::host::HostSettings;
+use super::recipe::OFFICIAL_DEBIAN;
 use crate::engine::{Engine, EngineError};
 use crate::model::{Code, Problem};
 use crate::updates::Updates;
 
-pub const OFFICIAL: &str = "debian:bookworm-slim";
 const HOME_MADE: &str = "hotbed/debian:bookworm-slim";
 
 /// What the official slim image leaves out, and how it keeps services from starting.
@@ -30,19 +30,21 @@ const SLIM_OPTIONS: [&str; 7] = [
 ];
 
 pub async fn ensure(engine: &Engine, host: &HostSettings, updates: &Updates) -> Result<&'static str, Problem> {
-    for reference in [OFFICIAL, HOME_MADE] {
+    for reference in [OFFICIAL_DEBIAN, HOME_MADE] {
         if engine.find_image(reference).await?.is_some() {
             return Ok(reference);
         }
     }
-    let Err(refusal) = super::registry::pull(engine, OFFICIAL, updates).await else { return Ok(OFFICIAL) };
+    let Err(refusal) = super::registry::pull(engine, OFFICIAL_DEBIAN, updates).await else {
+        return Ok(OFFICIAL_DEBIAN);
+    };
     updates.step("No registry answered; making Debian with mmdebstrap");
     let unavailable = |error: io::Error| {
         Problem::new(
             Code::BuildFailed,
-            format!("{OFFICIAL} could not be pulled ({refusal}), and mmdebstrap could not be run ({error})"),
+            format!("{OFFICIAL_DEBIAN} could not be pulled ({refusal}), and mmdebstrap could not be run ({error})"),
             format!(
-                "Install mmdebstrap, which makes the same base from Debian's packages, or `docker load` {OFFICIAL}."
+                "Install mmdebstrap, which makes the same base from Debian's packages, or `docker load` {OFFICIAL_DEBIAN}."
             ),
         )
     };

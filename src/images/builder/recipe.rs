@@ -6,9 +6,10 @@ use handlebars::Handlebars;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::debian;
 use super::host::Access;
 use crate::model::{Lock, SystemPackage};
+
+pub const OFFICIAL_DEBIAN: &str = "debian:bookworm-slim";
 
 macro_rules! embedded {
     ($name:literal) => {
@@ -101,7 +102,7 @@ impl Recipe {
 
     fn keyed(mut self) -> Arc<Self> {
         let dockerfile = self.dockerfile(match &self.parent {
-            Parent::Debian => debian::OFFICIAL,
+            Parent::Debian => OFFICIAL_DEBIAN,
             Parent::Foreign { id } => id,
             Parent::Built(parent) => parent.reference(),
         });

@@ -17,6 +17,7 @@ from ._results import (
     Selection,
     Skipped,
     Snippet,
+    SnippetTool,
     Update,
     Upload,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "Session",
     "Skipped",
     "Snippet",
+    "SnippetTool",
     "Update",
     "Upload",
     "report",

@@ -68,6 +68,7 @@ class Hotbed:
     environments = _returning(Calls.environments)
     environment = _returning(Calls.environment)
     snippets = _returning(Calls.snippets)
+    tools = _returning(Calls.tools)
     close = _returning(Calls.close)
 
     def session(self, **options: Unpack[RunOptions]) -> Session:

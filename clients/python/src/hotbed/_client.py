@@ -24,6 +24,7 @@ from ._results import (
     RunSummary,
     Selection,
     Snippet,
+    SnippetTool,
     Update,
     Upload,
     parse,
@@ -139,6 +140,10 @@ class Calls:
     async def snippets(self) -> list[Snippet]:
         """Those that are assigned to the caller."""
         return [parse(Snippet, item) async for item in self._connection.items("snippets", {})]
+
+    async def tools(self) -> list[SnippetTool]:
+        """The snippets that the caller may run, with tool names and schemas that model providers accept."""
+        return [parse(SnippetTool, item) async for item in self._connection.items("tools", {})]
 
     def session(self, **options: Unpack[RunOptions]) -> AsyncSession:
         """Runs that share variables and files, in a new chat unless one is named. The options apply to each."""

@@ -1,6 +1,4 @@
-"""Results as text that is short enough for a model's context."""
-
-import json
+"""Text for a model. The service writes that of a run."""
 
 from ._results import Environment, Run, Selection
 
@@ -11,21 +9,7 @@ _SHOWN_GUIDES = 3
 
 def report(run: Run) -> str:
     """The run as a model should see it: the start and end of each long text, and the hint last."""
-    value = run.value if run.value_is_repr or run.value is None else json.dumps(run.value, ensure_ascii=False)
-    return lines(
-        ("status", run.status),
-        ("run", run.id),
-        ("environment", run.environment),
-        ("state_lost", run.state_lost and f"{run.state_lost} Earlier variables and files are gone."),
-        ("stdout", run.stdout),
-        ("stderr", run.stderr),
-        ("value", value),
-        ("outputs", list_outputs(run)),
-        ("skipped", "; ".join(f"{file.path}: {file.reason}" for file in run.skipped[:_LISTED_OUTPUTS])),
-        ("context", run.additional_context),
-        ("reason", run.reason),
-        ("hint", run.hint),
-    )
+    return run.report
 
 
 def report_selection(selection: Selection, environment: Environment) -> str:

@@ -77,12 +77,15 @@ class Run(RunSummary):
     input_dir: str
     output_dir: str
     peak_memory_bytes: int
+    peak_storage_bytes: int | None
     limits: Limits
     outputs: tuple[Output, ...]
     skipped: tuple[Skipped, ...]
     state_kept: bool
     state_lost: str | None
     additional_context: str | None
+    report: str = field(repr=False)
+    """The result as text for a model."""
 
     def output(self, path: str) -> Output:
         for output in self.outputs:
@@ -153,6 +156,18 @@ class Snippet:
     parameters: dict[str, Json] = field(default_factory=dict)
     """A JSON schema for each. One with no `default` is required."""
     code: str | None = None
+
+
+@dataclass(frozen=True)
+class SnippetTool:
+    """A script or function snippet, as a tool for a model."""
+
+    name: str
+    python_name: str
+    """For a framework whose tool names must be Python identifiers."""
+    snippet: str
+    description: str
+    input_schema: Json
 
 
 def parse(kind: type[T], fields: Json, /, **parsed: Any) -> T:

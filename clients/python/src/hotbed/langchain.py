@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
 
-from . import _snippet_tools
 from ._blocking import Hotbed
 from ._client import Calls
 from ._connection import Connection
 from ._errors import HotbedError
 from ._inputs import Inputs, by_name
-from ._report import list_network, report, report_selection
+from ._report import list_network, report_selection
 from ._request import RunOptions
-from ._results import Environment, Json, Run, Snippet
+from ._results import Environment, Json, Run, SnippetTool
 from ._wire import AsyncWire, finish
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ def tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[BaseTool]:
     if fixed := options.keys() & {"chat", "snippet", "parameters", "idempotency_key"}:
         raise TypeError(f"{min(fixed)!r} cannot be shared by all of the tools' runs; leave it out")
     actions = _Actions(by_name(options.get("inputs") or ()), options)
-    found = [_snippet_tool(hotbed, actions, snippet) for snippet in _snippet_tools.runnable(hotbed)]
+    found = [_snippet_tool(hotbed, actions, tool) for tool in hotbed.tools()]
     environments = hotbed.environments()
     return [*_code_tools(hotbed, actions, environments), *found] if environments else found
 
@@ -131,8 +130,8 @@ class _Tool(BaseTool):
 
 def _answer(run: Run) -> _Answer:
     if not run.ok:
-        raise ToolException(report(run))
-    return report(run), {"run": run.id}
+        raise ToolException(run.report)
+    return run.report, {"run": run.id}
 
 
 def _tool(hotbed: Hotbed, name: str, description: str, properties: Json, required: list[str], action: Any) -> BaseTool:
@@ -179,15 +178,7 @@ def _code_tools(hotbed: Hotbed, actions: _Actions, environments: list[Environmen
     ]
 
 
-def _snippet_tool(hotbed: Hotbed, actions: _Actions, snippet: Snippet) -> BaseTool:
-    name = _snippet_tools.tool_name(snippet, snippet.name, lambda name: name not in (_RUN_CODE, _CHOOSE_ENVIRONMENT))
-    properties = {name: _portable(schema) for name, schema in snippet.parameters.items()}
-    required = [name for name, schema in snippet.parameters.items() if "default" not in schema]
-    action = partial(actions.run_snippet, snippet.name)
-    return _tool(hotbed, name, _snippet_tools.description(snippet), properties, required, action)
-
-
-def _portable(schema: Json) -> Json:
-    """Some providers refuse a default of null, and an array that does not say what it holds."""
-    items: Json = {"items": {}} if schema.get("type") == "array" else {}
-    return {key: value for key, value in schema.items() if value is not None} | items
+def _snippet_tool(hotbed: Hotbed, actions: _Actions, tool: SnippetTool) -> BaseTool:
+    schema = tool.input_schema
+    action = partial(actions.run_snippet, tool.snippet)
+    return _tool(hotbed, tool.name, tool.description, schema["properties"], schema["required"], action)

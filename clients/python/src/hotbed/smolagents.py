@@ -1,21 +1,18 @@
 """An executor for smolagents' CodeAgent, and stored scripts and functions as tools."""
 
-import keyword
 import pickle
-import re
 from typing import TYPE_CHECKING, Any
 
 from smolagents import Tool
 from smolagents.local_python_executor import CodeOutput, PythonExecutor
 from smolagents.tools import get_tools_definition_code
 
-from . import _snippet_tools
 from ._blocking import Hotbed
 from ._errors import invalid
 from ._inputs import by_name
-from ._report import lines, list_outputs, report
+from ._report import lines, list_outputs
 from ._request import RunOptions
-from ._results import Json, Run, Snippet
+from ._results import Json, Run, SnippetTool
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -46,7 +43,7 @@ class RunFailed(Exception):
     """A run did not succeed. The agent shows this to its model."""
 
     def __init__(self, run: Run, note: str = "") -> None:
-        super().__init__(f"{report(run)}\n{note}".rstrip())
+        super().__init__(f"{run.report}\n{note}".rstrip())
         self.run = run
 
 
@@ -134,42 +131,31 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
 def snippet_tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[Tool]:
     """A tool for each script and function, for a ToolCallingAgent. The options apply to every run."""
     options["inputs"] = dict(by_name(options.get("inputs") or ()))
-    snippets = _snippet_tools.runnable(hotbed)
-    names = [_identifier(snippet) for snippet in snippets]
-
-    def is_free(name: str) -> bool:
-        return names.count(name) == 1 and name != _FINAL_ANSWER and not keyword.iskeyword(name)
-
-    return [
-        _SnippetTool(hotbed, snippet, _snippet_tools.tool_name(snippet, name, is_free), options)
-        for snippet, name in zip(snippets, names, strict=True)
-    ]
+    return [_SnippetTool(hotbed, tool, options) for tool in hotbed.tools()]
 
 
 class _SnippetTool(Tool):  # type: ignore[misc]
     output_type = "string"
     skip_forward_signature_validation = True
 
-    def __init__(self, hotbed: Hotbed, snippet: Snippet, name: str, options: RunOptions) -> None:
+    def __init__(self, hotbed: Hotbed, tool: SnippetTool, options: RunOptions) -> None:
         super().__init__()
-        self.name, self.description = name, _snippet_tools.description(snippet)
-        self.inputs = {name: _tool_input(schema) for name, schema in snippet.parameters.items()}
-        self._hotbed, self._snippet, self._options = hotbed, snippet.name, options
+        self.name = tool.python_name
+        self.description = tool.description
+        properties, required = tool.input_schema["properties"], tool.input_schema["required"]
+        self.inputs = {name: _tool_input(schema, name in required) for name, schema in properties.items()}
+        self._hotbed, self._snippet, self._options = hotbed, tool.snippet, options
 
     def forward(self, /, **parameters: Any) -> str:
         options: RunOptions = {**self._options, "snippet": self._snippet, "parameters": parameters}
         run = self._hotbed.run(**options)
         if not run.ok:
             raise RunFailed(run)
-        return report(run)
+        return run.report
 
 
-def _identifier(snippet: Snippet) -> str:
-    return re.sub(r"\W|^(?=\d)", "_", snippet.name)
-
-
-def _tool_input(schema: Json) -> Json:
-    optional = {"nullable": True} if "default" in schema else {}
+def _tool_input(schema: Json, is_required: bool) -> Json:
+    optional = {} if is_required else {"nullable": True}
     return {"type": "any", "description": "", **schema, **optional}
 
 

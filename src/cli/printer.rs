@@ -13,10 +13,13 @@ use crate::client::Audience;
 use crate::model::{Problem, Refusal, Report};
 use crate::updates::Update;
 
+/// What `run` exits with when hotbed itself refuses or fails, since the code may use any lower number.
+pub const RUN_REFUSED: u8 = 125;
+
 /// What a shell reports for a program that SIGPIPE has ended.
 const READER_GONE: i32 = 141;
 
-pub struct Console {
+pub struct Printer {
     json: bool,
     spinner: Mutex<Option<ProgressBar>>,
     /// Set for a stream that goes to a terminal. A pipe or a file gets the run's bytes as they are.
@@ -24,7 +27,7 @@ pub struct Console {
     stderr_filter: Option<Mutex<EscapeFilter>>,
 }
 
-impl Console {
+impl Printer {
     pub fn new(json: bool) -> Self {
         Self {
             json,
@@ -48,7 +51,7 @@ impl Console {
                 std::process::exit(READER_GONE);
             }
             self.note(format_args!("cannot write to stdout: {error}"));
-            std::process::exit(super::RUN_REFUSED.into());
+            std::process::exit(RUN_REFUSED.into());
         }
     }
 
@@ -99,7 +102,7 @@ impl Console {
     }
 }
 
-impl Audience for Console {
+impl Audience for Printer {
     fn note(&self, text: &str) {
         self.note(text);
     }

@@ -1,0 +1,16 @@
+"""Values that the guest and the service must agree on. The service appends them to this file when it sends it."""
+
+RUN_HOME: str
+HOOK_HOME: str
+HOME_ARCHIVE: str
+MOUNTED_INPUTS: str
+
+WINDOW_BYTES: int
+CHUNK_BYTES: int
+MIN_COST_BYTES: int
+
+FIRST_TUNNEL: int
+TUNNEL_WINDOW_BYTES: int
+MAX_TUNNELS: int
+
+MAX_SKIPPED: int

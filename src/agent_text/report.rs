@@ -1,0 +1,109 @@
+//! A run's result as text that is short enough for a model's context.
+
+use crate::model::Run;
+use crate::text::without_middle;
+
+/// Of each text. Its start and end are kept.
+pub const SHOWN_BYTES: usize = 4000;
+pub const LISTED_OUTPUTS: usize = 20;
+
+pub fn shorten(text: &str) -> String {
+    without_middle(text, SHOWN_BYTES)
+}
+
+pub fn report(run: &Run) -> String {
+    report_with(run, Vec::new())
+}
+
+/// One `name: text` for each field that is not empty. `more` goes before the reason and the hint, which come last.
+pub fn report_with(run: &Run, more: Vec<(&str, String)>) -> String {
+    let or_empty = |text: &Option<String>| text.clone().unwrap_or_default();
+    let state_lost = run.state_lost.as_ref().map(|why| format!("{why} Earlier variables and files are gone."));
+    let skipped = run.skipped.iter().take(LISTED_OUTPUTS).map(|file| format!("{}: {}", file.path, file.reason));
+    let mut fields = vec![
+        ("status", run.summary.status.to_string()),
+        ("run", run.summary.id.to_string()),
+        ("environment", run.summary.environment.to_string()),
+        ("state_lost", or_empty(&state_lost)),
+        ("stdout", run.stdout.clone()),
+        ("stderr", run.stderr.clone()),
+        ("value", value_as_text(run)),
+        ("outputs", list_outputs(run)),
+        ("skipped", skipped.collect::<Vec<_>>().join("; ")),
+    ];
+    fields.extend(more);
+    fields.extend([
+        ("context", or_empty(&run.additional_context)),
+        ("reason", or_empty(&run.reason)),
+        ("hint", or_empty(&run.hint)),
+    ]);
+    let lines = fields.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
+        let text = shorten(text.trim_end());
+        format!("{name}:{}{text}", if text.contains('\n') { '\n' } else { ' ' })
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// As JSON, so that the string "1" differs from the number. A repr is shown as it is.
+pub fn value_as_text(run: &Run) -> String {
+    match run.value.as_str() {
+        Some(repr) if run.value_is_repr => repr.to_owned(),
+        _ if run.value.is_null() => String::new(),
+        _ => run.value.to_string(),
+    }
+}
+
+fn list_outputs(run: &Run) -> String {
+    let listed = run.outputs.iter().take(LISTED_OUTPUTS).map(|file| format!("{} ({} bytes)", file.path, file.size));
+    let listed = listed.collect::<Vec<_>>().join(", ");
+    match run.outputs.len().saturating_sub(LISTED_OUTPUTS) {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::{Limits, Name, Output, Status};
+
+    fn run() -> Run {
+        let mut run = Run::new(Name::default(), Name::default(), Name::default(), Name::default(), Limits::DEFAULT);
+        run.summary.id = "r1".parse().unwrap();
+        run.summary.status = Status::Succeeded;
+        run
+    }
+
+    #[test]
+    fn empty_fields_are_left_out_and_several_lines_start_on_their_own() {
+        let run = Run { stdout: "a\nb\n".to_owned(), stderr: "c\n".to_owned(), ..run() };
+        assert_eq!(report(&run), "status: succeeded\nrun: r1\nenvironment: default\nstdout:\na\nb\nstderr: c");
+    }
+
+    #[test]
+    fn a_string_is_quoted_and_a_repr_is_not() {
+        assert!(report(&Run { value: json!("1"), ..run() }).ends_with("value: \"1\""));
+        assert!(report(&Run { value: json!("<Figure>"), value_is_repr: true, ..run() }).ends_with("value: <Figure>"));
+    }
+
+    #[test]
+    fn a_long_text_keeps_its_ends_and_the_hint_comes_last() {
+        let stdout = format!("start{}end", "é".repeat(100_000));
+        let text = report(&Run { stdout, hint: Some("Do less.".to_owned()), ..run() });
+        assert!(text.len() < SHOWN_BYTES + 200 && text.contains("start") && text.ends_with("end\nhint: Do less."));
+    }
+
+    #[test]
+    fn outputs_past_the_twentieth_are_counted() {
+        let output = |number| Output {
+            path: format!("{number}.txt").parse().unwrap(),
+            size: 3,
+            sha256: String::new(),
+            media_type: String::new(),
+        };
+        let text = report(&Run { outputs: (1..=23).map(output).collect(), ..run() });
+        assert!(text.ends_with("19.txt (3 bytes), 20.txt (3 bytes) and 3 more"), "{text}");
+    }
+}

@@ -1,0 +1,5 @@
+mod actions;
+mod decisions;
+mod reported;
+mod schedules;
+mod webhooks;

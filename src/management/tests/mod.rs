@@ -1,0 +1,5 @@
+mod apply;
+mod deletion;
+mod grants;
+mod tokens;
+mod validation;

@@ -1,0 +1,7 @@
+mod admission;
+mod hooks;
+mod pool;
+mod queue;
+mod records;
+mod sessions;
+mod verdicts;
