@@ -1,6 +1,6 @@
 //! The service's log. Logging never waits and never fails: a line that cannot be written is dropped and counted.
 //!
-//! Otherwise a reader that has stalled would suspend the threads that hold runs to their time cap.
+//! If logging could block, a stalled reader of the log would stop the threads that enforce runs' time limits.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
@@ -20,20 +20,21 @@ static DROPPED_LINES: AtomicU64 = AtomicU64::new(0);
 
 enum Message {
     Line(Vec<u8>),
-    /// Dropped once all lines before it have been dealt with.
+    /// The writer drops this sender when it gets to it, which signals that all earlier lines have been handled.
     Marker(SyncSender<()>),
 }
 
-/// Dropping it waits a moment for the last lines.
+/// A guard for the log. Dropping it waits briefly for the queued lines to be written.
 pub struct Log(Lines);
 
 #[derive(Clone)]
 struct Lines(SyncSender<Message>);
 
-/// `level` is for hotbed's own lines. Libraries log only warnings, since below INFO bollard logs requests' bodies.
+/// Starts logging hotbed's own messages at `level`. Libraries log only warnings and errors, because bollard logs
+/// request bodies at levels below INFO.
 pub fn start(level: Level) -> Log {
     let (sender, receiver) = mpsc::sync_channel(WAITING_LINES);
-    // A descriptor of its own, so that a stalled write does not hold the lock on stderr.
+    // Write through a duplicate descriptor, so that a stalled write does not hold the lock on stderr.
     let target = io::stderr().as_fd().try_clone_to_owned().map(File::from).ok();
     std::thread::spawn(move || write_lines(&receiver, target));
 

@@ -1,4 +1,4 @@
-//! What hotbed needs to know of Python source, from a real parse.
+//! Parses Python source to check its syntax and to find its imports.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use ruff_python_ast::{Expr, ModModule, Parameters, PythonVersion, Stmt, StmtFor,
 use ruff_python_parser::{Mode, ParseOptions, Parsed};
 use ruff_text_size::{Ranged, TextSize};
 
-/// Far more than Python itself takes.
+/// The limit on nesting. It is far higher than what Python itself accepts.
 const MAX_DEPTH: usize = 10_000;
 const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
 
@@ -27,10 +27,10 @@ impl Fault {
     }
 }
 
-/// What some code may use.
+/// The Python version and the top-level constructs that a piece of code may use.
 #[derive(Clone, Copy)]
 pub struct Dialect {
-    /// Whether it runs on the Python of hotbed's own base, and not on one that an image brings.
+    /// Whether the code runs on the Python 3.11 of hotbed's base image. Otherwise the latest syntax is accepted.
     pub is_python_3_11: bool,
     pub allows_return: bool,
     pub allows_await: bool,
@@ -40,7 +40,8 @@ impl Dialect {
     pub const ANY: Self = Self { is_python_3_11: false, allows_return: true, allows_await: true };
 }
 
-/// Walking or dropping a tree recurses, so that happens here, on a stack that is sure to be deep enough.
+/// Parses code, even with syntax errors, and calls `read` on the tree. Walking and dropping a tree are recursive, so
+/// both happen here, on a stack that is large enough for the code's depth.
 fn with_any_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Result<T, Fault> {
     let depth = depth_bound(source);
     if depth > MAX_DEPTH {
@@ -54,7 +55,7 @@ fn with_any_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<Mo
     }))
 }
 
-/// Reads the tree of code that has no syntax error.
+/// Parses code and calls `read` on the tree. Fails if the code has a syntax error.
 pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Result<T, Fault> {
     with_any_tree(source, dialect, |parsed| {
         if let Some(error) = parsed.errors().first() {
@@ -73,19 +74,19 @@ pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<Mo
     })?
 }
 
-/// The modules that code imports, with dots, wherever the statements stand. Unfinished code has imports too.
+/// Returns the dotted names of the modules that code imports, at any depth. It also works on code with syntax errors.
 pub fn imports(source: &str) -> Vec<String> {
     let mut found = Imports(Vec::new());
     let _ = with_any_tree(source, Dialect::ANY, |parsed| found.visit_body(parsed.suite()));
     found.0
 }
 
-/// What the import statements at the top level of some code do, which run whatever else it does.
+/// The imports at the top level of some code, which do not depend on any condition or function call.
 #[derive(Default)]
 pub struct TopLevelImports {
-    /// With dots. `from a import b` gives `a.b`.
+    /// The dotted names of the imported modules. `from a import b` gives `a.b`.
     modules: Vec<String>,
-    /// The packages that the code has by a name, and so can reach submodules through.
+    /// The top-level packages that the code binds to a name, through which it could access their submodules.
     bound_packages: Vec<String>,
 }
 
@@ -104,7 +105,7 @@ impl TopLevelImports {
         });
     }
 
-    /// Whether it imports this module, or something in it.
+    /// Whether the code imports this module, or something in it.
     pub fn imports(&self, module: &str) -> bool {
         let is_within = |rest: &str| rest.is_empty() || rest.starts_with('.');
         self.modules.iter().any(|imported| imported.strip_prefix(module).is_some_and(is_within))
@@ -112,7 +113,7 @@ impl TopLevelImports {
 
     /// Whether the code would notice no difference if the module had been imported before it began.
     pub fn allow_preloading(&self, module: &str) -> bool {
-        // After `import plotly`, a preloaded `plotly.express` would be found, which plain Python does not have.
+        // After `import plotly`, a preloaded `plotly.express` would be accessible, although in plain Python it is not.
         let package = package_of(module);
         self.imports(module) || (self.imports(package) && !self.bound_packages.iter().any(|bound| bound == package))
     }
@@ -123,7 +124,8 @@ pub fn package_of(module: &str) -> &str {
     module.split('.').next().unwrap_or(module)
 }
 
-/// The code inside one Markdown fence that holds it all. No valid Python starts with a backtick.
+/// Removes a Markdown code fence that wraps the whole source.
+/// This is safe because valid Python never starts with a backtick.
 pub fn without_fence(source: String) -> String {
     let inside = || {
         let text = source.trim();
@@ -147,10 +149,14 @@ pub fn is_standard_library(module: &str) -> bool {
     ruff_python_stdlib::sys::is_known_standard_library(11, module)
 }
 
-/// Each token can add a level, but a comma or a new statement returns to the level of its list or block.
+/// Returns an upper bound on the depth of the syntax tree, without parsing. Any token may add a level, but a comma or a
+/// new statement returns to the level of its list or block.
 fn depth_bound(source: &str) -> usize {
     let mut lexer = ruff_python_parser::lexer::lex(source, Mode::Module);
-    let (mut outer, mut floor, mut depth, mut deepest) = (Vec::new(), 0, 0, 0);
+    let mut outer = Vec::new();
+    let mut floor = 0;
+    let mut depth = 0;
+    let mut deepest = 0;
     let mut indents = 0;
     while deepest <= MAX_DEPTH {
         match lexer.next_token() {
@@ -168,7 +174,7 @@ fn depth_bound(source: &str) -> usize {
             }
             TokenKind::True | TokenKind::False | TokenKind::None => depth += 1,
             TokenKind::Comment | TokenKind::NonLogicalNewline => {}
-            // `lambda a, b:` and the like nest past their commas.
+            // A keyword raises the floor, because constructs such as `lambda a, b:` stay nested after a comma.
             kind if kind.is_keyword() => (floor, depth) = (depth + 1, depth + 1),
             _ => depth += 1,
         }
@@ -192,7 +198,7 @@ impl<'a> StatementVisitor<'a> for Imports {
     }
 }
 
-/// What may stand at a place in the code.
+/// The constructs that are allowed at a position in the code.
 #[derive(Clone, Copy, Default)]
 struct Scope {
     may_return: bool,
@@ -201,7 +207,7 @@ struct Scope {
     is_in_loop: bool,
 }
 
-/// Finds the common mistakes that Python's compiler refuses, though its grammar takes them.
+/// Finds common mistakes that Python's grammar accepts but its compiler rejects, such as `break` outside a loop.
 struct Placement {
     scope: Scope,
     first_fault: Option<(TextSize, &'static str)>,

@@ -14,7 +14,7 @@ pub fn read_file_or_stdin(path: &Path) -> Result<String, Problem> {
     if path == "-" { read(std::io::stdin().lock(), "stdin") } else { read_file(path) }
 }
 
-/// Takes UTF-8, or whatever a byte-order mark announces.
+/// Reads text as UTF-8, or in the encoding that its byte-order mark indicates.
 pub fn read(source: impl Read, label: &str) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     source.take(MAX_CODE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(label, &error))?;
@@ -40,7 +40,7 @@ pub fn unreadable(label: &str, error: &std::io::Error) -> Problem {
     Problem::invalid(format!("cannot read {label}: {error}"), "Check the path and its permissions.")
 }
 
-/// For text that a sandbox chose, which must not steer the terminal.
+/// Escapes control characters, so that text from a sandbox cannot send commands to the terminal.
 pub fn printable(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }
@@ -49,11 +49,12 @@ pub fn without_middle(text: &str, kept_bytes: usize) -> String {
     if text.len() <= kept_bytes {
         return text.to_owned();
     }
-    let (start, end) = (text.floor_char_boundary(kept_bytes / 2), text.ceil_char_boundary(text.len() - kept_bytes / 2));
+    let start = text.floor_char_boundary(kept_bytes / 2);
+    let end = text.ceil_char_boundary(text.len() - kept_bytes / 2);
     format!("{}\n[... {} bytes left out ...]\n{}", &text[..start], end - start, &text[end..])
 }
 
-/// As Python, pip and YAML all read those of any system.
+/// Converts CRLF and CR line endings to LF, as Python, pip and YAML all do when they read a file.
 pub fn with_plain_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }

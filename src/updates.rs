@@ -1,4 +1,4 @@
-//! What a caller is told while it waits.
+//! The progress updates and live output that a caller receives while it waits for a result.
 
 use std::collections::VecDeque;
 
@@ -8,14 +8,14 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::model::{Name, Problem, Run};
 
-/// How much of a run's latest output is there for those who come to watch it.
+/// How much of a run's most recent output is buffered for watchers that join late or fall behind.
 const FEED_BYTES: usize = 1 << 20;
 const BYTES_PER_ENTRY: usize = 64;
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Update {
-    /// The run's id, by which it can be cancelled.
+    /// The run was accepted. This is its id, which can be used to cancel it.
     Accepted(Name),
     /// hotbed has begun a step that takes a while.
     Step(String),
@@ -37,7 +37,7 @@ pub enum StreamEvent<T> {
 }
 
 impl Update {
-    /// Its name, and its text.
+    /// Returns the update's kind and its text.
     pub fn parts(&self) -> (&'static str, &str) {
         match self {
             Self::Accepted(id) => ("accepted", id),
@@ -49,10 +49,10 @@ impl Update {
     }
 }
 
-/// An update on its way, with something to drop once it has been passed on.
+/// A queued update with its receipt. The listener drops the receipt once it has passed the update on.
 pub type PendingUpdate = (Update, Box<dyn Send>);
 
-/// Sending never waits. The default has no listener.
+/// The sending side of a stream of updates. `send` never blocks. The default value discards all updates.
 #[derive(Clone, Default)]
 pub struct Updates {
     listener: Option<mpsc::UnboundedSender<PendingUpdate>>,
@@ -70,12 +70,12 @@ impl Updates {
         self.feed = Some(feed.clone());
     }
 
-    /// Passes on no more of what is printed. The copy that it returns still does.
+    /// Makes this sender discard stdout and stderr from now on. Returns a copy that still sends them.
     pub fn hold_back_output(&mut self) -> Self {
         std::mem::replace(self, Self { holds_back_output: true, ..self.clone() })
     }
 
-    /// Of a run that has ended.
+    /// Sends the recorded stdout and stderr of a finished run.
     pub fn send_output(&self, run: &Run) {
         let printed = [Update::Stdout(run.stdout.clone()), Update::Stderr(run.stderr.clone())];
         printed.into_iter().filter(|update| !update.parts().1.is_empty()).for_each(|update| self.send(update));
@@ -88,7 +88,8 @@ impl Updates {
         self.send_with_receipt(update, ());
     }
 
-    /// The receipt's drop tells the sender that the listener is ready for more.
+    /// Sends an update. `receipt` is dropped when the listener is ready for more,
+    /// which lets the sender apply backpressure.
     pub fn send_with_receipt(&self, update: Update, receipt: impl Send + 'static) {
         if self.holds_back_output && matches!(update, Update::Stdout(_) | Update::Stderr(_)) {
             return;
@@ -102,7 +103,7 @@ impl Updates {
         }
     }
 
-    /// Returns once the listener is ready for more.
+    /// Sends an update, and waits until the listener is ready for more.
     pub async fn pass_on(&self, update: Update) {
         let (receipt, passed_on) = oneshot::channel::<()>();
         self.send_with_receipt(update, receipt);
@@ -114,7 +115,7 @@ impl Updates {
     }
 }
 
-/// The latest updates, for any number of watchers, none of which can slow the sender.
+/// A buffer of the most recent updates. Any number of watchers can follow it, and none of them can slow the sender.
 #[derive(Clone, Default)]
 pub struct Feed(watch::Sender<Recent>);
 
@@ -143,9 +144,10 @@ impl Feed {
         self.0.send_modify(|recent| recent.has_ended = true);
     }
 
-    /// Passes on all that it has and gets, at the listener's pace, until it ends.
+    /// Sends the buffered updates and all later ones to `updates`, at its listener's pace, until the feed ends.
     pub async fn relay(&self, updates: &Updates) {
-        let (mut recent, mut next) = (self.0.subscribe(), 0);
+        let mut recent = self.0.subscribe();
+        let mut next = 0;
         loop {
             let update = {
                 let is_news = |recent: &Recent| recent.has_ended || next < recent.dropped + recent.updates.len();

@@ -1,4 +1,4 @@
-//! What the API and the console both answer with: a refusal, and bytes that a caller or a sandbox once gave.
+//! The HTTP responses that the API and the console share: errors, and downloads of untrusted files.
 
 use axum::Json;
 use axum::body::Body;
@@ -42,7 +42,7 @@ impl IntoResponse for Problem {
     }
 }
 
-/// Streams from the store. A browser saves it, and runs nothing in it.
+/// A streamed file response. Its headers make a browser save the file and never run anything in it.
 pub struct Download(Response);
 
 impl Download {

@@ -1,4 +1,5 @@
-//! Unpacks a hook's home into a folder of the user's. A sandbox made the archive, so only its plain files count.
+//! Downloads the home folder of a hook or an action into a local folder. The archive comes from a sandbox and is not
+//! trusted, so only regular files and folders are unpacked.
 
 use std::io;
 use std::path::Path;
@@ -20,7 +21,8 @@ pub async fn fetch(client: &Client, route: &str, folder: &Path) -> Result<(Vec<S
 }
 
 fn unpack(archive: &[u8], folder: &Path) -> io::Result<(Vec<String>, Vec<String>)> {
-    let (mut saved, mut skipped) = (Vec::new(), Vec::new());
+    let mut saved = Vec::new();
+    let mut skipped = Vec::new();
     std::fs::create_dir_all(folder)?;
     for entry in tar::Archive::new(archive).entries()? {
         let mut entry = entry?;

@@ -1,4 +1,4 @@
-//! Finds the files of this machine that a run is to get, and reads them end to end.
+//! Finds the local files that are a run's inputs, and streams their contents one after another.
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::File;
@@ -18,18 +18,18 @@ const CHUNK_BYTES: usize = 256 << 10;
 #[derive(Clone, Default)]
 pub struct Inputs {
     files: Vec<(InputRequest, PathBuf)>,
-    /// Why the upload broke off, which the HTTP client would not pass on.
+    /// The error that interrupted the upload. It is kept here because the HTTP client does not pass it on.
     pub(super) failure: OnceLock<Problem>,
 }
 
 impl Inputs {
-    /// Each path arrives under its own last name.
+    /// Collects the files under these paths. In the input folder, each path is named after its last component.
     pub fn find(paths: &[PathBuf]) -> Result<Self, Problem> {
         let mut inputs = Self::default();
         for path in paths {
             let real = path.canonicalize().map_err(|error| unreadable(path, &error))?;
             let name = path.file_name().or(real.file_name()).unwrap_or_default();
-            // One past the limit is enough for the service to refuse, however many there are.
+            // Stop at one file over the limit, which is enough to make the service refuse the run.
             let room = (MAX_FILES + 1).saturating_sub(inputs.files.len());
             let entries = WalkDir::new(path).sort_by_file_name().into_iter();
             let found = entries.filter_map(|entry| match entry {
@@ -51,7 +51,8 @@ impl Inputs {
         self.files.iter().any(|(input, _)| input.size > Some(0))
     }
 
-    /// Names by its checksum, in place of sending it, each file that a session has.
+    /// Returns a copy in which the files that the session already has are referred to by checksum
+    /// instead of being sent.
     pub(super) fn without(&self, held: &[HeldInput]) -> Result<Self, Problem> {
         let (sizes, checksums): (HashSet<_>, HashSet<_>) = held.iter().map(|held| (held.size, &held.sha256)).unzip();
         let mut inputs = self.clone();
@@ -60,7 +61,8 @@ impl Inputs {
         {
             let sha256 = checksum(path).map_err(|error| unreadable(path, &error))?;
             if checksums.contains(&sha256) {
-                (input.size, input.sha256) = (None, Some(sha256));
+                input.size = None;
+                input.sha256 = Some(sha256);
             }
         }
         Ok(inputs)
@@ -78,7 +80,7 @@ impl Inputs {
     }
 }
 
-/// Gives nothing for a folder that its contents imply.
+/// Describes one path as an input. Returns `None` for a folder that is not empty, because its contents imply it.
 fn describe(
     path: &Path,
     root: &Path,
@@ -87,7 +89,7 @@ fn describe(
 ) -> Result<Option<(InputRequest, PathBuf)>, Problem> {
     let refuse = |fault: &str, hint: &str| Err(Problem::invalid(format!("the input {} {fault}", path.display()), hint));
     let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
-    // A link in a downloaded folder must not hand the code some other file of this machine.
+    // A symbolic link in a folder, which may have been downloaded, must not expose other local files to the code.
     if path != root
         && path.is_symlink()
         && (metadata.is_dir() || !path.canonicalize().is_ok_and(|to| to.starts_with(real_root)))
@@ -111,7 +113,8 @@ fn describe(
 }
 
 fn checksum(path: &Path) -> io::Result<String> {
-    let (mut file, mut digest) = (io::BufReader::with_capacity(CHUNK_BYTES, File::open(path)?), Sha256::new());
+    let mut file = io::BufReader::with_capacity(CHUNK_BYTES, File::open(path)?);
+    let mut digest = Sha256::new();
     while !file.fill_buf()?.is_empty() {
         digest.update(file.buffer());
         file.consume(file.buffer().len());
@@ -127,7 +130,7 @@ struct Reader {
     inputs: Arc<Inputs>,
     next: usize,
     open: Option<io::Take<File>>,
-    /// Each is filled again once it has gone out, since fresh memory costs a fault for every page.
+    /// Buffers that are reused once they have been sent, because fresh memory costs a page fault for every page.
     sent: VecDeque<Bytes>,
 }
 
@@ -149,7 +152,8 @@ impl Reader {
                 return Err(io::Error::other("it became shorter while it was being sent"));
             }
             if file.limit() == 0 {
-                (self.open, self.next) = (None, self.next + 1);
+                self.open = None;
+                self.next += 1;
             }
         }
         Ok(self.sent.push_back_mut(chunk.into()).clone())

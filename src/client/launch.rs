@@ -1,4 +1,4 @@
-//! Starts the service in the background, and tells when a running one is out of date.
+//! Starts the service in the background, and detects when a running service is out of date.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
@@ -11,13 +11,13 @@ use super::Audience;
 use crate::config::{StateFolder, affects_service};
 use crate::model::{Code, Problem, Refusal};
 
-/// The line that a background service prints once it listens. Anything else is its refusal, in JSON.
+/// The line that a background service prints once it is listening. If it cannot start, it prints a JSON error instead.
 pub const READY: &str = "ready\n";
 
-/// Carries the client's fingerprint. A background service with another makes way, once nothing needs it.
+/// The header for the client's fingerprint. A background service with a different fingerprint exits once it is idle.
 pub const FINGERPRINT_HEADER: &str = "hotbed-fingerprint";
 
-/// Changes with the binary, and with anything that the service reads only when it starts.
+/// Returns a hash that changes with the binary, and with any setting that the service reads only at start-up.
 pub fn fingerprint(state_folder: &StateFolder) -> String {
     let mut digest = Sha256::new();
     for path in [std::env::current_exe().unwrap_or_default(), state_folder.config_file()] {
@@ -35,7 +35,7 @@ pub fn fingerprint(state_folder: &StateFolder) -> String {
     hex::encode(digest.finalize())
 }
 
-/// Returns once a service listens. Of many commands that ask at once, one starts it.
+/// Starts the service unless it is running, and returns once it listens. A lock lets only one command start it.
 pub(super) fn ensure_service(state_folder: &StateFolder, audience: &dyn Audience) -> Result<(), Problem> {
     let starting = state_folder.start_lock()?;
     starting.lock().map_err(|error| state_folder.unusable(&error))?;
@@ -66,7 +66,7 @@ pub(super) fn ensure_service(state_folder: &StateFolder, audience: &dyn Audience
     }
     let _ = service.wait();
     match serde_json::from_str(&answer) {
-        // `hotbed serve` was starting, and now answers.
+        // Another `hotbed serve` was starting at the same time, so use that one.
         Ok(Refusal { error: Problem { code: Code::Conflict, .. } }) => Ok(()),
         Ok(Refusal { error }) => Err(error),
         Err(_) => Err(failed(&"it ended without a word")),

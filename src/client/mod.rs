@@ -1,4 +1,4 @@
-//! Calls the service's HTTP API, over its socket or at an address, and moves this machine's files to and from it.
+//! The client for the service's HTTP API, over a Unix socket or TCP. It also uploads and downloads local files.
 
 pub mod home;
 mod inputs;
@@ -24,10 +24,11 @@ use crate::config::StateFolder;
 use crate::model::{Code, EVENT_STREAM, MAX_PAGE_ITEMS, Name, Page, Paging, Problem, Refusal, RelativePath};
 use crate::updates::{StreamEvent, Update};
 
-/// Enough to meet a service that is leaving, then none, then the new one, more than once.
+/// Enough attempts to get through more than one restart. In each, the client may find a service that is stopping, then
+/// no service, and then the new one.
 const ATTEMPTS: u32 = 8;
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
-/// Less than the service's, so that no request meets a connection that is just being closed.
+/// Shorter than the service's idle timeout, so that no request is sent on a connection that the service is closing.
 const IDLE_CONNECTION_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// Call this before making any HTTP client. Calling it again does nothing.
@@ -36,7 +37,7 @@ pub fn install_tls_provider() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// Whoever is told what happens while a call goes on.
+/// Receives progress updates and notes while a request is under way.
 pub trait Audience: Send + Sync {
     fn update(&self, _update: Update) {}
     fn note(&self, _text: &str) {}
@@ -47,9 +48,9 @@ impl Audience for () {}
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    /// Without a last slash.
+    /// The base URL, without a trailing slash.
     address: String,
-    /// Set where it may start the service, or replace one that is out of date.
+    /// Set if this client may start the service, or replace one that is out of date.
     state_folder: Option<StateFolder>,
     token: Option<String>,
     workspace: Option<Name>,
@@ -57,7 +58,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// For the service of this state folder, which it starts when none answers.
+    /// Creates a client for this state folder's service. The client starts the service if it is not running.
     pub fn local(state_folder: StateFolder) -> Result<Self, Problem> {
         Self::on_socket(&state_folder).map(|client| Self { state_folder: Some(state_folder), ..client })
     }
@@ -83,7 +84,7 @@ impl Client {
         }
     }
 
-    /// For one replica's calls to others, once `at` has said to which.
+    /// Creates a client for requests between replicas. Use `at` to give it a replica's address.
     pub fn for_replicas() -> Result<Self, Problem> {
         Self::new(reqwest::Client::builder().connect_timeout(CONNECT_TIMEOUT).no_proxy(), "")
     }
@@ -93,7 +94,7 @@ impl Client {
     }
 
     fn new(builder: reqwest::ClientBuilder, address: &str) -> Result<Self, Problem> {
-        // With no roots given, each command would spend milliseconds loading the system's.
+        // Plain HTTP needs no root certificates, and loading the system's would cost each command some milliseconds.
         let builder = if address.starts_with("https:") { builder } else { builder.tls_certs_only([]) };
         let http = builder.pool_idle_timeout(IDLE_CONNECTION_TIMEOUT).build().map_err(|error| cut_off(&error))?;
         Ok(Self {
@@ -106,7 +107,7 @@ impl Client {
         })
     }
 
-    /// Without a workspace, it acts in the token's, or in `default`.
+    /// Sets the token and the workspace. Without a workspace, requests use the token's workspace, or else `default`.
     pub fn acting_as(self, token: Option<&str>, workspace: Option<Name>) -> Result<Self, Problem> {
         let token = token.map(|token| token.trim().to_owned());
         if token.as_deref().is_some_and(|token| HeaderValue::from_str(token).is_err()) {
@@ -140,7 +141,7 @@ impl Client {
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
-    /// Starts the local service, or replaces one that is out of date.
+    /// Sends a request. A local client first starts the service, or replaces one that is out of date, if necessary.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
         let fingerprint = self.state_folder.as_ref().map(launch::fingerprint);
         let marked =
@@ -148,7 +149,7 @@ impl Client {
         self.send_until_served(marked).await
     }
 
-    /// Asks again only where the request cannot have been acted on.
+    /// Sends a request, and retries only if the service cannot have acted on it.
     async fn send_until_served(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
         let mut last =
             Problem::new(Code::ServiceUnavailable, "no service answers on the socket", "See the service's log.");
@@ -204,7 +205,7 @@ impl Client {
         json(self.send(|| self.request(Method::POST, path).json(body)).await?).await
     }
 
-    /// Every page of a list.
+    /// Fetches all pages of a list.
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>, Problem> {
         self.list_part(path, &(), None, usize::MAX).await
     }
@@ -228,7 +229,7 @@ impl Client {
         Ok(items)
     }
 
-    /// Posts work that takes a while.
+    /// Posts a long-running request, and passes its updates to the audience until the result arrives.
     pub async fn follow<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, Problem> {
         self.follow_request(|| self.request(Method::POST, path).json(body)).await
     }
@@ -274,7 +275,7 @@ impl Client {
     }
 }
 
-/// On a Unix socket, these say that the service closed it before it had read the whole request.
+/// Whether the error shows that the service closed the Unix socket before it had read the whole request.
 fn was_left_unread(error: &(dyn std::error::Error + 'static)) -> bool {
     let mut causes = std::iter::successors(Some(error), |error| error.source());
     causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()).is_some_and(|cause| {

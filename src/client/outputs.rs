@@ -1,4 +1,4 @@
-//! Copies a run's outputs into a folder of the user's.
+//! Downloads a run's outputs into a local folder.
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ use super::Client;
 use crate::model::{Output, Problem, Run};
 use crate::text::printable;
 
-/// Refuses before any code runs, and makes nothing.
+/// Checks, without creating anything, that outputs can be written to this folder. Call it before the run starts.
 pub fn check_folder(folder: &Path) -> Result<(), Problem> {
     let nearest = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
     let usable = match nearest.is_dir() {
@@ -46,14 +46,14 @@ pub async fn fetch(client: &Client, run: &Run, folder: &Path) -> Result<(), Prob
     Ok(())
 }
 
-/// A file appears whole or not at all, and replaces a link instead of writing through it.
+/// Saves an output atomically. If a symbolic link is at its path, the link is replaced and not followed.
 async fn save(output: &Output, bytes: &mut (impl AsyncBufRead + Unpin), folder: &Path) -> io::Result<()> {
     let parent = make_folders(folder, Path::new(&*output.path).parent().unwrap_or(Path::new("")))?;
     receive(output, bytes, &parent).await?.persist(parent.join(output.path.file_name()))?;
     Ok(())
 }
 
-/// A sandbox chose the path, so it must not lead through a link that happens to be there.
+/// Creates the folders of `below` under `root`. A sandbox chose that path, so existing symbolic links are not followed.
 pub fn make_folders(root: &Path, below: &Path) -> io::Result<PathBuf> {
     let mut folder = root.to_owned();
     for part in below {
@@ -69,14 +69,15 @@ pub fn new_file_in(folder: &Path) -> io::Result<NamedTempFile> {
     tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
-/// Into a temporary file in the folder, checked against the output's checksum.
+/// Writes an output to a temporary file in the folder, and verifies its checksum.
 pub async fn receive(
     output: &Output,
     bytes: &mut (impl AsyncBufRead + Unpin),
     folder: &Path,
 ) -> io::Result<NamedTempFile> {
     let mut file = new_file_in(folder)?;
-    let (mut missing, mut digest) = (output.size, Sha256::new());
+    let mut missing = output.size;
+    let mut digest = Sha256::new();
     while missing > 0 {
         let available = bytes.fill_buf().await?;
         let chunk = &available[..missing.min(available.len() as u64) as usize];

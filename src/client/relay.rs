@@ -1,4 +1,4 @@
-//! A run's calls as one replica passes them to another, at the pace of the caller behind them.
+//! Forwards requests about a run to another replica, and relays its updates no faster than the caller reads them.
 
 use std::sync::Mutex;
 
@@ -41,7 +41,7 @@ impl Client {
 
     pub async fn relay_follow(&self, id: &Name, updates: &Updates) -> Result<Run, Problem> {
         let pass_on = |update| async {
-            // The caller has been told that already.
+            // The caller has already been told that the run was accepted.
             if !matches!(update, Update::Accepted(_)) {
                 updates.pass_on(update).await;
             }

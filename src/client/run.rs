@@ -1,4 +1,4 @@
-//! Sends a run with this machine's files in its own body, so that they go straight to the sandbox.
+//! Submits a run with its local input files in the request's body, so that they stream straight into the sandbox.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ impl Client {
         if let Some(chat) = request.chat.as_ref().filter(|_| request.keep_state && inputs.has_bytes()) {
             let held: Vec<HeldInput> = self.list(&format!("sessions/{chat}/inputs")).await?;
             match self.submit(request, inputs.without(&held)?).await {
-                // The session has been lost since, and nothing ran.
+                // The session may have lost its inputs since they were listed. Nothing ran, so retry with all files.
                 Err(Problem { code: Code::Conflict | Code::InvalidInput, .. }) if !held.is_empty() => {}
                 outcome => return outcome,
             }
@@ -25,8 +25,8 @@ impl Client {
     async fn submit(&self, request: &RunRequest, inputs: Inputs) -> Result<Run, Problem> {
         let mut request = request.clone();
         request.inputs.extend(inputs.listed());
-        let (line, inputs) =
-            (Bytes::from(serde_json::to_string(&request).expect("a request is plain data") + "\n"), Arc::new(inputs));
+        let line = Bytes::from(serde_json::to_string(&request).expect("a request is plain data") + "\n");
+        let inputs = Arc::new(inputs);
         let post = || {
             let chunks = futures_util::stream::iter(std::iter::once(Ok(line.clone())).chain(inputs.clone().chunks()));
             self.request(Method::POST, "runs").header(CONTENT_TYPE, RUN_WITH_INPUTS).body(Body::wrap_stream(chunks))

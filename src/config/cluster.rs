@@ -1,4 +1,4 @@
-//! The settings that take a service beyond one machine.
+//! The settings for running on more than one machine: the S3 bucket and Kubernetes.
 
 use std::collections::BTreeMap;
 
@@ -32,14 +32,14 @@ checked_string!(Repository, |text: &str| match text.parse::<ImageReference>()?.s
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Kubernetes {
-    /// Where images are pushed, and pulled by the nodes.
+    /// The repository to which images are pushed, and from which the nodes pull them.
     pub repository: Repository,
-    /// The kubeconfig's, or the service's own, unless given.
+    /// The namespace for pods. The default is the kubeconfig's namespace, or the one in which the service runs.
     pub namespace: Option<String>,
     #[serde(default)]
     pub pull_secrets: Vec<String>,
     pub runtime_class: Option<String>,
-    /// For environments that say `runtime: runsc`.
+    /// The runtime class for environments that have `runtime: runsc`.
     pub gvisor_class: Option<String>,
     #[serde(default)]
     pub node_selector: BTreeMap<String, String>,
@@ -62,7 +62,7 @@ pub struct Toleration {
     toleration_seconds: Option<i64>,
 }
 
-/// What keeps a pod off the network.
+/// How a sandbox's pod is cut off from the network.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Isolation {
@@ -71,7 +71,7 @@ pub enum Isolation {
     NetworkPolicy,
 }
 
-/// What the scheduler sets aside for each sandbox. Caps are ceilings, and reserve nothing.
+/// The resources that the scheduler reserves for each sandbox. A run's limits are maximums, and reserve nothing.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requests {

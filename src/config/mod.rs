@@ -25,7 +25,7 @@ const MAX_LEASE: Duration = Duration::seconds(3600);
 pub struct Config {
     ceiling: LimitRequest,
     pub scratch: ScratchChoice,
-    /// How many runs go on at once.
+    /// How many runs may execute at once.
     pub slots: std::num::NonZeroU16,
     /// How many runs of one workspace may wait for a slot.
     pub queue: u16,
@@ -35,21 +35,21 @@ pub struct Config {
     pub session_idle: Duration,
     pub sandbox_idle: Duration,
     pub service_idle: Duration,
-    /// How long SIGTERM waits for runs.
+    /// How long the service waits for runs to finish after SIGTERM.
     pub drain: Duration,
-    /// In place of `secrets.key` in the state folder.
+    /// The key file for secrets, instead of `secrets.key` in the state folder.
     pub secret_key_file: Option<PathBuf>,
-    /// Postgres, in place of SQLite in the state folder.
+    /// The URL of a Postgres database to use instead of SQLite in the state folder.
     pub database: Option<SecretString>,
-    /// S3, in place of the state folder.
+    /// An S3 bucket for stored files, instead of the state folder.
     pub files: Option<BucketUrl>,
-    /// How long a replica that has gone silent keeps its runs and sessions.
+    /// How long an unresponsive replica keeps its runs and sessions before the others declare it dead.
     pub lease: Duration,
-    /// Pods, in place of the engine's containers.
+    /// If set, sandboxes are Kubernetes pods instead of containers on the engine.
     pub kubernetes: Option<Kubernetes>,
 }
 
-/// With less than this free, runs go one at a time.
+/// The memory and disk space to leave free on the host. When less is free, runs execute one at a time.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reserve {

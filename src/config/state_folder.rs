@@ -1,4 +1,4 @@
-//! The folder in which a service keeps its settings, its socket and, on one machine, all that it stores.
+//! The state folder holds a service's settings and socket and, unless it uses Postgres or S3, all of its data.
 
 use std::fs::{DirBuilder, File, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 
 use crate::model::{Code, Problem};
 
-/// The shorter of Linux's and macOS's limits.
+/// The maximum length of a Unix socket's path: the lower of the limits on Linux and macOS.
 const MAX_SOCKET_PATH_BYTES: usize = 103;
 
 #[derive(Debug, Clone)]
@@ -48,12 +48,12 @@ impl StateFolder {
         self.0.join("config.yaml")
     }
 
-    /// The service holds this for as long as it lives.
+    /// Opens the file that the service keeps locked for as long as it runs.
     pub fn service_lock(&self) -> Result<File, Problem> {
         self.open("service.lock")
     }
 
-    /// A CLI holds this while it starts a service.
+    /// Opens the file that the CLI keeps locked while it starts a service.
     pub fn start_lock(&self) -> Result<File, Problem> {
         self.open("start.lock")
     }

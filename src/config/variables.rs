@@ -1,6 +1,6 @@
 //! The environment variables that change what a service does. The CLI restarts its background service when one changes.
 
-/// In place of `database`, since it may hold a password.
+/// Overrides the `database` setting, so that a URL with a password need not be written in `config.yaml`.
 pub const DATABASE_VARIABLE: &str = "HOTBED_DATABASE_URL";
 /// The package index for builds. The first that is set wins.
 pub const INDEX_VARIABLES: [&str; 3] = ["UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"];

@@ -1,20 +1,21 @@
-//! How far inside a network an address lies.
+//! Classifies IP addresses as public, private or cloud metadata.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
 use ipnet::IpNet;
 
+/// How sensitive an address is, in ascending order. A rule that allows one depth also allows those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
     Public,
-    /// Loopback, private, and all else that the internet does not route.
+    /// Loopback, private ranges, and any other address that is not routed on the internet.
     Private,
-    /// Link-local, and wherever else a cloud hands out a machine's credentials.
+    /// Link-local addresses, and the other addresses at which clouds serve a machine's credentials.
     Metadata,
 }
 
-/// The first that holds an address decides. IPv6 is public only within 2000::/3.
+/// The first range that contains an address decides its depth. IPv6 addresses are public only within 2000::/3.
 static RANGES: LazyLock<Vec<(IpNet, Depth)>> = LazyLock::new(|| {
     let lists = [
         (
@@ -36,7 +37,7 @@ static RANGES: LazyLock<Vec<(IpNet, Depth)>> = LazyLock::new(|| {
 
 pub fn depth(address: IpAddr) -> Depth {
     let address = match address.to_canonical() {
-        // NAT64 leads to the IPv4 address at its end.
+        // A NAT64 address leads to the IPv4 address in its last 32 bits.
         IpAddr::V6(six) if six.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
             Ipv4Addr::from_bits(six.to_bits() as u32).into()
         }

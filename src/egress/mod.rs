@@ -1,4 +1,5 @@
-//! Where a sandbox's connections really go. Names are resolved here, and only the addresses that passed are dialled.
+//! Makes a sandbox's outgoing connections on its behalf. Host names are resolved here, outside the sandbox, and only
+//! the addresses that the rule allows are connected to.
 
 mod address;
 mod proxy;
@@ -25,10 +26,10 @@ pub struct Egress {
     connect_error: Mutex<Option<ConnectError>>,
 }
 
-/// A connection that was not made.
+/// Why a connection was refused or failed.
 #[derive(Debug, Clone)]
 pub struct ConnectError {
-    /// 403 where the rule refused it.
+    /// 403 if the rule refused the connection.
     status: StatusCode,
     pub message: String,
 }
@@ -44,7 +45,7 @@ impl Egress {
         Arc::new(Self { rule, connect_error: Mutex::default() })
     }
 
-    /// The latest since the last call.
+    /// Returns the most recent error since this method was last called.
     pub fn take_connect_error(&self) -> Option<ConnectError> {
         self.connect_error.lock().unwrap().take()
     }
@@ -78,9 +79,10 @@ impl Egress {
         Err(unreachable(host, port, &error))
     }
 
-    /// Those that the rule allows, of which there is at least one.
+    /// Resolves a host, and returns the addresses that the rule allows. Fails if there are none.
     pub async fn addresses(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>, ConnectError> {
-        let (target, owner) = (format!("{host}:{port}"), &self.rule.owner);
+        let target = format!("{host}:{port}");
+        let owner = &self.rule.owner;
         let refused = |why: String| ConnectError {
             status: StatusCode::FORBIDDEN,
             message: format!("hotbed refused {target}: {why}"),
@@ -103,6 +105,6 @@ fn unreachable(host: &Host, port: u16, error: &std::io::Error) -> ConnectError {
 }
 
 async fn splice(inside: &mut (impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin), mut outside: TcpStream) {
-    // Either end sees a failure as its connection closing.
+    // An error needs no handling, because both ends see their connection close.
     let _ = tokio::io::copy_bidirectional_with_sizes(inside, &mut outside, BUFFER_BYTES, BUFFER_BYTES).await;
 }

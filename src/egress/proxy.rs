@@ -1,4 +1,5 @@
-//! The HTTP proxy that a run's clients find through their variables. It follows no redirect: they ask again.
+//! The HTTP proxy that a run's proxy variables point to. It does not follow redirects, so the client's next request is
+//! checked against the rule like any other.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -37,7 +38,8 @@ async fn answer(
     request: Request<Incoming>,
     tunnel: &Mutex<Option<(OnUpgrade, TcpStream)>>,
 ) -> Result<Answer, ConnectError> {
-    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
+    let uri = request.uri();
+    let is_tunnel = request.method() == Method::CONNECT;
     let port = if is_tunnel {
         uri.port_u16()
     } else {
@@ -65,18 +67,20 @@ async fn forward(mut request: Request<Incoming>, outside: TcpStream) -> hyper::R
     let headers = request.headers_mut();
     headers.remove("proxy-connection");
     headers.remove(header::PROXY_AUTHORIZATION);
-    // Another name here could reach another site on the allowed one's server.
+    // Overwrite the Host header, because a different name in it could reach another site on the allowed host's server.
     let authority = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next()?.parse().ok());
-    authority.map(|authority| headers.insert(header::HOST, authority));
+    if let Some(authority) = authority {
+        headers.insert(header::HOST, authority);
+    }
 
     let mut client = hyper::client::conn::http1::Builder::new();
     let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(outside)).await?;
-    // It ends when the answer has been read or dropped.
+    // This task ends when the response has been read or dropped.
     tokio::spawn(connection);
     Ok(sender.send_request(request).await?.map(Either::Left))
 }
 
-/// In the status line too, which is all that most clients show of a proxy's refusal.
+/// Builds an error response. The message is also in the status line, as most clients show only that of a proxy's error.
 fn explain(ConnectError { status, message }: ConnectError) -> Answer {
     let mut answer = Response::new(Either::Right(format!("{message}\n").into()));
     *answer.status_mut() = status;

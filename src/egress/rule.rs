@@ -7,33 +7,35 @@ use url::Host;
 use super::address::{Depth, depth};
 use crate::model::{Destination, Network};
 
-/// Above the ports that Linux hands out by itself.
+/// The proxy's address inside the sandbox. Its port is above Linux's default range of ephemeral ports.
 const PROXY: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 1), 61080);
 const FIRST_ALIAS: Ipv4Addr = Ipv4Addr::new(127, 61, 1, 1);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Rule {
     pub network: Network,
-    /// The entries that the operator has applied.
+    /// The entries of `network` that the operator has applied. Only these may lead to private addresses.
     pub granted: Vec<Destination>,
-    /// Whose setting it is, for refusals, as in "the environment `geo`".
+    /// The definition that the rule comes from, for error messages, as in "the environment `geo`".
     pub owner: String,
 }
 
-/// A port in the sandbox.
+/// An address and port inside the sandbox at which outgoing connections are accepted.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Listener {
     pub address: SocketAddrV4,
-    /// What it stands for, on the same port. The proxy stands for whatever it is asked for.
+    /// The host to which connections are forwarded, on the same port.
+    /// `None` for the proxy, where each request names one.
     pub host: Option<Host>,
 }
 
 impl Rule {
-    /// The deepest address that a host may have. None for a host that is not even to be looked up.
+    /// Returns the greatest depth that the host's address may have, or `None` if the host must not even be resolved.
     pub fn reach(&self, host: &Host, port: u16) -> Option<Depth> {
         let covering = self.network.0.iter().filter(|entry| entry.covers(host, port));
         let reach = |entry: &Destination| match entry {
-            // Whoever can make a name below a wildcard could point it anywhere.
+            // A wildcard reaches only public addresses,
+            // because anyone who can create a subdomain could point it anywhere.
             _ if !self.granted.contains(entry) || !matches!(entry, Destination::Host(..)) => Depth::Public,
             Destination::Host(Host::Domain(_), _) => Depth::Private,
             _ => Depth::Metadata,
@@ -41,7 +43,7 @@ impl Rule {
         covering.map(reach).max()
     }
 
-    /// The proxy first, then one for each listed host and port. None at all without a network.
+    /// Returns the proxy's listener, followed by one for each listed host and port. It is empty if `network` is `none`.
     pub fn listeners(&self) -> Vec<Listener> {
         let mut listeners =
             Vec::from_iter((!self.network.is_none()).then_some(Listener { address: PROXY, host: None }));
@@ -65,7 +67,7 @@ impl Rule {
     }
 }
 
-/// Whether it shows, with no lookup, that an entry leads to no public address.
+/// Whether an entry is known to be private without a DNS lookup: it is `localhost` or a non-public IP address.
 pub fn is_plainly_private(entry: &Destination) -> bool {
     match entry {
         Destination::Host(Host::Domain(name), _) => name == "localhost",

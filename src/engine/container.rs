@@ -1,3 +1,5 @@
+//! Starts containers, attaches to their standard streams, and removes them when they are dropped.
+
 use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
@@ -19,7 +21,7 @@ use crate::model::Name;
 const KEPT_STDERR_BYTES: usize = 32 << 10;
 const EXIT_WAIT: Duration = Duration::from_secs(3);
 
-/// Dropping it removes the container and its anonymous volumes.
+/// A container that this service owns. Dropping it removes the container and its anonymous volumes.
 pub struct Container {
     docker: Docker,
     id: String,
@@ -27,7 +29,7 @@ pub struct Container {
     stderr: Tail,
 }
 
-/// The end of what a stream has carried.
+/// A buffer that keeps only the most recent bytes of a stream.
 #[derive(Clone, Default)]
 pub struct Tail(Arc<Mutex<VecDeque<u8>>>);
 
@@ -49,21 +51,21 @@ pub struct Pipes {
     pub stdout: Pin<Box<dyn AsyncBufRead + Send>>,
 }
 
-/// What every container of ours starts from.
+/// Returns the restrictive settings on which all of hotbed's containers are based.
 pub fn locked_down() -> HostConfig {
     HostConfig {
         readonly_rootfs: Some(true),
         network_mode: Some("none".to_owned()),
         cap_drop: Some(vec!["ALL".to_owned()]),
         security_opt: Some(vec!["no-new-privileges".to_owned()]),
-        // The guest must be process 1, even where the engine puts an init first by default.
+        // The guest must be process 1, even if the engine is configured to add an init process by default.
         init: Some(false),
         ..Default::default()
     }
 }
 
 impl Engine {
-    /// Starts a labelled container that has no engine log, and whose stdin closes when this service goes.
+    /// Starts a container with this service's label and no engine log. Its stdin closes when this service exits.
     pub async fn start(&self, purpose: &str, mut body: ContainerCreateBody) -> Result<(Container, Pipes), EngineError> {
         body.labels = Some(self.labels());
         for flag in [&mut body.attach_stdin, &mut body.attach_stdout, &mut body.open_stdin, &mut body.stdin_once] {
@@ -72,7 +74,8 @@ impl Engine {
         body.host_config.get_or_insert_default().log_config =
             Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None });
 
-        // Held by its name from before it exists, so that it is removed even if the engine's answer is cut off.
+        // The name is registered before the container exists,
+        // so that it is removed even if the engine's response is lost.
         let id = format!("hotbed-{purpose}-{}", Name::generate());
         self.ledger.hold(&id);
         let options = CreateContainerOptions { name: Some(id.clone()), ..Default::default() };
@@ -104,7 +107,8 @@ impl Container {
         Ok(Pipes { stdin: attached.input, stdout: Box::pin(StreamReader::new(stdout)) })
     }
 
-    /// The end of what the container has written to stderr, as far as its stdout has been read.
+    /// Returns the end of the container's stderr.
+    /// Both streams share a connection, so it only advances as stdout is read.
     pub fn stderr(&self) -> String {
         self.stderr.text()
     }
@@ -113,12 +117,13 @@ impl Container {
         &self.id
     }
 
-    /// Waits for its end. bollard reports any other exit code as an error.
+    /// Waits for the container to exit, and returns whether its exit code was 0. bollard reports other codes as errors.
     pub async fn has_succeeded(&self) -> bool {
         matches!(self.docker.wait_container(&self.id, None).next().await, Some(Ok(_)))
     }
 
-    /// The engine's word on a container whose stream has ended.
+    /// Asks the engine whether the container was killed for running out of memory.
+    /// Call this after its stream has ended.
     pub async fn was_killed_for_memory(&self) -> bool {
         let _ = tokio::time::timeout(EXIT_WAIT, self.docker.wait_container(&self.id, None).next()).await;
         let inspected = tokio::time::timeout(EXIT_WAIT, self.docker.inspect_container(&self.id, None)).await;

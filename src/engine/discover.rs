@@ -1,4 +1,4 @@
-//! Finds the engine as the `docker` command does, and then where rootless engines listen.
+//! Finds the engine in the same way as the `docker` command, and otherwise tries the usual rootless and Podman sockets.
 
 use std::env;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::model::{Code, Problem};
 const DEFAULT_ADDRESS: &str = "unix:///var/run/docker.sock";
 const OLDEST_API: (usize, usize) = (1, 41);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For the head of an answer. Committing or importing a large image can take minutes.
+/// The time allowed until a response's headers arrive. Committing or importing a large image can take minutes.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub async fn connect() -> Result<(Docker, String), Problem> {
@@ -33,7 +33,7 @@ pub async fn connect() -> Result<(Docker, String), Problem> {
     ))
 }
 
-/// An engine that the user has named is the only candidate: code must not run somewhere else instead.
+/// Lists the addresses to try. If the user has named an engine, it is the only one, so that code never runs elsewhere.
 fn candidates() -> Result<Vec<String>, Problem> {
     let named = bollard::context::resolve_host("").map_err(|error| {
         Problem::caused_by(Code::EngineUnavailable, &error, "Choose a context that `docker context ls` shows.")
@@ -61,7 +61,7 @@ async fn negotiate(address: &str) -> Result<Docker, bollard::errors::Error> {
     docker.with_timeout(REQUEST_TIMEOUT).negotiate_version().await
 }
 
-/// bollard reads a context's address, but not its TLS files.
+/// Finds the TLS files of the current Docker context. bollard reads a context's address, but not these files.
 fn context_certificates() -> Option<PathBuf> {
     if env::var_os("DOCKER_HOST").is_some_and(|host| !host.is_empty()) {
         return None;

@@ -1,4 +1,4 @@
-//! A connection to the engine that is made on first use, so that records can be read while no engine answers.
+//! Connects to the engine on first use, so that records can still be read while the engine is down.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Removing what this service owns and no longer holds.
+//! Removes the containers and volumes that this service owns but no longer uses.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -12,21 +12,26 @@ use tokio_util::task::TaskTracker;
 
 use super::{Engine, EngineError, OWNER_LABEL, has_status};
 
-/// An engine may still be carrying out a request whose connection was cut.
+/// The delay before a sweep, because the engine may still be executing a request whose connection was lost.
 const SWEEP_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Ledger {
     docker: Docker,
-    /// The names of the containers that something holds.
+    /// The names of the containers that are in use.
     held: Mutex<HashSet<String>>,
-    /// Since when something may have been left behind.
-    doubt: Mutex<Option<Instant>>,
+    /// When a removal or a sweep first failed, and so may have left something behind. `None` if no sweep is pending.
+    sweep_requested_at: Mutex<Option<Instant>>,
     removals: TaskTracker,
 }
 
 impl Ledger {
     pub fn new(docker: Docker) -> Arc<Self> {
-        Arc::new(Self { docker, held: Mutex::default(), doubt: Mutex::default(), removals: TaskTracker::new() })
+        Arc::new(Self {
+            docker,
+            held: Mutex::default(),
+            sweep_requested_at: Mutex::default(),
+            removals: TaskTracker::new(),
+        })
     }
 
     pub fn hold(&self, name: &str) {
@@ -38,13 +43,13 @@ impl Ledger {
         self.removals.clone().spawn(async move { self.remove(&name).await });
     }
 
-    fn doubt(&self) {
-        self.doubt.lock().unwrap().get_or_insert_with(Instant::now);
+    fn request_sweep(&self) {
+        self.sweep_requested_at.lock().unwrap().get_or_insert_with(Instant::now);
     }
 
     async fn remove(&self, name: &str) {
         let options = RemoveContainerOptions { force: true, v: true, ..Default::default() };
-        // The engine refuses while the container is already on its way out, or its root is still being unmounted.
+        // The engine refuses while the container is already being removed, or its root is still being unmounted.
         for _ in 0..20 {
             match self.docker.remove_container(name, Some(options.clone())).await {
                 Ok(()) => return,
@@ -54,23 +59,23 @@ impl Ledger {
                 Err(_) => break,
             }
         }
-        self.doubt();
+        self.request_sweep();
     }
 }
 
 impl Engine {
-    /// Returns once the containers that have been dropped are gone.
+    /// Waits for the removal of all containers that have been dropped.
     pub async fn await_removals(&self) {
         self.ledger.removals.close();
         self.ledger.removals.wait().await;
     }
 
-    /// Whether `sweep` is due, which it is told once.
+    /// Whether `sweep` is due. Returning true resets the state, so the caller must then sweep.
     pub fn may_have_leftovers(&self) -> bool {
-        self.ledger.doubt.lock().unwrap().take_if(|since| since.elapsed() > SWEEP_AFTER).is_some()
+        self.ledger.sweep_requested_at.lock().unwrap().take_if(|since| since.elapsed() > SWEEP_AFTER).is_some()
     }
 
-    /// Removes the containers and volumes that carry this service's id and that nothing holds.
+    /// Removes the containers and volumes that carry this service's label and are not in use.
     pub async fn sweep(&self) -> Result<(), EngineError> {
         let swept = async {
             let mut filters = HashMap::from([("label".to_owned(), vec![format!("{OWNER_LABEL}={}", self.owner)])]);
@@ -85,15 +90,15 @@ impl Engine {
             let volumes = self.docker.list_volumes(Some(ListVolumesOptions { filters: Some(filters) })).await;
             for volume in volumes.map_err(EngineError::during("list volumes"))?.volumes.unwrap_or_default() {
                 if self.docker.remove_volume(&volume.name, None::<RemoveVolumeOptions>).await.is_err() {
-                    self.ledger.doubt();
+                    self.ledger.request_sweep();
                 }
             }
             Ok(())
         };
-        swept.await.inspect_err(|_| self.ledger.doubt())
+        swept.await.inspect_err(|_| self.ledger.request_sweep())
     }
 
-    /// For a service that starts or ends.
+    /// Removes all of this service's containers and volumes, even those in use. Call it only at start-up or shutdown.
     pub async fn remove_own(&self) -> Result<(), EngineError> {
         self.await_removals().await;
         self.ledger.held.lock().unwrap().clear();

@@ -78,7 +78,8 @@ impl Engine {
         self.info.cgroup_version == Some(SystemInfoCgroupVersionEnum::_2)
     }
 
-    /// An engine without a controller accepts the cap all the same, and only warns.
+    /// Fails if the engine lacks a cgroup controller that limits need.
+    /// Such an engine would accept a limit and only warn.
     pub fn check_caps(&self) -> Result<(), Problem> {
         let controllers =
             [("memory", self.info.memory_limit), ("cpu", self.info.cpu_cfs_quota), ("pids", self.info.pids_limit)];

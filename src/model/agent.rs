@@ -1,3 +1,5 @@
+//! The definition of an agent, and its rate limit.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -9,7 +11,7 @@ use super::{Duration, Name, Problem, as_text};
 
 const MAX_RUNS_PER_WINDOW: usize = 100_000;
 
-/// A caller, and what is assigned to it.
+/// A named caller, usually an AI agent, that may use only what is assigned to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
@@ -17,25 +19,25 @@ pub struct Agent {
     #[schemars(skip)]
     pub kind: IgnoredAny,
     pub name: Name,
-    /// The workspace to store it in, in place of the command's.
+    /// The workspace to store this definition in. It overrides the command's workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Name>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// False lets it call its snippets and nothing else.
+    /// With `false`, the agent can call its snippets but cannot run its own code.
     #[serde(default = "super::yes")]
     pub code: bool,
-    /// Where it may run code of its own, besides `default`.
+    /// The environments in which the agent may run its own code, in addition to `default`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub environments: Vec<Name>,
-    /// Each grants its environment for that snippet alone.
+    /// The snippets that the agent may use. A snippet's environment is granted for that snippet only.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub snippets: Vec<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate_limit: Option<RateLimit>,
 }
 
-/// At most this many runs begin within any such window.
+/// Allows at most `runs` runs to start within any period of length `window`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct RateLimit {
     pub runs: usize,

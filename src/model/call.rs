@@ -1,4 +1,4 @@
-//! What comes of calling hooks and actions.
+//! The records and results of calls of hooks and actions.
 
 use std::fmt;
 
@@ -21,9 +21,9 @@ pub struct Call {
     pub exit_code: Option<u8>,
     pub stdout: String,
     pub stderr: String,
-    /// Why it denied, or did not succeed.
+    /// Why the hook denied the event, or why the call did not succeed.
     pub reason: Option<String>,
-    /// From `ctx.audit`.
+    /// The notes that the code recorded with `ctx.audit`.
     pub notes: Vec<Note>,
 }
 
@@ -31,7 +31,8 @@ pub struct Call {
 pub struct CallDetails {
     #[serde(flatten)]
     pub call: Call,
-    /// The event that it was given, unless it succeeded. A result that a hook has withheld is left out.
+    /// The event that the call was given. It is not kept if the call succeeded,
+    /// and omits any result that a hook withheld.
     pub input: Option<Value>,
 }
 
@@ -41,13 +42,13 @@ pub enum CallStatus {
     Queued,
     Running,
     Succeeded,
-    /// The hook worked, and said no.
+    /// The hook ran correctly and denied the event.
     Denied,
     Failed,
     TimedOut,
-    /// It was cut off, and may have done any part of its work.
+    /// The call was interrupted, and may have done any part of its work.
     Lost,
-    /// It was never started.
+    /// The call was never started.
     Skipped,
 }
 
@@ -84,17 +85,19 @@ impl Call {
     }
 
     pub fn end(&mut self, status: CallStatus, reason: impl Into<String>) {
-        (self.status, self.reason) = (status, Some(reason.into()));
+        self.status = status;
+        self.reason = Some(reason.into());
     }
 
-    /// Why it did not work, without the details after a colon, which may quote its event.
+    /// Returns the reason. If the call printed anything, the details after a colon are cut,
+    /// as they may quote its event.
     pub fn bare_reason(&self) -> &str {
         let reason = self.reason.as_deref().unwrap_or_default();
         let has_printed = !self.stdout.is_empty() || !self.stderr.is_empty();
         reason.split_once(": ").filter(|_| has_printed).map_or(reason, |(bare, _)| bare)
     }
 
-    /// For a call that has seen a result which a hook then withheld, and so may have printed it.
+    /// Removes what the call printed, because it saw a result that a hook then withheld and may have printed that.
     pub fn withhold_output(&mut self) {
         if self.status != CallStatus::Denied && self.reason.is_some() {
             self.reason = Some(self.bare_reason().to_owned());
@@ -109,7 +112,7 @@ impl Call {
     }
 }
 
-/// What an event's hooks have said, taken together.
+/// The combined decision of all the hooks that were called for an event.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
@@ -123,26 +126,26 @@ pub struct Decision {
     pub permission_decision: Option<Permission>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub custom_instructions: Option<String>,
-    /// In place of the user's.
+    /// A message that replaces the user's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// In place of an inbound event's.
+    /// A payload that replaces the inbound event's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub payload: Option<Value>,
     /// Whether the goal is met.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub met: Option<bool>,
-    /// For `ask`, or for `met`.
+    /// The explanation of an `ask` decision, or of `met`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// How many actions and async hooks will be called.
     pub queued: usize,
-    /// Whether the stop is that of a hook that did not work.
+    /// Whether the event was stopped because a hook failed, and not because a hook denied it.
     #[serde(skip)]
     pub is_from_error: bool,
 }
 
-/// Each outweighs the one before it.
+/// A hook's decision on a permission. `deny` overrides `ask`, and `ask` overrides `allow`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Permission {
@@ -157,12 +160,12 @@ impl Decision {
     }
 }
 
-/// A call on a sample event, of which nothing is kept.
+/// The result of a test call with a sample event. Nothing from a test call is stored.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Trial {
     #[serde(flatten)]
     pub call: Call,
-    /// Null for what is only told.
+    /// Null for an action or an async hook, which is notified and cannot decide.
     pub decision: Option<Decision>,
 }
 

@@ -1,4 +1,4 @@
-//! What admins store, and where in their files it came from.
+//! The definitions that admins store, their positions in source files, and the requests that apply and lock them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,7 +13,7 @@ use super::{Agent, Destination, Duration, Environment, Handler, Lock, Module, Na
 
 const REPORTED_MISTAKES: usize = 20;
 
-/// One YAML document of a file for `hotbed apply`.
+/// One YAML document in a file that `hotbed apply` reads.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind")]
 pub enum Definition {
@@ -43,7 +43,7 @@ impl fmt::Display for Kind {
     }
 }
 
-/// A tenant's settings. Its own admins may change `retention`, and set or lower `storage_quota`.
+/// A workspace's settings. Its own admins may change `retention`, and set or lower `storage_quota`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workspace {
@@ -51,13 +51,14 @@ pub struct Workspace {
     #[schemars(skip)]
     pub kind: IgnoredAny,
     pub name: Name,
-    /// False leaves it only `default`, whose words, network, secrets and modules it may still set.
+    /// With `false`, the workspace has only the `default` environment. It can still set that environment's descriptive
+    /// fields, network, secrets and modules.
     #[serde(default = "super::yes")]
     pub custom_environments: bool,
-    /// The most that its outputs, uploads and records may take together.
+    /// The most space that the workspace's outputs, uploads and records may use in total.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub storage_quota: Option<Size>,
-    /// How long its runs, uploads and calls are kept, such as 30d. Without it, until they are deleted.
+    /// How long runs, uploads and calls are kept, such as 30d. By default they are kept until they are deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retention: Option<Duration>,
 }
@@ -68,7 +69,7 @@ impl Workspace {
     }
 }
 
-/// Unique in a workspace.
+/// A definition's kind and name, which identify it within a workspace.
 pub type Key = (Kind, String);
 
 impl Definition {
@@ -84,7 +85,7 @@ impl Definition {
         }
     }
 
-    /// Changes whenever the definition does.
+    /// Returns a hash that changes whenever the definition does.
     pub fn revision(&self) -> String {
         hex::encode(Sha256::digest(serde_json::to_vec(self).expect("definitions are plain data")))
     }
@@ -96,7 +97,7 @@ impl Definition {
         }
     }
 
-    /// The workspace that it asks to be in, which is no part of what is stored there.
+    /// Removes and returns the workspace that the definition names, because that field is not stored with it.
     pub fn take_workspace(&mut self) -> Option<Name> {
         match self {
             Self::Agent(agent) => agent.workspace.take(),
@@ -109,24 +110,24 @@ impl Definition {
     }
 }
 
-/// A definition with the files that it names read in.
+/// A definition, with the content of any files that it refers to already included.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Document {
     pub definition: Definition,
     pub lock: Option<Lock>,
     #[serde(default)]
     pub origin: Origin,
-    /// The entries of `network` that the operator has applied, which alone may lead to private addresses.
-    /// The service sets this, whatever a caller sends.
+    /// The entries of `network` that the operator has applied. Only these may connect to private addresses. The service
+    /// sets this field, and ignores any value that a caller sends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub granted: Vec<Destination>,
 }
 
-/// Where a definition came from, for the messages about its mistakes.
+/// Where a definition is in its source file, so that error messages can point to the right line.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Origin {
-    /// As the user named it.
+    /// The file's path as the user gave it.
     pub file: String,
     pub full_path: PathBuf,
     pub first_line: usize,
@@ -136,11 +137,11 @@ pub struct Origin {
     pub code_start: Option<(String, usize)>,
 }
 
-/// Where a mistake is.
+/// The location of a mistake in a definition.
 #[derive(Default)]
 pub struct Place {
     text: String,
-    /// The top-level key that it is under, if that is known.
+    /// The top-level key that contains the mistake, or empty if that is unknown.
     pub key: String,
     pub code_line: Option<usize>,
 }
@@ -175,7 +176,7 @@ impl Origin {
     }
 }
 
-/// All that is wrong with some definitions, so that one attempt shows it all.
+/// Collects all the mistakes in a set of definitions, so that the user sees them in one attempt.
 #[derive(Default)]
 pub struct Mistakes(pub Vec<(Place, Problem)>);
 
@@ -203,13 +204,13 @@ impl Mistakes {
 #[serde(deny_unknown_fields)]
 pub struct ApplyRequest {
     pub documents: Vec<Document>,
-    /// Show the changes, and make none.
+    /// Report the changes without making them.
     #[serde(default)]
     pub dry_run: bool,
-    /// Delete what the documents do not define, in the workspaces that they fill.
+    /// Also delete the stored definitions that are not among the documents, in the workspaces that the documents go to.
     #[serde(default)]
     pub prune: bool,
-    /// Refuse an environment whose lock is missing or no longer fits.
+    /// Reject any environment whose lock is missing or out of date.
     #[serde(default)]
     pub locked: bool,
 }
@@ -218,7 +219,7 @@ pub struct ApplyRequest {
 pub struct Applied {
     pub dry_run: bool,
     pub changes: Vec<Change>,
-    /// What is allowed, and probably not meant.
+    /// Warnings about things that are allowed but probably unintended.
     pub notes: Vec<String>,
 }
 
@@ -250,11 +251,11 @@ impl fmt::Display for Action {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LockRequest {
-    /// Seen in place of what is stored, so that files can be locked before they are applied.
+    /// Definitions to use instead of the stored ones, so that files can be locked before they are applied.
     pub documents: Vec<Document>,
-    /// Without it, every environment among the documents is locked.
+    /// The one environment to lock. By default, every environment among the documents is locked.
     pub only: Option<Name>,
-    /// Take the newest versions, not those of the existing lock.
+    /// Use the newest versions instead of keeping those in the existing lock.
     #[serde(default)]
     pub upgrade: bool,
 }
@@ -262,7 +263,7 @@ pub struct LockRequest {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Locked {
     pub name: Name,
-    /// The place of its definition among the request's documents.
+    /// The index of the environment's definition in the request's `documents`.
     pub document: usize,
     pub lock: Lock,
 }

@@ -1,56 +1,59 @@
+//! The definition of an environment, and the validated strings that it uses.
+
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::{LimitRequest, ModuleName, Name, Network, Problem, Requirement, SecretName, SecretUse, checked_string};
 
-/// A named image, and how code is run in it.
+/// A named image, with the limits, network access and secrets of the code that runs in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Environment {
     #[serde(default, skip_serializing)]
     #[schemars(skip)]
     pub kind: IgnoredAny,
-    /// Unique in its workspace.
+    /// The environment's name, which is unique in its workspace.
     pub name: Name,
-    /// The workspace to store it in, in place of the command's.
+    /// The workspace to store this definition in. It overrides the command's workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Name>,
-    /// What it is for. Tasks are matched against this.
+    /// What the environment is for. hotbed matches tasks against this text when it chooses an environment.
     #[serde(default)]
     pub description: String,
-    /// Typical tasks, which help to choose it.
+    /// Typical tasks, which help hotbed to choose this environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<String>,
-    /// Extensions of the files that it reads, which help to choose it.
+    /// Extensions of the files that the environment is meant for, which help hotbed to choose it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub file_types: Vec<String>,
-    /// Shown to the agent that chooses it.
+    /// Instructions that are shown to an agent when this environment is chosen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
-    /// The environment whose image, packages, indexes and preloads it starts from.
+    /// A parent environment, whose image, packages, indexes and preloads this one inherits.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extends: Option<Name>,
-    /// A Debian-based image to build on, in place of debian:bookworm-slim.
+    /// A Debian-based image to build on, instead of debian:bookworm-slim.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base: Option<ImageReference>,
-    /// A ready image with Python 3.9 or later as `python3`, in place of a build.
+    /// An existing image to use instead of building one. It must have Python 3.9 or later as `python3`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<ImageReference>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub packages: Vec<Requirement>,
-    /// A requirements file, relative to this one. Its packages join `packages`.
+    /// The path of a requirements file, relative to this file. Its packages are added to `packages`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requirements: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub system_packages: Vec<SystemPackage>,
-    /// Package indexes that are searched before the host's.
+    /// Package indexes that are searched before the host's default index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub indexes: Vec<Index>,
-    /// Modules to import once for many runs, before any secret is there.
+    /// Modules that are imported once when a sandbox starts, so that runs need not.
+    /// No secrets are available at that point.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preload: Vec<ImportPath>,
-    /// More of them, for a sandbox of its own that serves the code that names any.
+    /// Modules that are preloaded only for code that imports them, in a separate sandbox.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preload_on_use: Vec<ImportPath>,
     /// Code that `hotbed env verify` runs.
@@ -58,23 +61,23 @@ pub struct Environment {
     pub check: Option<String>,
     #[serde(default, skip_serializing_if = "LimitRequest::is_empty")]
     pub limits: LimitRequest,
-    /// Where its runs may connect: none, public, or a list of hosts.
+    /// Where runs may connect: `none`, `public`, or a list of hosts.
     #[serde(default, skip_serializing_if = "Network::is_none")]
     pub network: Network,
-    /// False gives each run a container of its own.
+    /// With `false`, each run gets a new container.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reuse: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<SecretUse>,
-    /// At most 10 stored modules.
+    /// Stored modules that code in this environment can import, at most 10.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub modules: Vec<ModuleName>,
 }
 
 impl Environment {
-    /// The first field given, if any is, that decides what its image holds.
+    /// Returns the name of the first field that is set and that affects the image's content, if there is one.
     pub fn image_field(&self) -> Option<&'static str> {
         let fields = [
             ("packages", !self.packages.is_empty()),
@@ -88,7 +91,7 @@ impl Environment {
     }
 }
 
-/// The container runtime, where the engine's default is not wanted.
+/// A container runtime to use instead of the engine's default.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Runtime {
@@ -108,13 +111,13 @@ pub struct Index {
 }
 
 checked_string!(
-    /// An http or https address, without credentials.
+    /// An http or https URL without credentials.
     IndexUrl,
     check_index_url
 );
 
 fn check_index_url(text: &str) -> Result<(), Problem> {
-    // The text is not repeated, since it may hold a password.
+    // The messages do not quote the URL, because it may contain a password.
     match text.parse::<url::Url>() {
         Ok(url) if url.password().is_some() || !url.username().is_empty() => Err(Problem::invalid(
             "an index's address holds credentials",
@@ -128,7 +131,7 @@ fn check_index_url(text: &str) -> Result<(), Problem> {
 checked_string!(
     /// A Debian package, optionally with `=version`.
     SystemPackage,
-    // To apt, a final hyphen means "remove".
+    // apt reads a trailing hyphen as "remove this package".
     |text: &str| check_word(text, "+-.:=~", !text.ends_with('-'), "a Debian package", "gdal-bin")
 );
 
@@ -139,12 +142,12 @@ checked_string!(
 );
 
 checked_string!(
-    /// A module as `import` takes it.
+    /// A Python module's name as written after `import`, such as `matplotlib.pyplot`.
     ImportPath,
     |text: &str| check_word(text, "_.", !text.ends_with(".py"), "a module", "matplotlib.pyplot")
 );
 
-/// What passes is safe as one word of a Dockerfile or a shell command.
+/// Accepts only text that is safe to use as one word in a Dockerfile or a shell command.
 fn check_word(text: &str, punctuation: &str, is_fine: bool, what: &str, example: &str) -> Result<(), Problem> {
     let allowed = |character: char| character.is_ascii_alphanumeric() || punctuation.contains(character);
     if is_fine && text.starts_with(|first: char| first.is_ascii_alphanumeric()) && text.chars().all(allowed) {

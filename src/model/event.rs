@@ -1,4 +1,4 @@
-//! What can happen, and what hooks and actions are told of it.
+//! The kinds of event, and the fields that hooks and actions receive for each.
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::{Kind, Name, Problem, Size, Time, as_text, nearest};
 
 pub const MAX_EVENT: Size = Size::megabytes(4);
-/// Such an event is an argument too, and Linux takes none longer than 128 KB.
+/// A SessionStart event is also passed as a command-line argument, and Linux limits an argument to 128 KB.
 const MAX_SESSION_START: Size = Size(100 << 10);
 const COMMON_FIELDS: [&str; 8] =
     ["event", "timestamp", "session_id", "tool_call_id", "agent_id", "user_id", "source", "depth"];
@@ -40,7 +40,7 @@ macro_rules! events {
                 match self { $($(Self::$name)|* => Channel::$channel,)* }
             }
 
-            /// The fields of its kind, with values as they might be.
+            /// Returns the fields that are specific to this kind of event, with example values.
             pub fn sample(self) -> Map<String, Value> {
                 serde_json::from_value(match self { $($(Self::$name => json!($sample),)*)* }).expect("an object")
             }
@@ -123,14 +123,14 @@ impl EventName {
         if matches!(self.channel(), Channel::Lifecycle | Channel::Verdicts) { Kind::Hook } else { Kind::Action }
     }
 
-    /// As in an event's own `event` field.
+    /// Returns the name as it is spelled in an event's `event` field.
     pub fn in_snake_case(self) -> String {
         let name = format!("{self:?}");
         let parts = name.chars().flat_map(|letter| [letter.is_uppercase().then_some('_'), Some(letter)]);
         parts.flatten().skip(1).collect::<String>().to_lowercase()
     }
 
-    /// Whether something waits for leave to go ahead.
+    /// Whether this event asks for permission, so that what it announces waits for the hooks to allow it.
     pub fn is_deciding(self) -> bool {
         matches!(self, Self::PreToolUse | Self::UserPromptSubmit | Self::PermissionRequest | Self::BeforeShellExecution)
     }
@@ -140,7 +140,7 @@ impl EventName {
         matches!(self, Self::PostToolUse | Self::AfterShellExecution)
     }
 
-    /// The field that a `matcher` is tried on.
+    /// The field that a `matcher` is tested against.
     pub fn subject_field(self) -> Option<&'static str> {
         match self {
             Self::PreProcessor => Some("inbound"),
@@ -152,7 +152,7 @@ impl EventName {
         }
     }
 
-    /// The keys of a hook's answer that count, besides `continue`, `stopReason` and `additionalContext`.
+    /// The keys of a hook's response that have an effect, besides `continue`, `stopReason` and `additionalContext`.
     pub fn honours(self) -> &'static [&'static str] {
         match self {
             Self::PreToolUse | Self::PermissionRequest | Self::BeforeShellExecution => {
@@ -199,7 +199,7 @@ impl EventName {
     }
 }
 
-/// In any case, with or without marks between its words.
+/// Ignores case, and any underscores, hyphens or spaces.
 impl FromStr for EventName {
     type Err = Problem;
 
@@ -225,25 +225,25 @@ impl fmt::Display for EventName {
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct EventInfo {
     pub name: EventName,
-    /// Whether hooks or actions get it.
+    /// Whether the event is delivered to hooks or to actions.
     pub kind: Kind,
     pub channel: Channel,
-    /// Any event but PreProcessor can be reported too.
+    /// Whether hotbed raises this event itself. Callers can also report any event except PreProcessor.
     pub raised_by_hotbed: bool,
     pub fields: Vec<String>,
-    /// The keys of a hook's answer that count.
+    /// The keys of a hook's response that have an effect for this event.
     pub honours: Vec<String>,
     pub sample: Map<String, Value>,
 }
 
-/// Whom an event is about.
+/// The session, tool call, agent and user that an event is about.
 #[derive(Clone, Default)]
 pub struct EventContext {
     pub session: Option<Name>,
     pub tool_call: Option<Name>,
     pub agent: Option<Name>,
     pub user: Option<String>,
-    /// How many actions led to it.
+    /// The length of the chain of actions that caused the event.
     pub depth: u8,
 }
 
@@ -262,9 +262,9 @@ impl EventContext {
 #[derive(Debug, Clone)]
 pub struct Event {
     pub name: EventName,
-    /// An object: what a hook or an action is given.
+    /// The JSON object that a hook or an action receives.
     pub fields: Value,
-    /// Whether an agent reported it, which may then have made it up.
+    /// Whether an agent reported the event, in which case its content cannot be trusted.
     pub is_from_agent: bool,
 }
 
@@ -273,7 +273,7 @@ impl Event {
         Self { name, fields, is_from_agent: false }
     }
 
-    /// One that hotbed has seen itself.
+    /// Creates an event that hotbed raises itself. `more` holds the fields that are specific to its kind.
     pub fn own(name: EventName, about: &EventContext, more: Value) -> Self {
         let mut fields = json!({
             "event": name.in_snake_case(), "timestamp": Time::now(), "session_id": about.session,
@@ -286,7 +286,8 @@ impl Event {
         Self::new(name, fields)
     }
 
-    /// Fields that hotbed does not know are passed on. An agent reports only as itself.
+    /// Creates an event that a caller reported. Unknown fields are kept.
+    /// An agent cannot report under another agent's id.
     pub fn reported(name: EventName, mut given: Map<String, Value>, agent: Option<&Name>) -> Result<Self, Problem> {
         if name.channel() == Channel::Inbound && !given.contains_key("payload") {
             let (common, payload): (Map<_, _>, Map<_, _>) =
@@ -306,14 +307,14 @@ impl Event {
         Ok(event)
     }
 
-    /// The same occurrence, as those of another kind are told of it.
+    /// Copies the event under another name, for the hooks or actions that subscribe to that name.
     pub fn renamed(&self, name: EventName) -> Self {
         let mut fields = self.fields.clone();
         fields["event"] = name.in_snake_case().into();
         Self { name, fields, ..*self }
     }
 
-    /// For a hook with `reads_output: false`.
+    /// Copies the event without the result's stdout and stderr, for a hook with `reads_output: false`.
     pub fn without_output(&self) -> Self {
         let mut event = self.clone();
         if let Some(result) = event.fields.get_mut("result").and_then(Value::as_object_mut) {
@@ -326,7 +327,7 @@ impl Event {
         self.fields.to_string()
     }
 
-    /// An id may be reported as a number.
+    /// Returns a field as text. Numbers are converted, because a caller may report an id as a number.
     pub fn text(&self, field: &str) -> Option<String> {
         match &self.fields[field] {
             Value::String(text) => Some(text.clone()),

@@ -9,13 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Problem, Time, checked_string};
 
-/// The most inputs, and the most outputs, of one run.
+/// The maximum number of a run's inputs, and also of its outputs.
 pub const MAX_FILES: usize = 50_000;
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_PART_BYTES: usize = 255;
 
 checked_string!(
-    /// A path, with `/` between its parts, that stays below the folder that it is joined to.
+    /// A relative path with `/` as its separator.
+    /// It cannot contain `.` or `..` as a part, so it stays inside its folder.
     RelativePath,
     check
 );
@@ -40,7 +41,7 @@ impl RelativePath {
     }
 }
 
-/// A file for a run's input folder: its name, and one source.
+/// A file to put in a run's input folder. Give its `name` and exactly one source for its content.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct InputRequest {
@@ -48,30 +49,30 @@ pub struct InputRequest {
     /// The id of an upload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<Name>,
-    /// The id of an earlier run, with the `path` of one of its outputs.
+    /// The id of an earlier run. `path` says which of that run's outputs to use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<RelativePath>,
-    /// The content itself, saved as UTF-8.
+    /// The content as text, which is saved as UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
-    /// The content itself.
+    /// The content, encoded as base64.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub base64: Option<String>,
-    /// This many bytes follow the request in its own body.
+    /// The content's length in bytes, if the content follows the JSON in the request's body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
     /// The checksum of an input that the run's session already has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
-    /// An empty folder.
+    /// With `true`, the input is an empty folder.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub folder: bool,
 }
 
 impl InputRequest {
-    /// With no source yet.
+    /// Creates an input that has no source yet.
     pub fn named(name: RelativePath) -> Self {
         Self {
             name,
@@ -87,7 +88,7 @@ impl InputRequest {
     }
 }
 
-/// Line ends in it are fine.
+/// Decodes base64, ignoring whitespace such as line breaks.
 pub fn decode_base64(mut digits: String, what: &str) -> Result<Vec<u8>, Problem> {
     digits.retain(|digit| !digit.is_ascii_whitespace());
     let refuse =
@@ -106,7 +107,7 @@ pub struct FileInfo {
     pub created_at: Time,
 }
 
-/// An output, with the run that it is of.
+/// An output file, with the run that produced it.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListedOutput {
     pub run: Name,
@@ -131,12 +132,12 @@ pub struct Skipped {
     pub reason: String,
 }
 
-/// Paths that can all exist side by side.
+/// A set of file paths that can all exist in one folder without conflict.
 #[derive(Default)]
 pub struct PathSet(BTreeSet<String>);
 
 impl PathSet {
-    /// Fails with the name that would be taken twice, by two files or by a file and a folder.
+    /// Adds a path. On a conflict, returns the name that two files, or a file and a folder, would share.
     pub fn insert<'a>(&mut self, path: &'a RelativePath) -> Result<(), &'a str> {
         if let Some(folder) = path.match_indices('/').map(|(end, _)| &path[..end]).find(|&part| self.0.contains(part)) {
             return Err(folder);

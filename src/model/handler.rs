@@ -1,4 +1,4 @@
-//! The one stored form of hooks and actions.
+//! The definition of a hook or an action. Both use the same type, `Handler`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,7 +13,7 @@ use super::{
 
 const USUAL_HOME: Size = Size::megabytes(8);
 
-/// Code that is called on an event. A hook may deny or rewrite; an action never holds anything up.
+/// Code that is called on an event. A hook can deny or rewrite the event. An action cannot delay or change it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Handler {
@@ -21,46 +21,47 @@ pub struct Handler {
     #[schemars(skip)]
     pub kind: IgnoredAny,
     pub name: Name,
-    /// The workspace to store it in, in place of the command's.
+    /// The workspace to store this definition in. It overrides the command's workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Name>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
     pub event: EventName,
-    /// A regular expression, looked for in the name of the tool, the goal or the inbound event.
+    /// A regular expression that must match part of the name of the tool, the goal or the inbound event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matcher: Option<String>,
-    /// Only the events of these agents. Without it, all events.
+    /// Limits the calls to the events of these agents. By default, all events count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agents: Vec<Name>,
-    /// Hooks go by this, lowest first, and then by name. 0 unless given.
+    /// Hooks are called in ascending `order`, and then by name. The default is 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub order: Option<i32>,
-    /// A hook that is only told, afterwards.
+    /// With `true`, the hook is notified after the other hooks and cannot block.
     #[serde(default, rename = "async", skip_serializing_if = "std::ops::Not::not")]
     pub is_async: bool,
-    /// What it means when a hook crashes or times out. For a guard or a filter that is `deny` unless given.
+    /// The decision if the hook crashes or times out. The default is `deny` for a guard or a filter.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub on_error: Option<OnError>,
-    /// False for a PostToolUse hook that needs no stdout or stderr, so that the run streams live and whole.
+    /// Set this to `false` on a PostToolUse hook that does not need stdout or stderr.
+    /// The run's output is then streamed live and in full.
     #[serde(default = "super::yes", skip_serializing_if = "is_true")]
     pub reads_output: bool,
-    /// The agent whose rights an action's `ctx.tools` has. Without it, the event's.
+    /// The agent whose permissions apply to an action's `ctx.tools`. The default is the event's agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<Name>,
     /// For scheduled_run: a cron pattern such as "0 8 * * MON".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
-    /// The schedule's, such as Europe/Paris. UTC unless given.
+    /// The schedule's time zone, such as Europe/Paris. The default is UTC.
     #[serde(alias = "time_zone", skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
-    /// 10s for a hook and 5m for an action, unless given.
+    /// The time limit of one call. The default is 10s for a hook and 5m for an action.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
-    /// In place of the built-in image.
+    /// The environment to run in, instead of the built-in image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub environment: Option<Name>,
-    /// Where it may connect, in place of its environment's rule.
+    /// Where the code may connect. This overrides its environment's `network`.
     #[serde(default, skip_serializing_if = "Network::is_none")]
     pub network: Network,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -69,19 +70,20 @@ pub struct Handler {
     pub secrets: Vec<SecretUse>,
     #[serde(default, skip_serializing_if = "HomeFolder::is_plain")]
     pub home: HomeFolder,
-    /// Lets its calls overlap. Each then gets a home of its own, which does not last.
+    /// With `true`, calls can run concurrently. Each then gets its own home folder, which is not kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parallel: bool,
-    /// A hook's address to post the event to, in place of code.
+    /// For a hook: a URL to post the event to, instead of running code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
-    /// The secret that signs a `url`'s requests or opens a webhook, in place of a key that hotbed makes.
+    /// The secret that signs requests to `url` or authenticates a webhook's callers.
+    /// By default, hotbed generates a key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signing_secret: Option<SecretName>,
-    /// Without it, the file's extension, a first line with #!, or an action's `handle` decides.
+    /// By default, the language is detected from the file's extension, a `#!` line, or an action's `handle` function.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub language: Option<Language>,
-    /// A file with the code, relative to this one.
+    /// The path of a file that holds the code, relative to this file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -112,19 +114,20 @@ pub enum OnError {
     Deny,
 }
 
-/// The working folder that lasts between calls, and what it starts with.
+/// The working folder that a hook or an action keeps between calls, and its initial content.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HomeFolder {
-    /// 8MB unless given, and at most 64MB.
+    /// The folder's size limit. The default is 8MB, and the maximum is 64MB.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
-    /// Texts by path. Each is written when it is new or has been changed here.
+    /// The text of files to create, by path.
+    /// A file is written when it is first listed here and whenever its text changes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub files: BTreeMap<RelativePath, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<RelativePath>,
-    /// A folder of text files, relative to this file, whose content joins `files` and `folders`.
+    /// The path of a folder of text files, relative to this file. Its content is added to `files` and `folders`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
 }
@@ -144,7 +147,7 @@ impl Handler {
         self.timeout.unwrap_or(Duration::seconds(if self.event.kind() == Kind::Hook { 10 } else { 300 }))
     }
 
-    /// Whether the event waits for it.
+    /// Whether the event waits for this handler's decision.
     pub fn is_blocking(&self) -> bool {
         self.event.kind() == Kind::Hook && !self.is_async
     }
@@ -164,7 +167,8 @@ impl Handler {
         is_plain.then_some(Destination::Host(parse_host(url.host_str()?)?, url.port_or_known_default()))
     }
 
-    /// Where nothing else sets a rule, a `url` allows its own host.
+    /// Returns the handler's `network`. A `url` hook with neither `network` nor `environment` may
+    /// reach that URL's host.
     pub fn own_network(&self) -> Network {
         match self.destination().filter(|_| self.network.is_none() && self.environment.is_none()) {
             Some(destination) => Network(vec![destination]),
@@ -177,7 +181,7 @@ fn is_true(flag: &bool) -> bool {
     *flag
 }
 
-/// Names a hook or an action in the whole service.
+/// Identifies a hook or an action across all workspaces.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct HandlerId {
     pub workspace: Name,
@@ -191,10 +195,11 @@ impl fmt::Display for HandlerId {
     }
 }
 
-/// Not `Debug`, since it holds the key.
+/// The key that signs a hook's requests or authenticates a webhook's callers.
+// This does not derive `Debug`, so that the key cannot end up in a log.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct HandlerKey {
     pub key: String,
-    /// Of a webhook, on the address of `hotbed serve`.
+    /// For a webhook: the path to post to, on the address where `hotbed serve` listens.
     pub path: Option<String>,
 }

@@ -1,3 +1,5 @@
+//! The resource limits of runs, and the checks on requested limits.
+
 use std::fmt::Display;
 
 use schemars::JsonSchema;
@@ -5,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Code, Duration, Problem, Size};
 
-/// The caps that a run is held to.
+/// The resource limits that apply to a run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
     #[serde(rename = "memory_bytes")]
@@ -18,7 +20,7 @@ pub struct Limits {
     pub processes: u32,
 }
 
-/// Caps that differ from the default.
+/// Limits to use instead of the defaults. A limit that is left out keeps its default.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LimitRequest {
@@ -30,7 +32,7 @@ pub struct LimitRequest {
     pub timeout: Option<Duration>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpus: Option<u32>,
-    /// Processes and threads together.
+    /// The maximum number of processes and threads, counted together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub processes: Option<u32>,
 }
@@ -44,7 +46,7 @@ impl Limits {
         processes: 512,
     };
 
-    /// Below these the guest itself cannot work.
+    /// The lowest limits under which the guest itself can still work.
     const FLOOR: Self = Self {
         memory: Size::megabytes(48),
         storage: Size::megabytes(1),

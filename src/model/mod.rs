@@ -63,7 +63,7 @@ fn yes() -> bool {
     true
 }
 
-/// Declares a string type that only `$check` lets in, whether it comes from a file, a flag or a request.
+/// Declares a string newtype whose parsing and deserialization both validate the text with `$check`.
 macro_rules! checked_string {
     ($(#[$meta:meta])* $name:ident, $check:expr) => {
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, schemars::JsonSchema)]
@@ -101,7 +101,7 @@ macro_rules! checked_string {
 }
 pub(crate) use checked_string;
 
-/// Has a type travel as the text that its `Display` writes and its `FromStr` reads.
+/// Serializes a type as a string, using its `Display` and `FromStr`, and gives it a matching JSON schema.
 macro_rules! as_text {
     ($name:ident, $description:literal) => {
         impl serde::Serialize for $name {
@@ -129,10 +129,11 @@ macro_rules! as_text {
 }
 use as_text;
 
-/// Between cause and remedy, where a problem has to travel inside a deserializer's error.
+/// Separates a problem's message from its hint when both must be carried in a deserializer's error string.
 pub const HINT_SEPARATOR: &str = "\nhint: ";
 
-/// Parses inside the visitor, where a YAML reader still knows the line to blame.
+/// A visitor that parses a string with `FromStr`.
+/// Failing inside the visitor lets the YAML reader report the right line.
 pub(crate) struct Parsing<T>(pub(crate) std::marker::PhantomData<T>);
 
 impl<T: std::str::FromStr<Err = Problem>> serde::de::Visitor<'_> for Parsing<T> {

@@ -1,9 +1,11 @@
+//! Validated names and ids, and suggestions for mistyped names.
+
 use super::{Problem, checked_string};
 
 const MAX_LENGTH: usize = 128;
 
 checked_string!(
-    /// A name or id. It is safe as one part of a path or of a URL.
+    /// A name or an id. It is safe to use as one segment of a path or a URL.
     #[schemars(extend("pattern" = "^[A-Za-z0-9_-][A-Za-z0-9_.-]{0,127}$"))]
     Name,
     check
@@ -25,12 +27,12 @@ fn check(text: &str) -> Result<(), Problem> {
 }
 
 impl Name {
-    /// Ids made later sort later.
+    /// Generates a unique id. Ids sort by the time at which they were generated.
     pub fn generate() -> Self {
         Self(uuid::Uuid::now_v7().simple().to_string())
     }
 
-    /// For something of hotbed's own. With a dot first, it is no user's.
+    /// Creates a name for hotbed's internal use. It starts with a dot, so it cannot clash with a user's name.
     pub fn reserved(name: &str) -> Self {
         Self(format!(".{name}"))
     }
@@ -52,7 +54,7 @@ pub(super) fn is_identifier(text: &str) -> bool {
         && text.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
 }
 
-/// The choice that a mistyped word most probably meant, if any is close.
+/// Returns the choice that a mistyped word most likely meant, if any is close enough.
 pub fn nearest<'a>(word: &str, choices: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word: String = word.to_lowercase().chars().take(MAX_LENGTH).collect();
     let likeness = |choice: String| match strsim::osa_distance(&word, &choice) {

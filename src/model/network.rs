@@ -1,4 +1,4 @@
-//! An environment's `network`, as it is written.
+//! Parses and prints the `network` setting. The `egress` module enforces it.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -21,15 +21,15 @@ pub struct Network(pub Vec<Destination>);
 pub enum Destination {
     /// Every public address, on any port.
     Public,
-    /// Without a port, those of HTTP and HTTPS.
+    /// One host. Without a port, ports 80 and 443 are allowed.
     Host(Host, Option<u16>),
-    /// Every name that ends in a dot and this domain.
+    /// Every subdomain of this domain, written `*.example.com`. The domain itself is not included.
     Below(String, Option<u16>),
 }
 
 as_text!(Destination, "A host such as api.example.com, db.internal:5432 or *.example.com, or the word public.");
 
-/// In one spelling, whatever its case, script or way of writing an address.
+/// Parses a host into its canonical form: lower case, Punycode for international names, and standard IP notation.
 pub fn parse_host(text: &str) -> Option<Host> {
     let is_label =
         |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
@@ -40,7 +40,7 @@ pub fn parse_host(text: &str) -> Option<Host> {
 }
 
 impl Destination {
-    /// Empty stands for all.
+    /// Returns the allowed ports. An empty list means all ports.
     pub fn ports(&self) -> &[u16] {
         match self {
             Self::Public => &[],

@@ -1,4 +1,4 @@
-//! Lists come a page at a time.
+//! Cursor-based pagination of lists.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,10 +10,10 @@ const USUAL_PAGE_ITEMS: usize = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Paging {
-    /// The most items in the page. 100 unless given.
+    /// The maximum number of items in the page. The default is 100.
     #[schemars(range(min = 1, max = MAX_PAGE_ITEMS))]
     pub limit: Option<usize>,
-    /// The `next` of the page before.
+    /// The `next` value of the previous page.
     pub cursor: Option<String>,
 }
 
@@ -21,7 +21,7 @@ pub struct Paging {
 #[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// The cursor of the next page. Null on the last.
+    /// The cursor of the next page, or null if this is the last page.
     pub next: Option<String>,
 }
 
@@ -36,7 +36,7 @@ impl Paging {
         }
     }
 
-    /// The page of a whole list, in the order of its items' keys.
+    /// Sorts a complete list by key, and returns the requested page of it.
     pub fn cut<T>(&self, all: impl IntoIterator<Item = T>, key: impl Fn(&T) -> String) -> Result<Page<T>, Problem> {
         let is_later = |item: &T| self.cursor.as_ref().is_none_or(|cursor| key(item) > *cursor);
         let mut later: Vec<_> = all.into_iter().filter(is_later).collect();
@@ -46,7 +46,7 @@ impl Paging {
 }
 
 impl<T> Page<T> {
-    /// Any item past `size` only shows that there is a next page.
+    /// Makes a page of the first `size` items. Pass at least one more item to indicate that there is a next page.
     pub fn first_of(mut items: Vec<T>, size: usize, key: impl Fn(&T) -> String) -> Self {
         let has_more = items.len() > size;
         items.truncate(size);

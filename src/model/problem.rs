@@ -1,23 +1,25 @@
+//! The error type that callers of hotbed see.
+
 use std::fmt::Display;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Why hotbed refused or failed, as callers see it. Code that fails in a sandbox is an outcome, not a problem.
+/// Why hotbed refused a request or failed. An error in the code that a sandbox runs is reported in the run instead.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub code: Code,
-    /// The cause.
+    /// What went wrong.
     pub message: String,
-    /// The remedy.
+    /// What to do about it.
     pub hint: String,
-    /// When the same request may succeed, where that is known.
+    /// How long to wait before the same request may succeed, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_after_seconds: Option<u64>,
 }
 
-/// A problem as it is sent and printed.
+/// The body of an error response.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {
     pub error: Problem,
@@ -28,9 +30,9 @@ pub struct Refusal {
 pub enum Code {
     InvalidInput,
     LimitExceeded,
-    /// A request's body is past its limit.
+    /// The request, or the data that it would store, exceeds a size limit.
     TooLarge,
-    /// There is no token, or it is not known.
+    /// The token is missing or unknown.
     Unauthorized,
     Forbidden,
     NotFound,
@@ -45,7 +47,7 @@ pub enum Code {
     SandboxFailed,
     StoreFailed,
     ServiceUnavailable,
-    /// The service is making way for a newer one. The CLI starts that and asks again.
+    /// The service is stopping, for example to be replaced by a newer one. The CLI then starts a service and retries.
     ServiceStopping,
 }
 
@@ -71,7 +73,7 @@ impl Problem {
         Self::new(Code::InvalidInput, message, hint)
     }
 
-    /// For a name that is not among those known, with the nearest one that is.
+    /// Creates a not-found error. The hint suggests the closest known name, or is `otherwise` if none is close.
     pub fn unknown<'a>(
         what: impl Display,
         name: &str,
@@ -83,7 +85,7 @@ impl Problem {
         Self::new(Code::NotFound, format!("there is no {what} `{name}`"), hint)
     }
 
-    /// Spells out an error with all of its causes, which most libraries leave out of their own message.
+    /// Creates a problem whose message includes the error's chain of causes, which most libraries leave out.
     pub fn caused_by(code: Code, error: &dyn std::error::Error, hint: impl Into<String>) -> Self {
         let mut message = error.to_string();
         for cause in std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string) {

@@ -1,4 +1,4 @@
-//! Sizes and durations as people write them.
+//! Sizes and durations, parsed from human-readable text such as `512MB` or `5m`.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,7 +16,7 @@ const UNITS: [(&str, u64); 5] = [("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 2
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Size(pub u64);
 
-/// In JSON, a number of seconds.
+/// A length of time. It is serialized as a number of seconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Duration(pub std::time::Duration);
 

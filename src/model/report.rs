@@ -1,4 +1,4 @@
-//! The service's answers about itself and its environments.
+//! The responses that describe the service and its environments.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ pub struct ServiceStatus {
     pub version: String,
     /// The value of the `hotbed.owner` label on this service's containers and volumes.
     pub id: String,
-    /// With those that wait.
+    /// The number of unfinished runs, including queued ones.
     pub live_runs: usize,
     pub queued_runs: usize,
     pub sessions: usize,
@@ -25,15 +25,15 @@ pub struct EnvironmentInfo {
     pub name: Name,
     pub description: String,
     pub instructions: Option<String>,
-    /// The engine's reference for the image that runs get. Unknown until the packages have been resolved.
+    /// The engine's reference for the image that runs use. Null until the packages have been resolved.
     pub image: Option<String>,
-    /// Null unless the engine has the image. A list leaves it null.
+    /// The image's size. Null if the engine does not have the image, and always null in a list of environments.
     pub image_bytes: Option<u64>,
     pub warm_sandboxes: usize,
-    /// Why the last build failed. An older image serves in its place, if there is one.
+    /// Why the last build failed. Runs use an older image in the meantime, if there is one.
     pub build_error: Option<String>,
     pub extends: Option<Name>,
-    /// With those that it inherits.
+    /// The requested packages, including inherited ones.
     pub packages: Vec<Requirement>,
     /// Every package with its version, once they have been resolved.
     pub locked: Vec<String>,
@@ -43,7 +43,7 @@ pub struct EnvironmentInfo {
     pub modules: Vec<ModuleName>,
     pub limits: Limits,
     pub network: Network,
-    /// The file that it was applied from.
+    /// The file from which the environment was applied.
     pub source: Option<PathBuf>,
 }
 
@@ -51,13 +51,13 @@ pub struct EnvironmentInfo {
 pub struct Build {
     pub name: Name,
     pub image: String,
-    /// False for the one caller whose request built it.
+    /// False if this request built or changed the image, and true if the image was already up to date.
     pub cached: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Pruned {
-    /// The images' references.
+    /// The references of the removed images.
     pub removed: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Python packages as they are asked for, and as they are locked.
+//! Python package requirements, and the locks that pin their versions and hashes.
 
 use pep508_rs::VersionOrUrl;
 use schemars::JsonSchema;
@@ -13,7 +13,7 @@ const DIGEST_COMMENT: &str = "# made for: ";
 type Parsed = pep508_rs::Requirement<url::Url>;
 
 checked_string!(
-    /// A Python package as pip would take it, such as `geopandas>=1` or `requests[socks]`.
+    /// A Python requirement in pip's syntax, such as `geopandas>=1` or `requests[socks]`.
     Requirement,
     |text| parse(text).map(drop)
 );
@@ -46,17 +46,17 @@ impl Requirement {
         parse(self).expect("checked when made")
     }
 
-    /// In the normalised spelling.
+    /// Returns the package's normalised name.
     pub fn distribution(&self) -> String {
         self.parsed().name.to_string()
     }
 
-    /// In the normalised spelling, without hashes.
+    /// Returns the whole requirement in normalised form, without hashes.
     pub fn canonical(&self) -> String {
         self.parsed().to_string()
     }
 
-    /// Whether it applies only on some platforms.
+    /// Whether the requirement has an environment marker, and so applies only on some platforms.
     pub fn has_marker(&self) -> bool {
         !self.parsed().marker.is_true()
     }
@@ -81,7 +81,7 @@ impl Requirement {
     }
 }
 
-/// The lines of a requirements file as pip sees them, each with its number: joined, and without comments.
+/// Splits a requirements file into numbered lines as pip does: continuations are joined and comments are removed.
 pub fn logical_lines(text: &str) -> Vec<(usize, String)> {
     let mut lines: Vec<(usize, String)> = Vec::new();
     let mut is_continued = false;
@@ -103,20 +103,20 @@ pub fn logical_lines(text: &str) -> Vec<(usize, String)> {
 /// Every package of an environment, with its version and hashes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Lock {
-    /// Stands for the requirements that it was made from.
+    /// A hash of the requirements from which the lock was made.
     pub digest: String,
     pub pins: Vec<Requirement>,
 }
 
 impl Lock {
-    /// Fails with the number of the line at fault.
+    /// Parses a lock file. An error comes with the number of the offending line.
     pub fn parse(text: &str) -> Result<Self, (usize, Problem)> {
         let digest = text.lines().find_map(|line| line.strip_prefix(DIGEST_COMMENT)).unwrap_or_default();
         let pins = logical_lines(text).into_iter().map(|(number, line)| line.parse().map_err(|error| (number, error)));
         Ok(Self { digest: digest.trim().to_owned(), pins: pins.collect::<Result<_, _>>()? })
     }
 
-    /// Whether it was made for exactly these requirements, and has not been edited away from them.
+    /// Whether the lock was made for exactly these requirements, and its pins have hashes and still satisfy them.
     pub fn fits(&self, digest: &str, requirements: &[Requirement]) -> bool {
         if self.digest != digest || self.pins.iter().any(|pin| pin.hashes().next().is_none()) {
             return false;
@@ -125,7 +125,8 @@ impl Lock {
         requirements.iter().all(|wanted| wanted.has_marker() || pins.iter().any(|pin| wanted.is_met_by(pin)))
     }
 
-    /// Where a requirement names hashes, only files with those may be installed, as with pip.
+    /// Replaces a pin's hashes with those that its requirement lists, if any,
+    /// so that only those files can be installed.
     pub fn keep_hashes_of(&mut self, requirements: &[Requirement]) {
         for wanted in requirements.iter().filter(|wanted| wanted.hashes().next().is_some()) {
             for pin in self.pins.iter_mut().filter(|pin| wanted.is_met_by(&pin.parsed())) {
@@ -135,7 +136,7 @@ impl Lock {
         }
     }
 
-    /// As a requirements file.
+    /// Formats the pins as a requirements file.
     pub fn pins_text(&self) -> String {
         self.pins.iter().map(|pin| pin.replace(HASH_OPTION, " \\\n    --hash=") + "\n").collect()
     }

@@ -1,3 +1,5 @@
+//! The request for a run, and the run's status and record.
+
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -10,7 +12,7 @@ use super::{
 };
 
 pub const MAX_CODE_BYTES: usize = 4 << 20;
-/// The name of the tool that a run of code is a call of.
+/// The tool name that events use for a run of code, as opposed to a run of a snippet.
 pub const RUN_CODE: &str = "run_code";
 pub const LOST_RUN_HINT: &str = "The code may have done part of its work. Run it again if that is safe.";
 
@@ -19,29 +21,30 @@ pub const LOST_RUN_HINT: &str = "The code may have done part of its work. Run it
 #[schemars(example = json!({"code": "print(open('hello.txt', 'w').write('hello'))", "timeout": "2s"}))]
 #[schemars(example = json!({"snippet": "double", "parameters": {"n": 21}, "wait": false}))]
 pub struct RunRequest {
-    /// Python. Its last expression is the run's value.
+    /// The Python code to run. Its last expression becomes the run's value.
     pub code: Option<String>,
-    /// A stored script or function, in place of code.
+    /// The name of a stored script or function to run instead of `code`.
     pub snippet: Option<Name>,
     pub parameters: serde_json::Map<String, serde_json::Value>,
-    /// More parameters, as names with text that is read by the declared type.
+    /// More parameters, as pairs of a name and a text. Each text is parsed according to the parameter's declared type.
     pub parameter_texts: Vec<(String, String)>,
     pub environment: Option<Name>,
-    /// A description of the work, by which the environment is chosen.
+    /// A description of the work, which hotbed uses to choose an environment.
     pub task: Option<String>,
-    /// In place of the query's.
+    /// The workspace to run in. It overrides the `workspace` query parameter.
     pub workspace: Option<Name>,
     pub chat: Option<Name>,
     pub message: Option<Name>,
-    /// The person for whom the agent works, for hooks and actions.
+    /// The person for whom the agent is working. It is passed to hooks and actions.
     pub user_id: Option<UserId>,
     pub timeout: Option<Duration>,
     pub memory: Option<Size>,
     pub storage: Option<Size>,
     pub inputs: Vec<InputRequest>,
-    /// Keep variables and files for the caller's next such run in this chat.
+    /// Run in the caller's session for this chat,
+    /// so that variables and files persist for its next run with `keep_state`.
     pub keep_state: bool,
-    /// False answers as soon as the run is accepted, and lets it go on to be polled.
+    /// With `false`, the response comes as soon as the run is accepted. The run continues, and you poll for its result.
     pub wait: Option<bool>,
 }
 
@@ -52,7 +55,7 @@ impl RunRequest {
 }
 
 checked_string!(
-    /// The caller's own name for a person.
+    /// An id for a person, chosen by the caller.
     #[schemars(extend("minLength" = 1, "maxLength" = 256))]
     UserId,
     |text: &str| match (1..=256).contains(&text.chars().count()) && !text.contains(char::is_control) {
@@ -62,7 +65,7 @@ checked_string!(
 );
 
 checked_string!(
-    /// A request that repeats one with the same key gets that one's run.
+    /// A key that makes a request safe to retry. A repeated request with the same key returns the original run.
     #[schemars(extend("pattern" = "^[!-~]{1,255}$"))]
     IdempotencyKey,
     |text: &str| match (1..=255).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -77,7 +80,7 @@ checked_string!(
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// It waits for its turn, its image or its sandbox.
+    /// The run is waiting for a slot, its image or its sandbox.
     Queued,
     #[default]
     Running,
@@ -117,12 +120,12 @@ impl fmt::Display for Status {
     }
 }
 
-/// What a list shows of a run.
+/// The fields of a run that appear in lists.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RunSummary {
     pub id: Name,
     pub workspace: Name,
-    /// Null for a run of an admin or the operator.
+    /// Null if an admin or the operator started the run.
     pub agent: Option<Name>,
     pub chat: Name,
     pub message: Name,
@@ -130,10 +133,10 @@ pub struct RunSummary {
     pub environment: Name,
     pub snippet: Option<Name>,
     pub status: Status,
-    /// 128 plus the number of a fatal signal. Absent where hotbed ended the code.
+    /// The code's exit code, or 128 plus the signal's number if a signal killed it. Null if hotbed stopped the code.
     pub exit_code: Option<u8>,
     pub created_at: Time,
-    /// The code's own time, without queueing, building or moving files.
+    /// How long the code ran, not counting queueing, builds or file transfers.
     pub duration_ms: u64,
 }
 
@@ -146,25 +149,25 @@ pub struct Run {
     /// Whether the middle of `stdout` or `stderr` is left out.
     pub truncated: bool,
     pub value: serde_json::Value,
-    /// Whether the value has no JSON form, or too large a one, so that `value` only describes it.
+    /// Whether `value` is only a description, because the real value has no JSON form or is too large.
     pub value_is_repr: bool,
-    /// Why the run ended, where that was not the code's own doing.
+    /// Why the run ended, if the code did not end by itself.
     pub reason: Option<String>,
     pub hint: Option<String>,
     pub input_dir: String,
     pub output_dir: String,
     pub peak_memory_bytes: u64,
-    /// The most that its files were seen to take.
+    /// The highest storage use that was measured during the run.
     pub peak_storage_bytes: Option<u64>,
     pub limits: Limits,
     pub outputs: Vec<Output>,
     pub skipped: Vec<Skipped>,
-    /// Whether its variables and files are there for the session's next run.
+    /// Whether the run's variables and files were kept for the session's next run.
     #[serde(default)]
     pub state_kept: bool,
-    /// Why those of the session's earlier runs were gone when it began.
+    /// Why the variables and files of the session's earlier runs were gone when this run began, if they were.
     pub state_lost: Option<String>,
-    /// What hooks have added for the agent to read.
+    /// Text that hooks have added for the agent to read.
     pub additional_context: Option<String>,
 }
 
@@ -268,6 +271,6 @@ pub struct RunFilter {
     pub message: Option<Name>,
     pub agent: Option<Name>,
     pub environment: Option<Name>,
-    /// `running` takes in the runs that are `queued`, and the other way round.
+    /// Only runs with this status. `running` and `queued` each match both running and queued runs.
     pub status: Option<Status>,
 }

@@ -1,13 +1,15 @@
+//! The names of secrets, and the ways in which a definition can use a secret.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::{Parsing, Problem, Time, checked_string};
 
-/// A run could not start, or would not mean the same, with one of these changed.
+/// Variables that a secret may not override, because a run would fail to start or would behave differently.
 const RESERVED: [&str; 9] = ["HOME", "INPUT_DIR", "LANG", "LOGNAME", "OUTPUT_DIR", "PATH", "PWD", "TMPDIR", "USER"];
 
 checked_string!(
-    /// The name of a secret, and of the variable that a run finds it in.
+    /// The name of a secret, which is also the name of the environment variable that holds it in a run.
     #[schemars(extend("pattern" = "^[A-Za-z_][A-Za-z0-9_]{0,127}$"))]
     SecretName,
     check
@@ -23,7 +25,7 @@ fn check(text: &str) -> Result<(), Problem> {
     ))
 }
 
-/// A secret's name, or the name with `file: true`.
+/// A secret to provide: either its name, or an object with `name` and `file: true`.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum SecretUse {
@@ -35,7 +37,7 @@ pub enum SecretUse {
 #[serde(deny_unknown_fields)]
 pub struct SecretDetails {
     name: SecretName,
-    /// The variable then holds the path of a file with the value.
+    /// With `true`, the variable holds the path of a file that contains the value, instead of the value itself.
     #[serde(default)]
     file: bool,
 }
@@ -52,7 +54,7 @@ impl SecretUse {
     }
 }
 
-// A derived `untagged` would hide what is wrong, and where.
+// This is written by hand because a derived `untagged` implementation would not say what is wrong, or where.
 impl<'de> Deserialize<'de> for SecretUse {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor;
@@ -75,7 +77,7 @@ impl<'de> Deserialize<'de> for SecretUse {
     }
 }
 
-/// All that can be read back of a secret.
+/// A secret's details. Its value cannot be read back.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretInfo {
     pub name: SecretName,

@@ -1,15 +1,17 @@
+//! The request and response for choosing an environment for a task.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Name;
 
-/// What is known of a piece of work before an environment is chosen for it.
+/// A description of some work, for which an environment is to be chosen.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Task {
     pub task: String,
     pub code: Option<String>,
-    /// The names of its input files.
+    /// The names of the task's input files.
     pub files: Vec<String>,
 }
 
@@ -19,9 +21,9 @@ pub struct Selection {
     pub reason: String,
     pub instructions: Option<String>,
     pub snippets: Vec<Guide>,
-    /// Best first.
+    /// The environments that were considered, best first.
     pub candidates: Vec<Candidate>,
-    /// False where the choice was made without the embedding model.
+    /// Whether the embedding model was used to make the choice.
     pub used_model: bool,
 }
 

@@ -1,9 +1,11 @@
+//! The identity and fixed settings of a session.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Code, Name, Problem, RunRequest, Size, Time};
 
-/// One agent has at most one session in a chat. A workspace's admins and the operator share theirs.
+/// Identifies a session. Each agent has at most one per chat. A workspace's admins and the operator share one per chat.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct SessionKey {
     pub workspace: Name,
@@ -16,13 +18,13 @@ pub struct SessionInfo {
     #[serde(flatten)]
     pub key: SessionKey,
     pub environment: Name,
-    /// That of its last run, and of the next unless that names another.
+    /// The message id of the session's last run. The next run uses it too, unless it gives another.
     pub message: Name,
     pub created_at: Time,
     pub last_used_at: Time,
 }
 
-/// What a session's first run has fixed. It holds until the session is closed, even if its state is lost.
+/// The settings that a session's first run fixes. They apply until the session is closed, even if its state is lost.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SessionTerms {
     pub info: SessionInfo,
@@ -31,7 +33,7 @@ pub struct SessionTerms {
 }
 
 impl SessionTerms {
-    /// A later run need not repeat the terms, and cannot change them.
+    /// Fills in the settings that a later request leaves out, and fails if the request tries to change one.
     pub fn apply_to(&self, request: &mut RunRequest) -> Result<(), Problem> {
         request.task = None;
         request.message.get_or_insert_with(|| self.info.message.clone());

@@ -1,3 +1,5 @@
+//! The definitions of snippets and modules, and the parameters of snippets.
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
@@ -6,7 +8,7 @@ use serde_json::Value;
 
 use super::{Name, Problem, SecretUse, checked_string, is_identifier};
 
-/// Stored code that is bound to an environment.
+/// Stored code that belongs to an environment: an example for agents, or a script or function that they can call.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Snippet {
@@ -14,7 +16,7 @@ pub struct Snippet {
     #[schemars(skip)]
     pub kind: IgnoredAny,
     pub name: Name,
-    /// The workspace to store it in, in place of the command's.
+    /// The workspace to store this definition in. It overrides the command's workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Name>,
     #[serde(default)]
@@ -22,15 +24,15 @@ pub struct Snippet {
     #[serde(default)]
     pub environment: Name,
     pub mode: Mode,
-    /// Each is written <<name>> or {{name}} in the code.
+    /// The snippet's parameters. The code refers to each as `<<name>>` or `{{name}}`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub parameters: IndexMap<ParameterName, Parameter>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secrets: Vec<SecretUse>,
-    /// At most 10 stored modules, besides the environment's.
+    /// Stored modules that the code can import in addition to the environment's, at most 10.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub modules: Vec<ModuleName>,
-    /// A file with the code, relative to this one.
+    /// The path of a file that holds the code, relative to this file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +44,7 @@ pub struct Snippet {
 pub enum Mode {
     /// An example for the agent to adapt. It is never run.
     Guide,
-    /// Runs exactly as stored.
+    /// Code that runs exactly as it is stored.
     Script,
     /// A script in which a top-level `return` gives the run's value.
     Function,
@@ -51,12 +53,13 @@ pub enum Mode {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a parameter such as {type: integer}")]
 pub struct Parameter {
-    /// Without it, any JSON value is taken.
+    /// The parameter's type. By default, any JSON value is accepted.
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub kind: Option<ParameterType>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// Without it, the parameter is required. A default of null also allows null.
+    /// The value to use if the caller gives none. Without a default, the parameter is required. A default of null also
+    /// lets the caller pass null.
     #[serde(default, deserialize_with = "keep_null", skip_serializing_if = "Option::is_none")]
     pub default: Option<Value>,
     /// The only values allowed.
@@ -65,7 +68,7 @@ pub struct Parameter {
 }
 
 fn keep_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
-    // JSON would turn YAML's `.inf` and `.nan` into null without a word.
+    // Converting to JSON would silently turn YAML's `.inf` and `.nan` into null.
     fn is_finite(value: &serde_yaml::Value) -> bool {
         let items = value
             .as_sequence()
@@ -99,10 +102,10 @@ pub struct Module {
     #[schemars(skip)]
     pub kind: IgnoredAny,
     pub name: ModuleName,
-    /// The workspace to store it in, in place of the command's.
+    /// The workspace to store this definition in. It overrides the command's workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Name>,
-    /// A file with the code, relative to this one.
+    /// The path of a file that holds the code, relative to this file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -137,7 +140,7 @@ checked_string!(ParameterName, |text: &str| match is_identifier(text) {
 #[serde(default, deny_unknown_fields)]
 pub struct Arguments {
     pub parameters: serde_json::Map<String, Value>,
-    /// As typed on a command line, to be read by each parameter's type.
+    /// More parameters, as pairs of a name and a text. Each text is parsed according to the parameter's declared type.
     pub parameter_texts: Vec<(String, String)>,
 }
 

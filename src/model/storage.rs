@@ -1,4 +1,4 @@
-//! What a workspace has stored, and why it can store no more.
+//! A workspace's storage use, and the reasons why a write may not fit.
 
 use std::fmt;
 
@@ -9,9 +9,9 @@ use super::{Code, Duration, Problem, Size};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// All that counts towards the quota: outputs, uploads and records.
+    /// The total that counts towards the quota: outputs, uploads and records.
     pub stored_bytes: Size,
-    /// Of that, the records of runs and of the calls of hooks and actions.
+    /// The part of `stored_bytes` that is used by the records of runs and calls.
     pub record_bytes: Size,
     pub quota_bytes: Option<Size>,
     pub retention_seconds: Option<Duration>,
@@ -40,7 +40,7 @@ impl Shortage {
     }
 }
 
-/// Completes "it does not fit".
+/// Writes a phrase that follows the words "does not fit".
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

@@ -1,9 +1,11 @@
+//! The timestamp type of records and of the API.
+
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A moment, in RFC 3339.
+/// A timestamp in RFC 3339 format.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("format" = "date-time"))]
 pub struct Time(#[schemars(with = "String")] pub jiff::Timestamp);
@@ -14,7 +16,7 @@ impl Time {
     }
 }
 
-/// To the second, for people.
+/// Shows whole seconds only, for people to read.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0}", self.0)

@@ -1,4 +1,4 @@
-//! Names that the API and its clients must spell alike.
+//! Media types and header names that the API and its clients share.
 
 /// The media type of a run request that is followed by the bytes of its inputs.
 pub const RUN_WITH_INPUTS: &str = "application/vnd.hotbed.run";

@@ -1,8 +1,10 @@
+//! The audit log, which records who changed what.
+
 use super::{Json, Query, Store, StoreError, Transaction, or_empty, push_page};
 use crate::model::{AuditEntry, Name};
 
 impl Store {
-    /// A change and its entries are stored together or not at all.
+    /// Begins a transaction that already holds these entries, so that a change is never stored without them.
     pub(super) async fn begin_audited(&self, entries: &[AuditEntry]) -> Result<Transaction, StoreError> {
         let mut transaction = self.database.begin().await?;
         for entry in entries {
@@ -12,12 +14,12 @@ impl Store {
         Ok(transaction)
     }
 
-    /// For a change that is not to the database.
+    /// Records a change that was made outside the database, and so has no transaction of its own.
     pub async fn add_to_audit(&self, entry: AuditEntry) -> Result<(), StoreError> {
         Ok(self.begin_audited(&[entry]).await?.commit().await?)
     }
 
-    /// Newest first.
+    /// Lists a workspace's entries, newest first. `with_the_services` adds those about the service as a whole.
     pub async fn audit(
         &self,
         workspace: &Name,

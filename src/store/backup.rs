@@ -1,7 +1,8 @@
-//! A backup is a tar archive of rows and packs, which says nothing of the database or the disk that they came from.
+//! Writes backups. A backup is a tar archive of rows and packs,
+//! in a form that does not depend on the kind of database or file storage.
 //!
-//! `format` holds the schema's version. Each `rows/TABLE/N` is a JSON list of rows by their columns' names, and each
-//! `packs/ID` a pack. The last entry, `sha256`, is the checksum of all names and contents before it.
+//! The entry `format` holds the schema version. Each `rows/TABLE/N` is a JSON list of rows, keyed by column name, and
+//! each `packs/ID` is a pack. The last entry, `sha256`, is the checksum of all names and contents before it.
 
 use std::io;
 
@@ -15,10 +16,10 @@ use super::{Query, Store, StoreError, Transaction, homes};
 use crate::model::{HandlerId, Kind, Name};
 
 pub type Fields = Map<String, Value>;
-/// A table, its columns of text, and those of numbers.
+/// A table's name, its text columns and its integer columns. Column names are separated by spaces.
 pub type Table = (&'static str, &'static str, &'static str);
 
-/// Read at one moment, since they refer to each other.
+/// These tables refer to each other, so they are read in one transaction.
 pub const SMALL_TABLES: [Table; 9] = [
     ("definitions", "workspace kind name document", ""),
     ("secrets", "workspace name sealed updated_at", ""),
@@ -30,7 +31,7 @@ pub const SMALL_TABLES: [Table; 9] = [
     ("schedules", "workspace name schedule", "served_until"),
     ("goals", "id workspace agent session goal record", ""),
 ];
-/// Read a few rows at a time, by their ids.
+/// These tables are read in batches, in the order of their ids.
 pub const LARGE_TABLES: [Table; 4] = [
     (
         "runs",
@@ -42,7 +43,7 @@ pub const LARGE_TABLES: [Table; 4] = [
     ("audit", "id workspace entry", ""),
 ];
 pub const HOMES: Table = ("homes", "workspace kind name info", "");
-/// A row may take several megabytes.
+/// Batches are small because one row may take several megabytes.
 const ROWS_AT_ONCE: i64 = 32;
 const BLOCK_BYTES: u64 = 512;
 
@@ -110,7 +111,7 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
         self.text(&format!("rows/{}/{}", table.0, self.batches), Value::from(rows).to_string()).await
     }
 
-    /// False if it has been deleted meanwhile.
+    /// Adds a pack to the archive. Returns false if the pack has been deleted since its row was read.
     async fn pack(&mut self, store: &Store, id: &Name, size: u64) -> Result<bool, StoreError> {
         match store.slice(id, 0, size).open().await {
             Err(StoreError::File(error)) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
@@ -123,10 +124,12 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
 
 impl Store {
     pub async fn back_up(&self, archive: impl AsyncWrite + Unpin) -> Result<(), StoreError> {
-        let (mut writer, end) = (Writer { archive, digest: Sha256::new(), batches: 0 }, Name::generate());
+        let mut writer = Writer { archive, digest: Sha256::new(), batches: 0 };
+        let end = Name::generate();
         let at_one_moment = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
         let reader = self.readers.for_workspace("").await;
-        let (mut transaction, mut small) = (reader.database.begin_with(at_one_moment).await?, Vec::new());
+        let mut transaction = reader.database.begin_with(at_one_moment).await?;
+        let mut small = Vec::new();
         for table in SMALL_TABLES {
             small.push((table, fetch(&mut transaction, table, select(table)).await?));
         }
@@ -157,7 +160,8 @@ impl Store {
         let mut last = String::new();
         loop {
             let reader = self.readers.for_workspace("").await;
-            let (mut transaction, mut query) = (reader.database.begin().await?, select(table));
+            let mut transaction = reader.database.begin().await?;
+            let mut query = select(table);
             query
                 .push(" WHERE id > ")
                 .push_bind(&last)
@@ -165,7 +169,8 @@ impl Store {
                 .push_bind(&**end)
                 .push(" ORDER BY id LIMIT ")
                 .push_bind(ROWS_AT_ONCE);
-            let (rows, mut whole) = (fetch(&mut transaction, table, query).await?, Vec::new());
+            let rows = fetch(&mut transaction, table, query).await?;
+            let mut whole = Vec::new();
             transaction.commit().await?;
             drop(reader);
             if rows.is_empty() {
@@ -173,7 +178,8 @@ impl Store {
             }
             for row in rows {
                 last = row["id"].as_str().unwrap_or_default().to_owned();
-                let (id, size) = (last.parse().map_err(io::Error::other)?, row.get("bytes").and_then(Value::as_u64));
+                let id = last.parse().map_err(io::Error::other)?;
+                let size = row.get("bytes").and_then(Value::as_u64);
                 if writer.pack(self, &id, size.unwrap_or(0)).await? {
                     whole.push(row);
                 }
@@ -182,7 +188,8 @@ impl Store {
         }
     }
 
-    /// A home's packs are written again and again, so it counts only if it stood still while it was read.
+    /// Calls keep overwriting a home folder's packs,
+    /// so this retries until the row is the same before and after the pack is opened.
     async fn back_up_home(
         &self,
         writer: &mut Writer<impl AsyncWrite + Unpin>,

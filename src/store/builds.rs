@@ -1,4 +1,4 @@
-//! What earlier builds found and made.
+//! The results of earlier builds: resolved package locks, last working images, and images pushed to a registry.
 
 use super::{Json, Store, StoreError};
 use crate::model::{Lock, Name};
@@ -10,7 +10,8 @@ impl Store {
         Ok(found.map(|Json(lock)| lock))
     }
 
-    /// Of two that resolved at once, both get the first one's lock, and so one image.
+    /// Stores a lock unless the key already has one, and returns the stored lock. Two concurrent resolutions therefore
+    /// end up with the same lock, and so with the same image.
     pub async fn keep_resolution(&self, scope: &str, key: &str, lock: &Lock) -> Result<Lock, StoreError> {
         let query = "INSERT INTO resolutions (scope, key, lock) VALUES ($1, $2, $3)
                      ON CONFLICT (scope, key) DO UPDATE SET lock = resolutions.lock RETURNING lock";
@@ -36,7 +37,7 @@ impl Store {
         Ok(())
     }
 
-    /// For one that its registry no longer has.
+    /// Forgets an image that its registry no longer has.
     pub async fn forget_published_image(&self, pinned: &str) -> Result<(), StoreError> {
         sqlx::query("DELETE FROM published_images WHERE pinned = $1").bind(pinned).execute(&self.database).await?;
         Ok(())

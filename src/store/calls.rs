@@ -1,15 +1,15 @@
-//! The calls of hooks and actions: those that wait, and what came of the others.
+//! The calls of hooks and actions: both the queue of waiting calls and the records of finished ones.
 
 use sqlx::Row;
 
 use super::{Json, Query, Store, StoreError, Transaction, is_abandoned, push_page, without_nul};
 use crate::model::{Call, CallStatus, Event, HandlerId, Kind, Name};
 
-/// A call, and its event's line if that is to be kept.
+/// A call to store: its hook or action, its record, and its event as JSON if the event should be kept.
 pub type NewCall<'a> = (&'a HandlerId, &'a Call, Option<&'a str>);
 
 impl Store {
-    /// All or none.
+    /// Inserts the calls in one transaction.
     pub async fn insert_calls(&self, calls: &[NewCall<'_>]) -> Result<(), StoreError> {
         if calls.is_empty() {
             return Ok(());
@@ -21,7 +21,8 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Stores the call only if it has the status expected, and says whether it had. A success lets the event go.
+    /// Updates a call only if its stored status is `from`, and returns whether it was.
+    /// The stored event is dropped when the call succeeds.
     pub async fn advance_call(&self, call: &Call, from: CallStatus) -> Result<bool, StoreError> {
         advance(&self.database, call, from).await
     }
@@ -36,7 +37,7 @@ impl Store {
         Ok(Some((call, event)))
     }
 
-    /// Newest first.
+    /// Lists the calls of a hook or an action, newest first.
     pub async fn calls(
         &self,
         handler: &HandlerId,
@@ -48,7 +49,8 @@ impl Store {
         self.fetch_json(&handler.workspace, query).await
     }
 
-    /// What was running is lost. What is queued becomes this replica's, and is returned.
+    /// Takes over the unfinished calls of processes that have died. Running calls are marked as lost, and queued calls
+    /// are returned, oldest first.
     pub async fn adopt_abandoned_calls(&self) -> Result<Vec<(HandlerId, Name)>, StoreError> {
         let query = concat!(
             "UPDATE calls SET owner = $1 WHERE status IN ('queued', 'running') AND ",
@@ -72,7 +74,8 @@ impl Store {
         Ok(queued)
     }
 
-    /// The time up to which a schedule has been served. One that is new or changed starts now.
+    /// Registers a schedule, and returns the time up to which its calls have been queued.
+    /// A new or changed schedule starts at `now`.
     pub async fn note_schedule(&self, action: &HandlerId, schedule: &str, now: i64) -> Result<i64, StoreError> {
         let query = "INSERT INTO schedules (workspace, name, schedule, served_until)
              VALUES ($1, $2, $3, $4) ON CONFLICT (workspace, name) DO UPDATE SET schedule = $3,
@@ -82,7 +85,8 @@ impl Store {
         Ok(query.fetch_one(&self.database).await?)
     }
 
-    /// False, and nothing is stored, if that time has been served already.
+    /// Queues the call that is due at `time`.
+    /// Returns false, and stores nothing, if the schedule has already reached it.
     pub async fn insert_scheduled_call(&self, call: NewCall<'_>, time: i64) -> Result<bool, StoreError> {
         let mut transaction = self.database.begin().await?;
         let query = "UPDATE schedules SET served_until = $3 WHERE workspace = $1 AND name = $2 AND served_until < $3";
@@ -102,7 +106,7 @@ impl Store {
     }
 }
 
-/// Nothing is stored for a hook or an action that has been deleted meanwhile.
+/// Stores nothing if the hook or action has been deleted in the meantime.
 async fn insert(
     transaction: &mut Transaction,
     owner: &str,

@@ -1,4 +1,4 @@
-//! Connecting to SQLite or Postgres, and what lets one set of queries serve both.
+//! Connects to SQLite or Postgres, and provides the helpers that let the same queries run on both.
 
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
@@ -25,15 +25,17 @@ pub static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations/sq
 static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("src/store/migrations/postgres");
 
 const SQLITE_READERS: u32 = 8;
-const POSTGRES_PATIENCE: Duration = Duration::from_secs(10);
-/// One that has been idle for longer may have been cut, and is tried before use.
+const POSTGRES_ACQUIRE_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connection that has been idle for longer than this may have been dropped, so it is pinged before use.
 const TRUSTED_WHILE_IDLE: Duration = Duration::from_secs(2);
 
 pub async fn sqlite(file: &Path) -> Result<Database, StoreError> {
     sqlx::any::install_default_drivers();
-    // Private even in a state folder that is not. SQLite gives its side files the same mode.
+    // Keep the file private even if the state folder is not.
+    // SQLite gives its WAL and shared-memory files the same mode.
     std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(file)?;
-    // SQLite has one writer, and waiting for a connection is quicker than its sleeping on a lock.
+    // SQLite allows one writer at a time.
+    // Queueing for one connection is faster than SQLite's sleep-and-retry on a lock.
     let pool = AnyPoolOptions::new().max_connections(1).test_before_acquire(false).after_connect(|connection, _| {
         let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = on;
                         PRAGMA secure_delete = on";
@@ -44,7 +46,7 @@ pub async fn sqlite(file: &Path) -> Result<Database, StoreError> {
     Ok(database)
 }
 
-/// Connections that read beside the one that writes.
+/// Opens a pool of read-only connections, which work alongside the single writing connection.
 pub fn sqlite_readers(file: &Path) -> Result<Database, StoreError> {
     let pool = AnyPoolOptions::new().max_connections(SQLITE_READERS).test_before_acquire(false);
     Ok(pool.connect_lazy(&format!("{}?mode=ro", sqlite_url(file)))?)
@@ -59,7 +61,7 @@ pub async fn postgres(url: &str, connections: u32) -> Result<Database, StoreErro
         return Err(StoreError::NotBuiltIn("postgres"));
     }
     sqlx::any::install_default_drivers();
-    let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(POSTGRES_PATIENCE);
+    let pool = AnyPoolOptions::new().max_connections(connections).acquire_timeout(POSTGRES_ACQUIRE_TIMEOUT);
     let pool = pool.test_before_acquire(false).before_acquire(|connection, age| {
         Box::pin(
             async move { Ok(age.idle_for < TRUSTED_WHILE_IDLE || sqlx::Connection::ping(connection).await.is_ok()) },
@@ -70,7 +72,8 @@ pub async fn postgres(url: &str, connections: u32) -> Result<Database, StoreErro
     Ok(database)
 }
 
-/// sqlx would add a line of Postgres's own source, which reads like one of the user's files.
+/// Keeps only the message of a database error. sqlx would add a line number from Postgres's source code, which a user
+/// could mistake for a line in their own file.
 pub fn cause_of(error: sqlx::Error) -> super::Cause {
     match error {
         sqlx::Error::Database(refusal) => refusal.message().into(),
@@ -78,12 +81,12 @@ pub fn cause_of(error: sqlx::Error) -> super::Cause {
     }
 }
 
-/// Postgres takes no NUL in a text. JSON escapes it, so this is only for text that is stored or sought as it is.
+/// Replaces NUL characters, which Postgres rejects in text. JSON escapes them, so only raw text needs this.
 pub fn without_nul(text: &str) -> Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{2400}").into() } else { text.into() }
 }
 
-/// In a column of text.
+/// A value that is stored as JSON in a text column.
 pub struct Json<T>(pub T);
 
 impl<T> Type<Any> for Json<T> {
@@ -104,7 +107,7 @@ impl<'row, T: DeserializeOwned> Decode<'row, Any> for Json<T> {
     }
 }
 
-/// sqlx's own builder would write `?` for a value, which Postgres does not read.
+/// A query builder that writes `$1`-style placeholders. sqlx's own builder would write `?`, which Postgres rejects.
 pub struct Query {
     text: String,
     values: AnyArguments,

@@ -1,8 +1,10 @@
+//! Stores the definitions of each workspace.
+
 use super::deletion::note_deletion;
 use super::{Json, Store, StoreError};
 use crate::model::{AuditEntry, Document, Key, Kind, Name};
 
-/// Without a document, the definition is deleted.
+/// A definition to store under a workspace and key. If the document is `None`, the definition is deleted.
 pub type Write<'a> = (&'a Name, &'a Key, Option<&'a Document>);
 
 impl Store {
@@ -12,7 +14,7 @@ impl Store {
         Ok(found.into_iter().map(|Json(document)| document).collect())
     }
 
-    /// All or none. The calls of a deleted hook or action stay until `finish_deletions`.
+    /// Applies the writes in one transaction. The calls of a deleted hook or action remain until `finish_deletions`.
     pub async fn write_documents(&self, writes: &[Write<'_>], audit: &[AuditEntry]) -> Result<(), StoreError> {
         let written = self.write_in_one_transaction(writes, audit);
         if writes.iter().any(|(.., document)| document.is_none()) { self.erasing(written).await } else { written.await }
@@ -34,7 +36,7 @@ impl Store {
                 query = query.bind(Json(document));
             }
             query.execute(&mut *transaction).await?;
-            for &statement in if document.is_none() { belongings(*kind) } else { &[] } {
+            for &statement in if document.is_none() { cleanup_statements(*kind) } else { &[] } {
                 sqlx::query(statement).bind(&**workspace).bind(name).execute(&mut *transaction).await?;
             }
             if document.is_none() && matches!(kind, Kind::Hook | Kind::Action) {
@@ -44,9 +46,9 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Those that have anything stored, and `default`.
+    /// Lists the workspaces that have anything stored, and always `default`.
     pub async fn workspaces(&self) -> Result<Vec<Name>, StoreError> {
-        // Leaps through the index of runs from one workspace to the next.
+        // The recursive part skips through the index of runs from one workspace to the next, to avoid a full scan.
         let query = "WITH RECURSIVE of_runs (name) AS (
                          SELECT min(workspace) FROM runs UNION ALL
                          SELECT (SELECT min(workspace) FROM runs WHERE workspace > name) FROM of_runs WHERE name IS NOT NULL
@@ -59,8 +61,8 @@ impl Store {
     }
 }
 
-/// What goes with a deleted definition, by its workspace and name.
-fn belongings(kind: Kind) -> &'static [&'static str] {
+/// The statements that clean up after a deleted definition. `$1` is its workspace and `$2` its name.
+fn cleanup_statements(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Environment => &["DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2"],
         Kind::Agent => &[

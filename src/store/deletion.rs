@@ -1,7 +1,7 @@
-//! Deleting runs, and all that a workspace, a hook or an action has stored.
+//! Deletes runs, and everything that a workspace, a hook or an action has stored.
 //!
-//! Many rows go in small batches, so that runs get the database in between. The `deletions` table remembers what is
-//! still to go, so that a crash leaves nothing behind for good.
+//! Large deletions are done in small batches, so that runs can use the database in between. The `deletions` table
+//! records the unfinished ones, so that they can be resumed after a crash.
 
 use sqlx::{AssertSqlSafe, Row};
 
@@ -9,18 +9,18 @@ use super::{Query, Store, StoreError, Transaction, id_at};
 use crate::model::{AuditEntry, Kind, Name, Time};
 
 const BATCH_ROWS: i64 = 500;
-/// Such a batch's changes fit into the ballast.
+/// Small enough that a batch's writes fit into the space that the ballast file frees (see `erasure`).
 const BATCH_ROWS_ON_A_FULL_DISK: i64 = 100;
 const BATCH_BYTES: i64 = 2 << 20;
 
-/// A table whose rows are many, and have ids that sort by time.
+/// Describes, in SQL fragments, a large table whose ids sort by time.
 struct Table {
     name: &'static str,
-    /// What a row takes in the database.
+    /// The number of bytes that a row takes in the database.
     size: &'static str,
     may_have_pack: &'static str,
     is_finished: &'static str,
-    /// The newest rows lie at the end of the file, where their pages need only be cut off.
+    /// Newest rows first. They lie at the end of the database file, so freeing their pages only needs a truncation.
     order: &'static str,
 }
 
@@ -55,9 +55,9 @@ struct Pending {
 }
 
 impl Store {
-    /// With the calls of hooks and actions that hold copies of its code or its result.
+    /// Deletes a run, and also the calls of hooks and actions that hold copies of its code or its result.
     ///
-    /// The outputs go first: a crash in between leaves a record to delete again, not bytes that nothing names.
+    /// The outputs are deleted first. A crash then leaves a record that can be deleted again, not an orphaned pack.
     pub async fn delete_run(&self, workspace: &Name, id: &Name, audit: AuditEntry) -> Result<(), StoreError> {
         self.remove_pack(id).await?;
         let delete = async {
@@ -76,7 +76,7 @@ impl Store {
         Ok(())
     }
 
-    /// Removes its definitions, secrets and tokens at once. `finish_deletions` removes the rest.
+    /// Removes a workspace's definitions, secrets and tokens at once. `finish_deletions` removes the rest.
     pub async fn begin_deleting_workspace(&self, workspace: &Name, audit: AuditEntry) -> Result<(), StoreError> {
         let delete = async {
             let mut transaction = self.begin_audited(&[audit]).await?;
@@ -90,7 +90,7 @@ impl Store {
                 "DELETE FROM homes WHERE workspace = $1",
                 "DELETE FROM schedules WHERE workspace = $1",
                 "DELETE FROM rates WHERE workspace = $1",
-                // The operator keeps the log, and a later tenant of the same name does not get it.
+                // The entries pass to the operator, so that a later workspace with the same name cannot read them.
                 "UPDATE audit SET workspace = '' WHERE workspace = $1",
             ] {
                 sqlx::query(statement).bind(&**workspace).execute(&mut *transaction).await?;
@@ -121,7 +121,7 @@ impl Store {
     async fn finish_deletion(&self, pending: &Pending) -> Result<(), StoreError> {
         let Pending { workspace, kind, name, last } = pending;
         let is_workspace = *kind == Kind::Workspace.to_string();
-        let is_doomed = |query: &mut Query| {
+        let push_condition = |query: &mut Query| {
             query.push(" AND id <= ").push_bind(last);
             if !is_workspace {
                 query.push(" AND kind = ").push_bind(kind).push(" AND name = ").push_bind(name);
@@ -129,7 +129,7 @@ impl Store {
         };
         let tables: &[Table] = if is_workspace { &[CALLS, RUNS, FILES] } else { &[CALLS] };
         for table in tables {
-            while !self.delete_batch(table, workspace, &is_doomed).await?.is_empty() {}
+            while !self.delete_batch(table, workspace, &push_condition).await?.is_empty() {}
         }
         if is_workspace {
             for table in ["sessions", "goals", "rated_runs"] {
@@ -156,7 +156,7 @@ impl Store {
         Ok(expired)
     }
 
-    /// Returns the ids that it has deleted, and so none once there are no more.
+    /// Deletes one batch of the matching rows and their packs. Returns the deleted ids, or none if no rows match.
     async fn delete_batch(
         &self,
         table: &Table,
@@ -174,7 +174,9 @@ impl Store {
         let rows = select.build().fetch_all(reader.database).await?;
         drop(reader);
 
-        let (mut ids, mut packs, mut bytes) = (Vec::<Name>::new(), Vec::new(), 0);
+        let mut ids = Vec::<Name>::new();
+        let mut packs = Vec::new();
+        let mut bytes = 0;
         for row in rows {
             let id: Name = row.try_get::<String, _>(0)?.parse().map_err(std::io::Error::other)?;
             if row.try_get::<i64, _>(2)? == 1 {
@@ -200,7 +202,7 @@ impl Store {
         Ok(ids)
     }
 
-    /// Returns how many it has deleted.
+    /// Deletes one batch of a workspace's rows from a table, and returns how many it deleted.
     async fn delete_small_rows(&self, table: &str, workspace: &str) -> Result<u64, StoreError> {
         let row = if self.is_shared() { "ctid" } else { "rowid" };
         let some = format!("SELECT {row} FROM {table} WHERE workspace = $1 LIMIT {}", self.batch_rows());
@@ -214,7 +216,8 @@ impl Store {
     }
 }
 
-/// Only the rows that are there now will go, so that something new of the same name keeps its own.
+/// Records a pending deletion. It covers only the rows that exist now, so that a new workspace, hook or action with the
+/// same name keeps its own rows.
 pub(super) async fn note_deletion(
     transaction: &mut Transaction,
     workspace: &str,

@@ -1,7 +1,7 @@
-//! Makes a deletion from SQLite final: the text leaves the files, and the space goes back to the disk.
+//! Makes deletions from SQLite final: the data is erased from the files, and the space is returned to the disk.
 //!
-//! Deleting is itself a write. So that it works on a full disk, a ballast file holds some space back for it.
-//! Postgres needs none of this, and vacuums by itself.
+//! Deleting rows needs disk space itself. So that it works on a full disk, a *ballast* file reserves some space, and is
+//! removed when that space is needed. None of this is done for Postgres, which vacuums by itself.
 
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
@@ -16,7 +16,7 @@ use super::{Store, StoreError, free_bytes};
 
 const BALLAST_BYTES: u64 = 8 << 20;
 const BALLAST_STEP_BYTES: u64 = 512 << 10;
-/// With less free, there may be no room to write zeros over the largest record.
+/// With less free space than this, there may be no room to overwrite the largest record with zeros.
 const SHORT_BELOW_BYTES: u64 = 128 << 20;
 const INCREMENTAL_VACUUM: i64 = 2;
 const CLEAR_LOG_FOR: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ const CLEAR_LOG_EVERY: Duration = Duration::from_millis(20);
 
 pub struct Eraser {
     folder: PathBuf,
-    /// Held while the ballast may be gone.
+    /// Held by a deletion that may have removed the ballast file.
     turn: Mutex<()>,
 }
 
@@ -43,7 +43,7 @@ impl Eraser {
         }
     }
 
-    /// Takes as much of it as there is room for.
+    /// Creates the ballast file, and grows it towards its full size for as long as the disk has room.
     fn take_ballast(&self) -> std::io::Result<()> {
         let file = OpenOptions::new().create(true).append(true).mode(0o600).open(self.folder.join("ballast"))?;
         for start in (file.metadata()?.len()..BALLAST_BYTES).step_by(BALLAST_STEP_BYTES as usize) {
@@ -54,7 +54,8 @@ impl Eraser {
 }
 
 impl Store {
-    /// A file can shrink only once it has been rewritten with this setting. That also drops what it had deleted before.
+    /// Turns on incremental vacuuming, without which the database file cannot shrink. The setting needs one full
+    /// rewrite of the file, which also erases any data that was deleted earlier.
     pub(super) async fn enable_shrinking(&self) -> Result<(), StoreError> {
         if self.eraser.is_none() {
             return Ok(());
@@ -65,12 +66,12 @@ impl Store {
         {
             tracing::warn!(%error, "the database cannot shrink until a start finds room to rewrite it");
         }
-        // A crash may have come between a deletion and this.
+        // The service may have crashed after a deletion and before it cleared the write-ahead log.
         self.clear_log().await;
         Ok(())
     }
 
-    /// Carries out one small deletion, even on a full disk, and gives its pages back.
+    /// Runs one small deletion, even on a full disk, and returns the freed pages to the file system.
     pub(super) async fn erasing<T>(
         &self,
         delete: impl Future<Output = Result<T, StoreError>>,
@@ -81,10 +82,10 @@ impl Store {
             self.give_pages_back(false).await;
             return deleted;
         }
-        // On a full disk, deletions take turns, because each needs the ballast's room.
+        // On a full disk, deletions run one at a time, because each needs the space that the ballast frees.
         let _turn = eraser.turn.lock().await;
         eraser.release_ballast_if_short();
-        // FAST leaves whole pages as they are, which the vacuum then overwrites or cuts off.
+        // With FAST, SQLite does not zero the pages that it frees. The vacuum then overwrites or truncates them.
         let _ = self.database.execute("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(PASSIVE)").await;
         let deleted = delete.await;
         self.give_pages_back(true).await;
@@ -100,7 +101,7 @@ impl Store {
         }
     }
 
-    /// In small steps, between which runs get the connection.
+    /// Frees pages in small steps, so that runs can use the connection in between.
     async fn vacuum(&self, is_short: bool) -> Result<(), sqlx::Error> {
         let mut before = i64::MAX;
         loop {
@@ -110,17 +111,17 @@ impl Store {
             }
             before = free_pages;
             if is_short {
-                // The next step then writes over the log, and does not lengthen it.
+                // After a checkpoint, the next step reuses the write-ahead log instead of growing it.
                 let _ = self.database.execute("PRAGMA wal_checkpoint(PASSIVE)").await;
             }
             self.database.execute("PRAGMA incremental_vacuum(256)").await?;
         }
     }
 
-    /// The write-ahead log holds earlier versions of the pages, with the deleted text.
+    /// Empties the write-ahead log, which holds earlier versions of pages and so still has the deleted data.
     ///
-    /// It cannot be emptied during a read. This tries again and again instead of waiting, since it would wait with the
-    /// connection that every tenant's runs write through.
+    /// The log cannot be emptied during a read. This polls instead of blocking, because blocking would hold the one
+    /// connection that all runs write through.
     pub(super) async fn clear_log(&self) {
         let deadline = Instant::now() + CLEAR_LOG_FOR;
         while self.eraser.is_some() && matches!(self.truncate_log().await, Ok(false)) {
@@ -131,10 +132,10 @@ impl Store {
         }
     }
 
-    /// Returns false if a read is in the way.
+    /// Tries once to empty the write-ahead log. Returns false if a reader prevented it.
     async fn truncate_log(&self) -> Result<bool, sqlx::Error> {
         let mut connection = self.database.acquire().await?;
-        // In one call, so that a caller who leaves cannot leave the short timeout behind.
+        // These are sent in one call, so that cancelling this future cannot leave the short timeout in place.
         let truncate = "PRAGMA busy_timeout = 10; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 5000";
         match connection.fetch_all(truncate).await {
             Ok(rows) => Ok(rows.get(1).is_some_and(|checkpoint| matches!(checkpoint.try_get::<i64, _>(0), Ok(0)))),
@@ -142,7 +143,7 @@ impl Store {
         }
     }
 
-    /// For housekeeping. A deletion on a full disk may have found no room to put it back.
+    /// Recreates the ballast file. Housekeeping calls this, because a deletion on a full disk may have had no room to.
     pub fn restore_ballast(&self) {
         if let Some(eraser) = &self.eraser
             && let Ok(_turn) = eraser.turn.try_lock()

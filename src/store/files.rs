@@ -1,10 +1,10 @@
-//! Uploads. The bytes of each are a pack of their own.
+//! Stores uploaded files. Each upload has a row, and a pack that holds its content.
 
 use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page};
 use crate::model::{FileInfo, Name};
 
 impl Store {
-    /// Before any bytes are written, so that a crash leaves none that nothing names.
+    /// Inserts an upload's row. Call this before writing its content, so that a crash cannot leave an orphaned pack.
     pub async fn begin_file(&self, workspace: &Name, agent: &Option<Name>, id: &Name) -> Result<(), StoreError> {
         let query = sqlx::query(
             "INSERT INTO files (id, workspace, agent, info, bytes, owner)
@@ -16,7 +16,7 @@ impl Store {
         Ok(())
     }
 
-    /// Fails if its workspace has been deleted meanwhile, or this replica has been taken for dead.
+    /// Marks an upload as complete. Fails if its workspace has since been deleted, or this replica declared dead.
     pub async fn finish_file(&self, info: &FileInfo) -> Result<(), StoreError> {
         let query = sqlx::query("UPDATE files SET info = $2, bytes = $3 WHERE id = $1 AND owner = $4 RETURNING id");
         query
@@ -35,7 +35,7 @@ impl Store {
         Ok(found.map(|Json(info)| info))
     }
 
-    /// Newest first.
+    /// Lists complete uploads, newest first.
     pub async fn files(
         &self,
         workspace: &Name,

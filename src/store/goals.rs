@@ -1,15 +1,17 @@
+//! Stores the latest verdict on each goal of an agent's session.
+
 use sha2::{Digest, Sha256};
 
 use super::{Json, Query, Store, StoreError, push_page};
 use crate::model::{Goal, Name};
 
-/// A caller's text may be longer than an index takes, or hold a NUL.
+/// Hashes a caller's text for use as a key, because the text may be too long for an index or contain a NUL.
 fn key(text: &str) -> String {
     hex::encode(Sha256::digest(text))
 }
 
 impl Store {
-    /// Returns the verdict that it replaces.
+    /// Stores a verdict, and returns the one that it replaces, if any.
     pub async fn keep_goal(&self, workspace: &Name, goal: &Goal) -> Result<Option<Goal>, StoreError> {
         let [agent, session] = [&goal.agent_id, &goal.session_id].map(|id| key(id.as_deref().unwrap_or_default()));
         let upsert = |change: &str| {
@@ -21,7 +23,8 @@ impl Store {
                 sqlx::query_scalar::<_, Json<Goal>>(sqlx::AssertSqlSafe(query)).bind(&*goal.id).bind(&**workspace);
             query.bind(&agent).bind(&session).bind(key(&goal.goal)).bind(Json(goal))
         };
-        // The first locks the row, even one that is new, so that two verdicts at once do not both pass for the first.
+        // The first upsert locks the row, even if it is new,
+        // so that only one of two concurrent verdicts counts as the first.
         let mut transaction = self.database.begin().await?;
         let Json(earlier) = upsert("id = goals.id").fetch_one(&mut *transaction).await?;
         upsert("id = $1, record = $6").fetch_one(&mut *transaction).await?;
@@ -29,7 +32,7 @@ impl Store {
         Ok(Some(earlier).filter(|earlier| earlier.id != goal.id))
     }
 
-    /// The last checked first.
+    /// Lists goals, most recently checked first.
     pub async fn goals(
         &self,
         workspace: &Name,

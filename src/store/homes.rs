@@ -1,4 +1,4 @@
-//! The home folders of hooks and actions. Each is a tar archive, in a pack.
+//! Stores the home folders of hooks and actions. Each is a tar archive in a pack.
 
 use std::collections::BTreeMap;
 
@@ -11,17 +11,18 @@ use crate::model::{AuditEntry, HandlerId, Name, RelativePath};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct StoredHome {
-    /// Two packs take turns, so that one is whole at any time and a crash leaves no third.
+    /// Counts the saves. They alternate between two packs, so one is always complete and a crash leaves no stray pack.
     generation: u64,
     size: u64,
-    /// The checksum of each seed that it has been given.
+    /// The checksum of each file that has been copied into the folder from the definition's `home.files`.
     pub seeds: BTreeMap<RelativePath, String>,
 }
 
 impl StoredHome {
-    /// Once the writer from `write_home` has been finished.
+    /// Switches to the newly written pack. Call this after finishing the writer from `write_home`.
     pub fn move_to_next_pack(&mut self, size: u64) {
-        (self.generation, self.size) = (self.generation + 1, size);
+        self.generation += 1;
+        self.size = size;
     }
 }
 
@@ -60,7 +61,7 @@ impl Store {
             let query = sqlx::query(query).bind(&*handler.workspace).bind(handler.kind.to_string());
             query.bind(&*handler.name).bind(Json(home)).execute(&self.database)
         };
-        match self.insist(write).await?.rows_affected() {
+        match self.retry_write(write).await?.rows_affected() {
             0 => self.remove_home_packs(handler).await,
             _ => Ok(()),
         }

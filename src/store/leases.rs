@@ -1,4 +1,4 @@
-//! Named things that one replica has at a time. A lease ends when it is dropped, or with its replica.
+//! Leases are named locks that one replica holds at a time. A lease ends when it is dropped or its replica dies.
 
 use std::time::Duration;
 
@@ -8,27 +8,29 @@ use crate::model::Name;
 const FIRST_WAIT: Duration = Duration::from_millis(2);
 const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
-/// Holds nothing where the store is not shared.
+/// A lock that is released on drop. It is empty if the store is not shared, because no other replica can compete.
 pub struct Lease(Option<Held>);
 
 struct Held {
     database: Database,
     name: String,
-    /// Tells it from a later lease of the same name and replica, which its release must leave alone.
+    /// Identifies this lease, so that its release cannot delete a later lease with the same name and owner.
     ticket: String,
 }
 
 impl Store {
-    /// None if it is held, by whichever replica.
+    /// Tries to take a lease. Returns `None` if any replica holds it, including this one.
     pub async fn claim(&self, name: &str) -> Result<Option<Lease>, StoreError> {
         if !self.is_shared() {
             return Ok(Some(Lease(None)));
         }
-        let (database, ticket) = (self.database.clone(), Name::generate().to_string());
+        let database = self.database.clone();
+        let ticket = Name::generate().to_string();
         let query = sqlx::query("INSERT INTO leases (name, owner, ticket) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let query = query.bind(name).bind(&*self.replica).bind(&ticket);
         let mut lease = Lease(Some(Held { database: database.clone(), name: name.to_owned(), ticket }));
-        // In a task of its own, so that a caller who leaves cannot have the release overtake the claim.
+        // The insert has its own task. Otherwise, if the caller were cancelled,
+        // the release could run before the insert.
         let claimed = tokio::spawn(async move {
             let is_won = query.execute(&database).await?.rows_affected() == 1;
             lease.0.take_if(|_| !is_won);
@@ -37,7 +39,7 @@ impl Store {
         claimed.await.map_err(std::io::Error::other)?
     }
 
-    /// Waits for its turn.
+    /// Takes a lease, waiting until it is free.
     pub async fn lock(&self, name: &str) -> Result<Lease, StoreError> {
         let mut wait = FIRST_WAIT;
         loop {
@@ -54,7 +56,7 @@ impl Store {
         Ok(self.other_replicas(query, name).await?.pop())
     }
 
-    /// Of the leases whose names start so.
+    /// Lists the other replicas that hold a lease whose name begins with `start`.
     pub async fn holders_elsewhere(&self, start: &str) -> Result<Vec<Replica>, StoreError> {
         let query = "SELECT DISTINCT id, address FROM leases JOIN replicas ON id = owner
                      WHERE owner <> $1 AND name >= $2 AND name < $2 || '~'";

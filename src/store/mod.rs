@@ -1,4 +1,4 @@
-//! What outlives the service: records in SQLite or Postgres, and outputs and uploads on disk or in S3.
+//! Persistent storage: records in SQLite or Postgres, and outputs and uploads on disk or in S3.
 
 mod audit;
 mod backup;
@@ -48,8 +48,8 @@ use crate::config::Config;
 use crate::model::{Code, HandlerId, Name, Problem, Time};
 
 const POSTGRES_CONNECTIONS: u32 = 16;
-const INSIST_FOR: Duration = Duration::from_secs(15);
-const INSIST_EVERY: Duration = Duration::from_millis(50);
+const RETRY_WRITE_FOR: Duration = Duration::from_secs(15);
+const RETRY_WRITE_EVERY: Duration = Duration::from_millis(50);
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -104,16 +104,16 @@ impl From<StoreError> for Problem {
 }
 
 pub struct Store {
-    /// For writes, and for the small reads that a run waits for.
+    /// The pool for writes, and for the small reads that a run waits for.
     database: Database,
     readers: readers::Readers,
-    /// Set on Postgres. A connection of its own, so that no load delays the renewal of this replica's lease.
-    pulse: Option<Database>,
-    /// This process, as the owner of what it has begun.
+    /// Set only on Postgres. A dedicated connection, so that load cannot delay the renewal of this replica's lease.
+    lease_connection: Option<Database>,
+    /// The id of this process. It is stored as the `owner` of the runs, calls and uploads that the process begins.
     replica: Name,
     tallies: usage::Tallies,
     disk: Arc<usage::Disk>,
-    /// Set on SQLite.
+    /// Set only on SQLite.
     eraser: Option<erasure::Eraser>,
     output_indexes: output_index::Cache,
     packs: Arc<pack::Packs>,
@@ -124,11 +124,11 @@ impl Store {
     pub async fn open(folder: &Path, config: &Config) -> Result<Self, StoreError> {
         let eraser = config.database.is_none().then(|| erasure::Eraser::new(folder));
         if let Some(eraser) = &eraser {
-            // A service must start on a full disk, or nothing could be deleted.
+            // The service must be able to start on a full disk, or nobody could delete anything to free space.
             eraser.release_ballast_if_short();
         }
         let packs = pack::Packs::open(folder, config.files.as_ref())?.into();
-        let (database, readers, pulse) = match config.database.as_ref().map(ExposeSecret::expose_secret) {
+        let (database, readers, lease_connection) = match config.database.as_ref().map(ExposeSecret::expose_secret) {
             Some(url) => {
                 let database = database::postgres(url, POSTGRES_CONNECTIONS).await?;
                 (database.clone(), database, Some(database::postgres(url, 1).await?))
@@ -141,7 +141,7 @@ impl Store {
         let store = Self {
             database,
             readers: readers::Readers::new(readers),
-            pulse,
+            lease_connection,
             replica: Name::generate(),
             tallies: Default::default(),
             disk: usage::Disk::new(folder, config).into(),
@@ -156,23 +156,23 @@ impl Store {
         Ok(store)
     }
 
-    /// Whether other processes may be using it too.
+    /// Whether other replicas may be using the store too, which is the case on Postgres.
     pub fn is_shared(&self) -> bool {
-        self.pulse.is_some()
+        self.lease_connection.is_some()
     }
 
     pub fn replica(&self) -> &Name {
         &self.replica
     }
 
-    /// Made up once, when the store is new.
+    /// Returns the store's id, which is generated on first use and never changes.
     pub async fn id(&self) -> Result<String, StoreError> {
         let query = "INSERT INTO settings (name, value) VALUES ('id', $1)
                      ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value";
         Ok(sqlx::query_scalar(query).bind(&*Name::generate()).fetch_one(&self.database).await?)
     }
 
-    /// Whether a run's record could be stored now.
+    /// Fails if a run's record could not be stored now.
     pub async fn check_writable(&self) -> Result<(), StoreError> {
         if self.disk.is_full() {
             return Err(StoreError::DiskFull);
@@ -183,27 +183,30 @@ impl Store {
 
     pub async fn close(&self) {
         self.readers.close().await;
-        for pool in self.pulse.iter().chain([&self.database]) {
+        for pool in self.lease_connection.iter().chain([&self.database]) {
             pool.close().await;
         }
     }
 
-    /// For a write that can be repeated, of work that cannot. It outlasts a cut connection or a short failover.
-    async fn insist<T, Write>(&self, write: impl Fn() -> Write) -> Result<T, StoreError>
+    /// Retries an idempotent write, because the work that it records cannot be repeated. This outlasts a dropped
+    /// connection or a short failover. On SQLite there is only one attempt.
+    async fn retry_write<T, Write>(&self, write: impl Fn() -> Write) -> Result<T, StoreError>
     where
         Write: Future<Output = Result<T, sqlx::Error>>,
     {
         let began = Instant::now();
         loop {
             match write().await {
-                Err(_) if self.is_shared() && began.elapsed() < INSIST_FOR => tokio::time::sleep(INSIST_EVERY).await,
+                Err(_) if self.is_shared() && began.elapsed() < RETRY_WRITE_FOR => {
+                    tokio::time::sleep(RETRY_WRITE_EVERY).await
+                }
                 written => return Ok(written?),
             }
         }
     }
 }
 
-/// Ends a query's conditions. Ids sort by time, so this gives the newest first.
+/// Appends the cursor, order and limit to a query's conditions. Ids sort by time, so the newest rows come first.
 fn push_page(query: &mut Query, before: Option<&str>, count: usize) {
     if let Some(before) = before {
         query.push(" AND id < ").push_bind(&*without_nul(before));
@@ -211,7 +214,7 @@ fn push_page(query: &mut Query, before: Option<&str>, count: usize) {
     query.push(" ORDER BY id DESC LIMIT ").push_bind(count as i64);
 }
 
-/// Below every id that was made at this time or later.
+/// Returns a string that sorts before every id generated at this time or later.
 fn id_at(time: Time) -> String {
     format!("{:012x}", time.0.as_millisecond().max(0))
 }
@@ -221,7 +224,7 @@ fn push_handler(query: &mut Query, handler: &HandlerId) {
     query.push(" AND kind = ").push_bind(handler.kind.to_string()).push(" AND name = ").push_bind(&*handler.name);
 }
 
-/// Of an unfinished row whose process has gone. `$1` is this one.
+/// The SQL condition that a row's owner is a process that no longer exists. Bind `$1` to this replica's id.
 macro_rules! is_abandoned {
     () => {
         "owner <> $1 AND owner NOT IN (SELECT id FROM replicas)"
@@ -229,7 +232,7 @@ macro_rules! is_abandoned {
 }
 use is_abandoned;
 
-/// A key's column cannot be null.
+/// Maps `None` to the empty string, because a column that is part of a key cannot be null.
 fn or_empty(name: &Option<Name>) -> &str {
     name.as_deref().unwrap_or_default()
 }

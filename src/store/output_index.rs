@@ -1,4 +1,4 @@
-//! Where each of a run's outputs lies in its pack.
+//! A cached index of where each of a run's outputs lies in its pack.
 //!
 //! A record lists up to 50,000 outputs. Parsing it for each download would make fetching them all quadratic.
 
@@ -13,7 +13,7 @@ use crate::model::{Name, Output, Problem, RelativePath, RunSummary};
 
 const CACHE_BYTES: u64 = 48 << 20;
 const CACHED_RUNS: usize = 256;
-/// Besides its path, which is held twice.
+/// The estimated memory per output, not counting its path, which is held twice.
 const BYTES_PER_OUTPUT: usize = 300;
 /// The record of a run with fewer outputs is quick enough to read again.
 const MIN_CACHED_OUTPUTS: usize = 100;
@@ -23,7 +23,7 @@ pub type Cache = quick_cache::sync::Cache<Name, Arc<OutputIndex>, ByBytes>;
 #[derive(Deserialize)]
 #[serde(from = "Listing")]
 pub struct OutputIndex {
-    /// Each with its offset, in the order of the record.
+    /// Each output with its offset in the pack, in the order of the run's record.
     outputs: IndexMap<RelativePath, (Output, u64)>,
     pub pack_bytes: u64,
 }
@@ -51,7 +51,7 @@ impl OutputIndex {
         self.outputs.values().map(|(output, _)| output)
     }
 
-    /// With its offset.
+    /// Returns an output and its offset in the pack.
     pub fn find(&self, run: &RunSummary, path: &RelativePath) -> Result<&(Output, u64), Problem> {
         self.outputs.get(path).ok_or_else(|| run.lacks_output(path, self.outputs.keys()))
     }
@@ -75,7 +75,7 @@ pub fn new_cache() -> Cache {
 impl Store {
     /// A run's outputs never change once it has any, so a cached index is never out of date.
     pub async fn output_index(&self, run: &RunSummary) -> Result<Arc<OutputIndex>, StoreError> {
-        // The guard keeps callers who come at once from each reading the record.
+        // The guard makes concurrent callers wait, so that they do not all read the record at once.
         let guard = match self.output_indexes.get_value_or_guard_async(&run.id).await {
             Ok(cached) => return Ok(cached),
             Err(guard) => guard,

@@ -1,4 +1,4 @@
-//! Agents' rate limits, as sliding windows that all replicas count in.
+//! Enforces agents' rate limits, with sliding windows that are kept in the database so that all replicas share them.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ pub struct Refused {
 }
 
 impl Store {
-    /// Counts a run unless that many have been counted within the window.
+    /// Counts a run against an agent's limit. Refuses it if `most` runs have already been counted within `window`.
     pub async fn count_run(
         &self,
         (workspace, agent): (&Name, &Name),
@@ -20,7 +20,8 @@ impl Store {
         now: Time,
     ) -> Result<Option<Refused>, StoreError> {
         let query = |text: &'static str| sqlx::query_as::<_, (i64, i64)>(text).bind(&**workspace).bind(&**agent);
-        let (mut transaction, now) = (self.database.begin().await?, now.0.as_millisecond());
+        let mut transaction = self.database.begin().await?;
+        let now = now.0.as_millisecond();
         let lock = "INSERT INTO rates (workspace, agent, accepted, refusals)
                     VALUES ($1, $2, 0, 1) ON CONFLICT (workspace, agent)
                     DO UPDATE SET refusals = rates.refusals + 1 RETURNING accepted, refusals";

@@ -1,5 +1,5 @@
-//! Reads whose cost grows with what a workspace has stored. They never use the connection that runs write through,
-//! and one workspace cannot take all of the connections that they share.
+//! Connections for reads whose cost grows with the amount that a workspace has stored. These reads never use SQLite's
+//! writing connection, and each workspace may run only a few at once, so that it cannot starve the others.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::{Database, Query, Store, StoreError};
 
 const READS_PER_WORKSPACE: usize = 2;
-/// Parsing more than this would hold up the other tasks of an async thread.
+/// Larger results are parsed on a blocking thread, so that they do not stall other async tasks.
 const MAX_BYTES_PARSED_IN_PLACE: usize = 256 << 10;
 
 pub struct Readers {
@@ -19,7 +19,7 @@ pub struct Readers {
     turns: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
-/// One read's right to a connection.
+/// A permit for one read, with the pool to run it on.
 pub struct Reader<'a> {
     pub database: &'a Database,
     _turn: OwnedSemaphorePermit,
@@ -30,7 +30,7 @@ impl Readers {
         Self { database, turns: Mutex::default() }
     }
 
-    /// The empty name stands for the operator's reads of all workspaces.
+    /// Waits until the workspace may start another read. Pass the empty name for a read across all workspaces.
     pub async fn for_workspace(&self, workspace: &str) -> Reader<'_> {
         let new = || Arc::new(Semaphore::new(READS_PER_WORKSPACE));
         let turns = self.turns.lock().unwrap().entry(workspace.to_owned()).or_insert_with(new).clone();
@@ -44,7 +44,7 @@ impl Readers {
 }
 
 impl Store {
-    /// For a query of one JSON column.
+    /// Runs a query that selects one JSON column, and parses each row.
     pub(super) async fn fetch_json<T>(&self, workspace: &str, query: Query) -> Result<Vec<T>, StoreError>
     where
         T: DeserializeOwned + Send + 'static,

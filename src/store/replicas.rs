@@ -1,6 +1,6 @@
-//! The processes that share a Postgres database: who lives, who has a run, and what the others have changed.
+//! Tracks the replicas that share a Postgres database: which are alive, which owns a run, and what each has changed.
 //!
-//! Only the database's clock says when a replica has expired. On SQLite there is never another, and no query is made.
+//! Expiry is judged only by the database's clock. On SQLite there are no other replicas, so the queries are skipped.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,13 +10,13 @@ use secrecy::ExposeSecret;
 use super::{Store, StoreError, Transaction};
 use crate::model::Name;
 
-/// In a workspace's place in a seal's label, where no workspace's name can be.
+/// Used instead of a workspace name when encrypting data for other replicas. No workspace can have this name.
 const AMONG_REPLICAS: &str = ".replicas";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Replica {
     pub id: String,
-    /// Empty if it does not listen on TCP.
+    /// Empty if the replica does not listen on TCP.
     pub address: String,
 }
 
@@ -27,12 +27,14 @@ impl From<(String, String)> for Replica {
 }
 
 impl Store {
-    /// The caller holds its state folder's lock, so an earlier replica with the same service id (`seat`) is dead.
+    /// Registers this replica. Fails if another replica uses a different key for secrets or different file storage.
+    ///
+    /// The caller holds its state folder's lock, so an earlier replica with the same service id (`seat`) must be dead.
     pub async fn join(&self, service_id: &str, address: &str, lease: Duration) -> Result<(), StoreError> {
-        let Some(pulse) = &self.pulse else { return Ok(()) };
+        let Some(lease_connection) = &self.lease_connection else { return Ok(()) };
         let location = self.packs.location();
         let proof = self.seal(AMONG_REPLICAS, "files", location.as_bytes())?;
-        let mut transaction = pulse.begin().await?;
+        let mut transaction = lease_connection.begin().await?;
         sqlx::query("LOCK TABLE replicas IN SHARE ROW EXCLUSIVE MODE").execute(&mut *transaction).await?;
         sqlx::query("DELETE FROM replicas WHERE seat = $1 OR expires < now()")
             .bind(service_id)
@@ -56,22 +58,22 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// False if it has been taken for dead, which is final.
+    /// Extends this replica's lease. Returns false if the replica has been declared dead, which cannot be undone.
     pub async fn renew(&self, lease: Duration) -> Result<bool, StoreError> {
-        let Some(pulse) = &self.pulse else { return Ok(true) };
+        let Some(lease_connection) = &self.lease_connection else { return Ok(true) };
         let query = sqlx::query("UPDATE replicas SET expires = now() + make_interval(secs => $2) WHERE id = $1");
-        Ok(query.bind(&*self.replica).bind(lease.as_secs_f64()).execute(pulse).await?.rows_affected() == 1)
+        Ok(query.bind(&*self.replica).bind(lease.as_secs_f64()).execute(lease_connection).await?.rows_affected() == 1)
     }
 
-    /// The others need not then wait for its lease to run out.
+    /// Unregisters this replica, so that the others need not wait for its lease to expire.
     pub async fn leave(&self) -> Result<(), StoreError> {
-        if let Some(pulse) = &self.pulse {
-            sqlx::query("DELETE FROM replicas WHERE id = $1").bind(&*self.replica).execute(pulse).await?;
+        if let Some(lease_connection) = &self.lease_connection {
+            sqlx::query("DELETE FROM replicas WHERE id = $1").bind(&*self.replica).execute(lease_connection).await?;
         }
         Ok(())
     }
 
-    /// Those that live, this one among them. The expired are removed, with their leases.
+    /// Removes the expired replicas and their leases, and returns the ids of the rest, including this one.
     pub async fn living_replicas(&self) -> Result<BTreeSet<String>, StoreError> {
         let mut living = BTreeSet::from([self.replica.to_string()]);
         if self.is_shared() {
@@ -81,7 +83,7 @@ impl Store {
         Ok(living)
     }
 
-    /// The other replica that is carrying a run out.
+    /// Returns the replica that is executing a run, unless it is this one.
     pub async fn owner_of_run(&self, id: &Name) -> Result<Option<Replica>, StoreError> {
         let query = "SELECT replicas.id, address FROM runs JOIN replicas ON replicas.id = owner
                      WHERE owner <> $1 AND runs.id = $2 AND status = 'running'";
@@ -102,7 +104,7 @@ impl Store {
         Ok(query.fetch_all(&self.database).await?.into_iter().map(Replica::from).collect())
     }
 
-    /// Text that only this replica can read, and only one with the same key can have written.
+    /// Encrypts text for `reader`. Only that replica will accept it, and only a holder of the shared key can create it.
     pub fn seal_for(&self, reader: &Replica, text: &str) -> Result<String, StoreError> {
         self.seal(AMONG_REPLICAS, &reader.id, text.as_bytes())
     }
@@ -112,7 +114,7 @@ impl Store {
         opened.map(|text| text.expose_secret().to_vec())
     }
 
-    /// Has the other replicas read these workspaces' definitions again, and the tokens.
+    /// Tells the other replicas to reload the tokens and these workspaces' definitions.
     pub(super) async fn note_changes<'a>(
         &self,
         transaction: &mut Transaction,
@@ -120,7 +122,7 @@ impl Store {
     ) -> Result<(), StoreError> {
         if self.is_shared() {
             let workspaces = BTreeSet::from_iter(workspaces);
-            // So that revisions become visible in their order. It holds no reader up.
+            // The lock makes revisions become visible in order. It does not block readers.
             sqlx::query("LOCK TABLE revisions IN EXCLUSIVE MODE").execute(&mut **transaction).await?;
             let query = "INSERT INTO revisions (workspace, revision)
                          SELECT $1, coalesce(max(revision), 0) + 1 FROM revisions
@@ -138,7 +140,7 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Each later revision, with its workspace unless it is of the tokens alone.
+    /// Lists the revisions after this one, each with its workspace, or with `None` if only tokens changed.
     pub async fn changes_since(&self, revision: i64) -> Result<Vec<(i64, Option<Name>)>, StoreError> {
         if !self.is_shared() {
             return Ok(Vec::new());

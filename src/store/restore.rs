@@ -1,4 +1,4 @@
-//! Reading a backup into a store, of whichever kind either is.
+//! Restores a backup. The store need not use the same kind of database or file storage as the one that was backed up.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -11,18 +11,19 @@ use super::backup::{Fields, HOMES, LARGE_TABLES, SMALL_TABLES, Table, columns, f
 use super::{Query, Store, StoreError, Transaction, secrets, without_nul};
 use crate::model::{Name, Time};
 
-/// That of the backup's secrets.
+/// Where to find the key with which a backup's secrets were encrypted.
 pub enum SecretsKey {
-    /// It is this store's own too, or there are no secrets.
+    /// The store already has the same key, or the backup has no secrets.
     InPlace,
-    /// It becomes this store's, unless that has one, under which the secrets are then sealed anew.
+    /// The key in hexadecimal. A store without a key adopts it.
+    /// Otherwise the secrets are re-encrypted with the store's.
     Given(String),
-    /// The secrets are left out.
+    /// The key is not available, so the secrets are not restored.
     Lost,
 }
 
 impl Store {
-    /// All or nothing, and only into a store that has nothing.
+    /// Restores the whole backup or none of it. The store must be empty.
     pub async fn restore(&self, archive: impl Read, key: &SecretsKey) -> Result<(), StoreError> {
         let mut transaction = self.database.begin().await?;
         for (table, ..) in SMALL_TABLES
@@ -57,17 +58,19 @@ impl Store {
         packs: &mut Vec<Name>,
     ) -> Result<(), StoreError> {
         let damaged = || StoreError::Backup("it is damaged, cut short, or no backup of hotbed".to_owned());
-        let (mut archive, mut digest) = (tar::Archive::new(archive), Sha256::new());
+        let mut archive = tar::Archive::new(archive);
+        let mut digest = Sha256::new();
         let mut their_format = format();
         for entry in archive.entries().map_err(|_| damaged())? {
             let entry = entry.map_err(|_| damaged())?;
-            let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
-            let (expected, mut content) =
-                (hex::encode(digest.clone().finalize()), BufReader::with_capacity(1 << 20, entry));
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            let size = entry.size();
+            let expected = hex::encode(digest.clone().finalize());
+            let mut content = BufReader::with_capacity(1 << 20, entry);
             digest.update(&name);
             if let Some(id) = name.strip_prefix("packs/") {
                 let id = &*packs.push_mut(id.parse().map_err(|_| damaged())?);
-                // An attempt that was killed may have left it.
+                // An earlier restore that was killed may have left this pack behind.
                 self.remove_pack(id).await?;
                 let mut pack = self.write_pack(id);
                 while !content.fill_buf()?.is_empty() {
@@ -106,7 +109,7 @@ impl Store {
                 (_, Some(&table)) => {
                     for mut row in serde_json::from_str::<Vec<Fields>>(&text).map_err(|_| damaged())? {
                         if table.0 == "secrets" {
-                            self.seal_anew(&mut row, key)?;
+                            self.reseal(&mut row, key)?;
                         }
                         insert(transaction, table, row).await?;
                     }
@@ -117,7 +120,7 @@ impl Store {
         Err(damaged())
     }
 
-    fn seal_anew(&self, row: &mut Fields, key: &SecretsKey) -> Result<(), StoreError> {
+    fn reseal(&self, row: &mut Fields, key: &SecretsKey) -> Result<(), StoreError> {
         let refuse = |fault| StoreError::Backup(format!("{fault}: give that key with --key, or --without-secrets"));
         let cipher = match key {
             SecretsKey::Given(digits) => secrets::cipher(digits.as_bytes())?,

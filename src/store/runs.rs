@@ -1,18 +1,21 @@
+//! Stores and queries the records of runs.
+
 use sqlx::Row;
 
 use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page, without_nul};
 use crate::model::{IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
 
-/// What lets a repeated request find its run.
+/// An idempotency key and the digest of its request, by which a repeated request finds the original run.
 pub struct Retry {
     pub key: IdempotencyKey,
     pub request_digest: String,
 }
 
 impl Store {
-    /// False, and nothing is stored, if the caller has used the key already.
+    /// Inserts a run's record. Returns false, and stores nothing, if the caller has already used the idempotency key.
     ///
-    /// Any record outlasts the service's death. Only one that its caller may ask for again waits for the disk as well.
+    /// Every record survives a crash of the service. With `is_durable`, the insert also waits for the disk, which is
+    /// needed only if the caller may ask for the run again.
     pub async fn insert_run(
         &self,
         run: &Run,
@@ -34,7 +37,8 @@ impl Store {
             true => insert!(),
             false => concat!("PRAGMA synchronous = NORMAL;", insert!(), "; PRAGMA synchronous = FULL"),
         };
-        let (summary, mut connection) = (&run.summary, self.database.acquire().await?);
+        let summary = &run.summary;
+        let mut connection = self.database.acquire().await?;
         let inserted = sqlx::query(statements)
             .bind(&*summary.id)
             .bind(&*summary.workspace)
@@ -53,7 +57,7 @@ impl Store {
             .execute(&mut *connection)
             .await;
         if inserted.is_err() && !is_durable {
-            // It may not have got to its last statement.
+            // The failure may have skipped the last statement, which restores this setting.
             sqlx::query("PRAGMA synchronous = FULL").execute(&mut *connection).await?;
         }
         Ok(inserted?.rows_affected() > 0 || retry.is_none())
@@ -67,7 +71,7 @@ impl Store {
         Ok(())
     }
 
-    /// False, and nothing is stored, if another replica has taken this one for dead and settled the run.
+    /// Returns false, and stores nothing, if another replica has declared this one dead and taken over the run.
     pub async fn update_run(&self, run: &Run) -> Result<bool, StoreError> {
         self.update_run_of(&self.replica, run).await
     }
@@ -88,10 +92,10 @@ impl Store {
                 .bind(run.output_bytes() as i64)
                 .execute(&self.database)
         };
-        Ok(self.insist(update).await?.rows_affected() == 1)
+        Ok(self.retry_write(update).await?.rows_affected() == 1)
     }
 
-    /// The run's id, and its request's digest.
+    /// Finds the run with this idempotency key, and returns its id and the digest of its request.
     pub async fn run_with_key(
         &self,
         workspace: &Name,
@@ -109,7 +113,7 @@ impl Store {
         Ok(self.fetch_json(workspace, select_one("record", workspace, id)).await?.pop())
     }
 
-    /// Quick, however large the record is.
+    /// Reads only the summary, which is fast however large the full record is.
     pub async fn run_summary(&self, workspace: &Name, id: &Name) -> Result<Option<RunSummary>, StoreError> {
         Ok(self.fetch_json(workspace, select_one("summary", workspace, id)).await?.pop())
     }
@@ -119,7 +123,8 @@ impl Store {
         Ok(select_one("code", workspace, id).build().fetch_one(reader.database).await?.try_get(0)?)
     }
 
-    /// Rows of a period's number, a status, a duration, and how many runs have those.
+    /// Counts the runs since `start`, in periods of `seconds`.
+    /// Each row is (period number, status, duration in ms, count).
     pub async fn count_runs(
         &self,
         workspace: &Name,
@@ -138,7 +143,7 @@ impl Store {
         Ok(rows.into_iter().filter_map(read).collect())
     }
 
-    /// Newest first.
+    /// Lists runs, newest first.
     pub async fn runs(
         &self,
         workspace: &Name,
@@ -162,13 +167,14 @@ impl Store {
         Ok(self.fetch_json(workspace, query).await?.pop())
     }
 
-    /// For a run that was refused after its record had been made, and so has stored nothing else.
+    /// Deletes the record of a run that was refused after it had been inserted. Such a run has stored nothing else.
     pub async fn withdraw_run(&self, id: &Name) -> Result<(), StoreError> {
         sqlx::query("DELETE FROM runs WHERE id = $1").bind(&**id).execute(&self.database).await?;
         Ok(())
     }
 
-    /// Each is first taken from its owner, which can then store no result if it turns out to be alive.
+    /// Marks the unfinished runs of dead processes as lost. Each run's owner is cleared first, so that an owner that
+    /// turns out to be alive can no longer store a result.
     pub async fn settle_abandoned_runs(&self) -> Result<(), StoreError> {
         let query =
             concat!("UPDATE runs SET owner = '' WHERE status = 'running' AND ", is_abandoned!(), " RETURNING record");
@@ -192,7 +198,7 @@ fn select_one(column: &str, workspace: &Name, id: &Name) -> Query {
 fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {
     let mut query = Query::new(format!("SELECT {column} FROM runs WHERE workspace = "));
     query.push_bind(&**workspace);
-    // The index of agents is used only where the query repeats its condition.
+    // The index on `agent` is partial, so it is used only if the query repeats its condition, `agent <> ''`.
     for (test, value) in [
         ("chat", &filter.chat),
         ("message", &filter.message),

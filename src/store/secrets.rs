@@ -49,7 +49,8 @@ impl Store {
 
     pub(super) fn seal(&self, workspace: &str, name: &str, value: &[u8]) -> Result<String, StoreError> {
         self.make_key_if_missing()?;
-        let (nonce, payload) = (XNonce::generate(), Payload { msg: value, aad: &label(workspace, name) });
+        let nonce = XNonce::generate();
+        let payload = Payload { msg: value, aad: &label(workspace, name) };
         let sealed = self.cipher()?.encrypt(&nonce, payload).expect("secrets are far below the cipher's limit");
         Ok(hex::encode(nonce) + &hex::encode(sealed))
     }
@@ -65,7 +66,8 @@ impl Store {
         opened.ok_or_else(|| StoreError::Unseal(name.to_owned()))
     }
 
-    /// Without the keys of hooks and actions, whose names are not those of secrets.
+    /// Lists a workspace's secrets. The signing keys of hooks and actions are in the same table, but are left out
+    /// because their names, such as `hook:NAME`, are not valid secret names.
     pub async fn secrets(&self, workspace: &Name) -> Result<Vec<SecretInfo>, StoreError> {
         let query = sqlx::query_as("SELECT name, updated_at FROM secrets WHERE workspace = $1 ORDER BY name");
         let rows: Vec<(String, String)> = query.bind(&**workspace).fetch_all(&self.database).await?;
@@ -96,12 +98,13 @@ impl Store {
         cipher(&std::fs::read(&self.key_file)?)
     }
 
-    /// The key is whole and on disk before anything is sealed with it, and never replaces another.
+    /// Generates the key on first use. It is fully on disk before anything is encrypted with it,
+    /// and never replaces a key.
     fn make_key_if_missing(&self) -> std::io::Result<()> {
         self.keep_key(&hex::encode(Key::<XChaCha20Poly1305>::generate()))
     }
 
-    /// Unless there is one already.
+    /// Writes the key file, unless it already exists.
     pub(super) fn keep_key(&self, digits: &str) -> std::io::Result<()> {
         if self.key_file.exists() {
             return Ok(());
@@ -128,7 +131,7 @@ pub(super) fn open(cipher: &XChaCha20Poly1305, workspace: &str, name: &str, seal
     cipher.decrypt(nonce.into(), Payload { msg, aad: &label(workspace, name) }).ok().map(Into::into)
 }
 
-/// Sealed in with the value, so that a row cannot be moved to another name or workspace.
+/// The associated data for a secret's encryption. It prevents a row from being moved to another name or workspace.
 fn label(workspace: &str, name: &str) -> Vec<u8> {
     format!("{workspace}/{name}").into_bytes()
 }

@@ -1,4 +1,4 @@
-//! What is known of a chat's session beyond its process: its terms, and why its state was last lost.
+//! Stores the facts about a session that outlive its process: its fixed settings, and why its state was last lost.
 
 use super::{Json, Store, StoreError, or_empty};
 use crate::model::{SessionKey, SessionTerms, Time};
@@ -11,7 +11,7 @@ impl Store {
         Ok(query.fetch_optional(&self.database).await?)
     }
 
-    /// None unless the chat has had a session that has not been closed.
+    /// Returns the session's fixed settings, or `None` if the chat has had no session or the session was closed.
     pub async fn session_terms(&self, key: &SessionKey) -> Result<Option<SessionTerms>, StoreError> {
         let query =
             "SELECT terms FROM sessions WHERE workspace = $1 AND agent = $2 AND chat = $3 AND terms IS NOT NULL";
@@ -28,7 +28,7 @@ impl Store {
             let query = sqlx::query(query).bind(&*key.workspace).bind(or_empty(&key.agent)).bind(&*key.chat);
             query.bind(ending).bind(Json(terms)).bind(now.0.as_second()).execute(&self.database)
         };
-        self.insist(write).await?;
+        self.retry_write(write).await?;
         Ok(())
     }
 

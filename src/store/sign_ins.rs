@@ -1,8 +1,10 @@
+//! Stores the console's sign-ins, each under a hash and with an expiry time.
+
 use super::{Json, Store, StoreError};
 use crate::model::{Identity, Time};
 
 impl Store {
-    /// Also deletes the sign-ins that have ended.
+    /// Adds a sign-in, and deletes those that have expired.
     pub async fn add_sign_in(&self, hash: &str, holder: &Identity, now: Time, ends: Time) -> Result<(), StoreError> {
         sqlx::query("DELETE FROM sign_ins WHERE ends <= $1").bind(now.0.as_second()).execute(&self.database).await?;
         let query = sqlx::query("INSERT INTO sign_ins (hash, holder, ends) VALUES ($1, $2, $3)");

@@ -1,8 +1,10 @@
+//! Stores the hashes and details of access tokens.
+
 use super::{Json, Store, StoreError, or_empty};
 use crate::model::{AuditEntry, TokenInfo};
 
 impl Store {
-    /// Each with its hash.
+    /// Lists all tokens, each with its hash.
     pub async fn tokens(&self) -> Result<Vec<(String, TokenInfo)>, StoreError> {
         let rows: Vec<(String, Json<TokenInfo>)> =
             sqlx::query_as("SELECT hash, info FROM tokens").fetch_all(&self.database).await?;

@@ -1,6 +1,6 @@
-//! Brings the calls of format 7 up to date, in a database that has just been migrated or a backup that is restored.
+//! Upgrades call records from schema version 7, after a database is migrated or an old backup is restored.
 //!
-//! That format kept copies of the results that hooks had withheld or rewritten, and did not link a call to its run.
+//! That version kept copies of the results that hooks had withheld or rewritten, and did not link a call to its run.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ const IS_DENIAL: &str = r#"status = 'denied' OR (status IN ('failed', 'timed_out
     AND hook.name = calls.name AND hook.document LIKE '%"on_error":"deny"%'
 ))"#;
 const IS_REWRITE: &str = "lower(replace(record, '_', '')) LIKE '%updatedtooloutput%'";
-/// Above every id.
+/// Sorts after every id.
 const ALL_CALLS: &str = "~";
 
 impl Store {
@@ -31,14 +31,16 @@ impl Store {
     }
 
     pub(super) async fn upgrade_calls(&self, transaction: &mut Transaction) -> Result<(), StoreError> {
-        // Postgres's JSON functions refuse a record in which any text has a NUL.
+        // Postgres's JSON functions reject a record that has a NUL in any string,
+        // so a regular expression is used there.
         let link = match self.is_shared() {
             true => r#"UPDATE calls SET tool_call = substring(record FROM '"tool_call_id":"([^"\\]*)"')"#,
             false => "UPDATE calls SET tool_call = record ->> '$.tool_call_id'",
         };
         sqlx::query(link).execute(&mut **transaction).await?;
 
-        // By workspace and tool call, the last call that saw what was withheld. Async hooks saw what was denied too.
+        // For each workspace and tool call, the id of the last call that saw the withheld result. After a denial that
+        // means all calls, because async hooks saw the result too.
         let mut last_to_see = BTreeMap::new();
         for (test, is_denial) in [(IS_REWRITE, false), (IS_DENIAL, true)] {
             let query = format!(
@@ -83,7 +85,7 @@ async fn withhold_in_call(transaction: &mut Transaction, id: &str) -> Result<(),
     Ok(())
 }
 
-/// A guard's crash was quoted in the run's reason, and its message may hold what the guard was reading.
+/// Removes a guard's crash message from a run's reason, because it may quote the result that the guard was reading.
 async fn withhold_in_run(transaction: &mut Transaction, workspace: &str, id: &str) -> Result<(), StoreError> {
     let query = sqlx::query_scalar("SELECT record FROM runs WHERE workspace = $1 AND id = $2").bind(workspace).bind(id);
     let Some(Json::<Run>(mut run)) = query.fetch_optional(&mut **transaction).await? else { return Ok(()) };

@@ -1,4 +1,4 @@
-//! What a workspace's outputs, uploads and records take: holding that under its quota, and out of the disk's reserve.
+//! Accounts for the space that each workspace uses, to enforce its quota and to protect the disk's reserve.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,12 +8,12 @@ use super::{Database, Store, StoreError};
 use crate::config::Config;
 use crate::model::{Name, Shortage, Size};
 
-/// Once the disk is down to its reserve, each workspace may still add this share of it. So the one that filled the
-/// disk is stopped, and the others go on.
+/// Once free space is down to the reserve, each workspace may still add the reserve divided by this number. That stops
+/// the workspace that is filling the disk, and lets the others continue.
 const SHARES_OF_RESERVE: u64 = 16;
 const FULL_BELOW_BYTES: u64 = 1 << 20;
 
-/// A folder that cannot be looked at holds nothing up.
+/// Returns the free space on a folder's disk, or `u64::MAX` if it cannot be read, so that the error blocks no write.
 pub fn free_bytes(folder: &Path) -> u64 {
     rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
@@ -41,22 +41,22 @@ impl Disk {
     }
 }
 
-/// By workspace, since the service began.
+/// Each workspace's running totals since the service started.
 #[derive(Default)]
 pub struct Tallies(Mutex<HashMap<Name, Arc<Mutex<Tally>>>>);
 
 #[derive(Default)]
 struct Tally {
-    /// All that writers have asked for.
+    /// The total number of bytes that writers have reserved.
     taken: u64,
-    /// Of that, what has since been stored or given up.
+    /// The part of `taken` that has since been stored or abandoned.
     settled: u64,
-    /// Set while the disk is down to its reserve, to what the workspace had when it first found it so.
+    /// The workspace's usage when it first found the disk down to its reserve. `None` while there is enough space.
     used_at_reserve: Option<u64>,
 }
 
-/// One writer's claim on a workspace's room, which counts what others are writing too. It must be kept until its rows
-/// are stored.
+/// One writer's reservation of space in a workspace. Its checks include what concurrent writers have reserved. Keep it
+/// until the writer's rows are stored, because dropping it releases the reservation.
 #[derive(Clone)]
 pub struct Allowance(Arc<Claim>);
 
@@ -72,11 +72,11 @@ struct Claim {
 #[derive(Default)]
 struct Own {
     unsettled: u64,
-    /// Saves a query for each of a run's files.
+    /// The cached usage, which saves a query for each of a run's files.
     reading: Option<Reading>,
 }
 
-/// What was stored at one moment, and the tally's `settled` just before it.
+/// A snapshot of a workspace's stored bytes, with the value of `Tally::settled` just before they were read.
 #[derive(Clone, Copy)]
 struct Reading {
     stored: u64,
@@ -84,7 +84,7 @@ struct Reading {
 }
 
 impl Allowance {
-    /// Says what is short if the bytes do not fit. Otherwise they now count.
+    /// Reserves space for a file. If the bytes do not fit, reserves nothing and returns the reason.
     pub async fn take_for_file(&self, bytes: u64) -> Result<Option<Shortage>, StoreError> {
         self.take(bytes, self.0.disk.holds_files).await
     }
@@ -93,7 +93,7 @@ impl Allowance {
         self.take(bytes, self.0.disk.holds_records).await
     }
 
-    /// For a writer that stores in two steps: these bytes are now in the database, and must not count twice.
+    /// Releases reserved bytes that are now in the database, so that a writer with two steps does not count them twice.
     pub fn settle(&self, bytes: u64) {
         let mut own = self.0.own.lock().unwrap();
         *own = Own { unsettled: own.unsettled - bytes, reading: None };
@@ -130,7 +130,8 @@ impl Allowance {
         if let Some(reading) = own.lock().unwrap().reading {
             return Ok(reading);
         }
-        // In this order, so that what is stored meanwhile counts twice and never not at all.
+        // Read in this order, bytes that are stored in between are counted twice.
+        // In the other order they would be missed.
         let settled = tally.lock().unwrap().settled;
         let stored = stored(database, workspace).await?.all.0;
         Ok(*own.lock().unwrap().reading.insert(Reading { stored, settled }))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::model::{Arguments, Code, Parameter, ParameterType, Problem, Snippet};
 
-/// Floats count exactly up to here.
+/// An `f64` represents every integer up to this value exactly.
 const LARGEST_EXACT_FLOAT: f64 = (1u64 << 53) as f64;
 const SHOWN_CHARACTERS: usize = 60;
 
@@ -48,7 +48,7 @@ pub fn bind(snippet: &Snippet, arguments: Arguments) -> Result<Vec<Value>, Probl
     bound.collect()
 }
 
-/// Parsing JSON would round an integer past 64 bits to a float, and so corrupt a long id.
+/// Rejects JSON that has an integer of more than 64 bits. Parsing would round it to a float, and so corrupt a long id.
 pub fn check_integers(json: &str, what: &str) -> Result<(), Problem> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
@@ -64,7 +64,7 @@ pub fn check_integers(json: &str, what: &str) -> Result<(), Problem> {
     }
 }
 
-/// A declaration must admit its own default and choices.
+/// Checks that a parameter's own default and `enum` values are valid for it.
 pub fn check_declaration(parameter: &Parameter) -> Result<(), String> {
     if parameter.choices.as_ref().is_some_and(Vec::is_empty) {
         return Err("has an empty `enum`".to_owned());
@@ -73,7 +73,7 @@ pub fn check_declaration(parameter: &Parameter) -> Result<(), String> {
     own_values.try_for_each(|value| admit(parameter, value.clone()).map(drop))
 }
 
-/// Text that is not of the declared type stays text, and is refused as that.
+/// Parses text according to the parameter's type. Text that does not parse stays a string, for `admit` to judge.
 fn read(parameter: &Parameter, text: String) -> Value {
     let is_a_choice = parameter.choices.iter().flatten().any(|choice| *choice == text);
     let json = match parameter.kind {

@@ -1,10 +1,10 @@
-//! Values as Python source. All that is made here is one line.
+//! Writes JSON values as Python literals. The result never contains a line break.
 
 use std::fmt::Write;
 
 use serde_json::Value;
 
-/// How text is written between one kind of quotes.
+/// The rules for escaping text in one kind of Python string literal.
 #[derive(Clone, Copy)]
 pub struct Quoting {
     pub quote: char,
@@ -12,7 +12,7 @@ pub struct Quoting {
     pub doubles_braces: bool,
 }
 
-/// What a value reads as inside a string.
+/// Returns the text that a value becomes when its placeholder is inside a string.
 pub fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
@@ -21,7 +21,7 @@ pub fn text(value: &Value) -> String {
     }
 }
 
-/// `string` writes the strings in it.
+/// Writes a value as a Python expression, using `string` to write each string in it.
 pub fn expression(value: &Value, string: &dyn Fn(&str) -> String) -> String {
     match value {
         Value::Null => "None".to_owned(),
@@ -44,7 +44,7 @@ pub fn quoted(text: &str) -> String {
     format!("\"{}\"", escape(text.as_bytes(), Quoting { quote: '"', is_bytes: false, doubles_braces: false }))
 }
 
-/// Unless it is for bytes, the text is UTF-8.
+/// Escapes text for use between quotes. `text` must be UTF-8 unless the literal is a bytes literal.
 pub fn escape(text: &[u8], quoting: Quoting) -> String {
     let characters: String = match quoting.is_bytes {
         true => text.iter().map(|&byte| char::from(byte)).collect(),
@@ -65,8 +65,8 @@ pub fn escape(text: &[u8], quoting: Quoting) -> String {
     escaped
 }
 
-/// For the inside of an f-string's braces, where Python before 3.12 takes no backslash, no `#`, and no quote
-/// that is already open. `free_quote` is one that is not.
+/// Writes a string as an expression that is valid inside an f-string's braces. Before 3.12, Python allows no backslash
+/// or `#` there, and no quote that is already open. `free_quote` is a quote that is not open, if there is one.
 pub fn without_escapes(text: &[u8], is_bytes: bool, free_quote: Option<char>) -> String {
     let is_plain = |character: char| {
         is_visible(character) && !"\\'\"#{}".contains(character) && (character.is_ascii() || !is_bytes)
@@ -76,7 +76,7 @@ pub fn without_escapes(text: &[u8], is_bytes: bool, free_quote: Option<char>) ->
         (Ok(text), Some(quote)) if text.chars().all(is_plain) => {
             format!("{}{quote}{text}{quote}", if is_bytes { "b" } else { "" })
         }
-        // Through a literal, since the snippet may have its own variable named `bytes`.
+        // Call `fromhex` on a literal, because the snippet may have its own variable named `bytes`.
         (_, Some(quote)) => format!("b{quote}0{quote}.fromhex({quote}{}{quote}){decode}", hex::encode(text)),
         (_, None) => format!("bytes({text:?}){decode}"),
     }

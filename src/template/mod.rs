@@ -1,7 +1,7 @@
 //! Puts a caller's values into a snippet, so that each arrives unchanged and none can become code.
 //!
-//! Each placeholder is first swapped for a name, which makes the snippet ordinary Python. The tree then says
-//! where that name stands: as a value, or in which kind of string.
+//! Each placeholder is first replaced by a *marker*, a unique identifier, which makes the snippet ordinary Python. The
+//! syntax tree then shows whether each marker is used as a value or is inside a string, and in which kind of string.
 
 mod arguments;
 mod literal;
@@ -23,12 +23,13 @@ static ENCODING: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\A(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([-\w.]+)").expect("valid"));
 
 impl Template<'_> {
-    /// For `apply`. Returns the places of the parameters that the code never uses.
+    /// Validates a snippet when it is applied. Returns the indexes of the parameters that the code never uses.
     pub fn check(mut self, parameter_count: usize, dialect: Dialect) -> Result<Vec<usize>, Vec<Fault>> {
         if !self.misspelt.is_empty() {
             return Err(std::mem::take(&mut self.misspelt));
         }
-        // Python would read the values' bytes in that encoding, and some encodings can spell a quote.
+        // Python would decode the inserted values in the declared encoding,
+        // and in some encodings harmless bytes become a quote.
         if let Some(found) = ENCODING.captures(&self.marked)
             && !matches!(&*found[1].to_lowercase(), "utf-8" | "utf8" | "utf_8")
         {
@@ -44,7 +45,7 @@ impl Template<'_> {
 
     /// The values are in the order of the declared parameters.
     pub fn render(&self, values: &[Value]) -> Result<String, Problem> {
-        // Before anything is made: one large value may be used many times.
+        // Check the size before rendering, because one large value may be inserted many times.
         let sizes: Vec<_> = values.iter().map(|value| value.to_string().len()).collect();
         if self.placeholders.iter().map(|placeholder| sizes[placeholder.parameter]).sum::<usize>() > MAX_CODE_BYTES {
             return Err(crate::text::too_long("the snippet with its parameters"));

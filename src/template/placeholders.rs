@@ -1,4 +1,4 @@
-//! Finds a snippet's placeholders, and swaps each for a marker.
+//! Finds a snippet's placeholders, and replaces each with a marker.
 
 use std::sync::LazyLock;
 
@@ -19,16 +19,16 @@ pub struct Template<'a> {
     pub(super) marker_start: String,
     pub(super) placeholders: Vec<Placeholder<'a>>,
     pub(super) misspelt: Vec<Fault>,
-    /// Each `<<name>>` or `{{name}}` that is like no declared parameter.
+    /// A fault for each `<<name>>` or `{{name}}` that does not resemble any declared parameter.
     pub undeclared: Vec<Fault>,
 }
 
 pub(super) struct Placeholder<'a> {
-    /// As it was written.
+    /// The placeholder as it was written in the code.
     pub(super) text: &'a str,
-    /// Its place among the declared parameters.
+    /// The index of its parameter among the declared ones.
     pub(super) parameter: usize,
-    /// Of its marker.
+    /// The byte offset of its marker in the marked code.
     pub(super) offset: usize,
 }
 
@@ -36,10 +36,14 @@ impl<'a> Template<'a> {
     pub fn new(code: &'a str, parameters: &[&ParameterName]) -> Self {
         let starts = (0..).map(|number| format!("_placeholder{number}_"));
         let marker_start = starts.into_iter().find(|start| !code.contains(start)).expect("code is finite");
-        let (mut marked, mut placeholders, mut misspelt, mut copied) = (String::new(), Vec::new(), Vec::new(), 0);
+        let mut marked = String::new();
+        let mut placeholders = Vec::new();
+        let mut misspelt = Vec::new();
+        let mut copied = 0;
         let mut undeclared = Vec::new();
         for found in PLACEHOLDER.captures_iter(code) {
-            let (range, (text, [name])) = (found.get_match().range(), found.extract());
+            let range = found.get_match().range();
+            let (text, [name]) = found.extract();
             if let Some(parameter) = parameters.iter().position(|declared| ***declared == *name) {
                 marked += &code[copied..range.start];
                 copied = range.end;
@@ -60,7 +64,8 @@ impl<'a> Template<'a> {
         Self { undeclared, marked: marked + &code[copied..], marker_start, placeholders, misspelt }
     }
 
-    /// Splits text at its markers, into what comes before each, and the number of its placeholder.
+    /// Splits text at its markers. Each piece comes with the number of the placeholder after it,
+    /// or `None` for the last.
     pub(super) fn split<'t>(&self, text: &'t [u8]) -> Vec<(&'t [u8], Option<usize>)> {
         let mut pieces = Vec::new();
         let mut rest = text;
@@ -78,12 +83,12 @@ impl<'a> Template<'a> {
     }
 }
 
-/// As in `a << b >> c`.
+/// Whether text that looks like a placeholder is probably two shift operators, as in `a << b >> c`.
 fn is_a_shift(text: &str) -> bool {
     text.starts_with('<') && text.contains(' ')
 }
 
-/// Short names are left alone, since `a << b >> c` is one edit from any of them.
+/// Short names may differ only in case and underscores, because the `b` in `a << b >> c` is one edit from many of them.
 fn is_misspelling(written: &str, declared: &str) -> bool {
     let simplify = |name: &str| name.to_lowercase().replace('_', "");
     let (written, declared) = (simplify(written), simplify(declared));

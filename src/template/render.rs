@@ -1,4 +1,4 @@
-//! Walks the marked code's tree, and rewrites each place that holds a marker. No line moves.
+//! Walks the syntax tree of the marked code, and replaces each marker with its value. Line numbers do not change.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use super::literal::{self, Quoting};
 use super::placeholders::Template;
 use crate::python::{self, Dialect, Fault};
 
-/// Returns the code, and the places of the parameters that it uses.
+/// Returns the rendered code, and the indexes of the parameters that it uses.
 pub fn render(template: &Template, values: &[Value], dialect: Dialect) -> Result<(String, BTreeSet<usize>), Fault> {
     let source = &template.marked;
     let mut renderer =
@@ -37,7 +37,8 @@ pub fn render(template: &Template, values: &[Value], dialect: Dialect) -> Result
     }
 
     renderer.edits.sort_by_key(|(range, _)| range.start());
-    let (mut code, mut copied) = (String::new(), 0);
+    let mut code = String::new();
+    let mut copied = 0;
     for (range, replacement) in renderer.edits {
         let Some(between) = source.get(copied..range.start().into()) else { continue };
         code += between;
@@ -53,7 +54,7 @@ struct Renderer<'a> {
     edits: Vec<(TextRange, String)>,
     /// The numbers of the placeholders that have been dealt with.
     filled: BTreeSet<usize>,
-    /// Those of the f-strings whose braces the walk is inside.
+    /// The quotes of the f-strings that enclose the current node.
     open_quotes: Vec<&'static str>,
 }
 
@@ -75,7 +76,7 @@ impl<'a> Renderer<'a> {
         ["'", "\""].into_iter().find(|quote| !self.open_quotes.contains(quote)).and_then(|quote| quote.chars().next())
     }
 
-    /// Leaves all but the markers as it is.
+    /// Replaces the markers in a range, and leaves the rest of its text unchanged.
     fn rewrite_in_place(&mut self, range: TextRange, replacement: impl Fn(&mut Self, usize) -> String) {
         let mut text = String::new();
         for (before, number) in self.template.split(self.source(range).as_bytes()) {
@@ -90,7 +91,8 @@ impl<'a> Renderer<'a> {
 
     fn rewrite_name(&mut self, range: TextRange) {
         let [(b"", Some(number)), (b"", None)] = self.template.split(self.source(range).as_bytes())[..] else { return };
-        let (value, quote) = (self.value(number), self.free_quote());
+        let value = self.value(number);
+        let quote = self.free_quote();
         let text = if self.open_quotes.is_empty() {
             let text = literal::expression(value, &literal::quoted);
             let is_dotted = self.template.marked[range.end().into()..].starts_with('.');
@@ -101,7 +103,8 @@ impl<'a> Renderer<'a> {
         self.edits.push((range, text));
     }
 
-    /// Writes a string's content anew from its meaning, so that no value can join an escape or a quote beside it.
+    /// Fills in a string's decoded content and escapes all of it again, so that an inserted value cannot combine with
+    /// an adjacent backslash or quote.
     fn escape_content(&mut self, content: &[u8], range: TextRange, flags: AnyStringFlags) -> String {
         let quote = flags.quote_style().as_char();
         let quoting =
@@ -126,9 +129,11 @@ impl<'a> Renderer<'a> {
 
     fn rewrite_string(&mut self, content: &[u8], range: TextRange, flags: AnyStringFlags) {
         if self.is_marked(range) {
-            let (prefix, quotes) = (if flags.is_byte_string() { "b" } else { "" }, flags.quote_str());
+            let prefix = if flags.is_byte_string() { "b" } else { "" };
+            let quotes = flags.quote_str();
             let content = self.escape_content(content, range, flags);
-            // Without its `r`, or emptied, it must not run into a neighbour.
+            // The literal may lose its `r` prefix or become empty,
+            // so a space keeps its quotes apart from an adjacent string's.
             let touches = |side: Option<char>| if matches!(side, Some('"' | '\'')) { " " } else { "" };
             let before = touches(self.template.marked[..range.start().into()].chars().next_back());
             let after = touches(self.template.marked[range.end().into()..].chars().next());
@@ -136,7 +141,7 @@ impl<'a> Renderer<'a> {
         }
     }
 
-    /// For a string inside an f-string's braces.
+    /// Fills in a string that is inside an f-string's braces, where escapes are not allowed.
     fn text_without_escapes(&mut self, content: &[u8], is_bytes: bool) -> String {
         let mut filled = Vec::new();
         for (own, number) in self.template.split(content) {
@@ -150,7 +155,8 @@ impl<'a> Renderer<'a> {
         self.edits.push((range, format!("({expression}{})", "\n".repeat(self.source(range).matches('\n').count()))));
     }
 
-    /// `escapable` is given where the literal parts can take escapes. Elsewhere a value becomes a field of its own.
+    /// Rewrites the parts of an f-string. `escapable` is set if its literal parts may contain escapes. Otherwise each
+    /// value is inserted as a separate `{...}` field.
     fn rewrite_elements(&mut self, elements: &InterpolatedStringElements, escapable: Option<AnyStringFlags>) {
         for element in elements {
             match (element, escapable) {
@@ -163,7 +169,8 @@ impl<'a> Renderer<'a> {
                 (InterpolatedStringElement::Literal(part), _) if !self.is_marked(part.range) => {}
                 (InterpolatedStringElement::Literal(part), Some(flags)) => {
                     let text = self.escape_content(part.value.as_bytes(), part.range, flags);
-                    // An f-string that became empty could join the quotes after it into a triple one.
+                    // If the f-string became empty, its quotes could form a triple quote with the next,
+                    // so add an empty field.
                     self.edits.push((part.range, if text.is_empty() { "{0!s:.0}".to_owned() } else { text }));
                 }
                 (InterpolatedStringElement::Literal(part), None) => {
@@ -179,7 +186,8 @@ impl<'a> Renderer<'a> {
 
 impl<'tree> Visitor<'tree> for Renderer<'_> {
     fn visit_expr(&mut self, expression: &'tree Expr) {
-        let (range, is_in_braces) = (expression.range(), !self.open_quotes.is_empty());
+        let range = expression.range();
+        let is_in_braces = !self.open_quotes.is_empty();
         match expression {
             Expr::Name(name) if name.ctx == ExprContext::Load => self.rewrite_name(range),
             Expr::StringLiteral(string) if is_in_braces && self.is_marked(range) => {
@@ -190,7 +198,7 @@ impl<'tree> Visitor<'tree> for Renderer<'_> {
                 let text = self.text_without_escapes(&bytes.value.bytes().collect::<Vec<_>>(), true);
                 self.replace_keeping_lines(range, &text);
             }
-            // Left unfilled, and so refused.
+            // Placeholders in t-strings are left unfilled, which makes `render` reject them.
             Expr::TString(_) => {}
             Expr::FString(string) if is_in_braces => {
                 string.value.f_strings().for_each(|part| self.visit_f_string(part))

@@ -1,4 +1,4 @@
-//! Packs as objects in S3. The endpoint, region and credentials come from AWS's usual variables.
+//! Stores packs as objects in S3. The endpoint, region and credentials come from the standard `AWS_*` variables.
 
 use std::io;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use super::{Bytes, StoreError};
 use crate::config::BucketUrl;
 use crate::model::Name;
 
-/// S3 takes 10,000 parts, so a pack has at most 160 GB.
+/// S3 allows 10,000 parts per object, so this limits a pack to 160 GB.
 const PART_BYTES: usize = 16 << 20;
 const PARTS_UNDER_WAY: usize = 2;
 
@@ -25,7 +25,7 @@ pub struct Bucket {
 pub struct Writer {
     client: Arc<AmazonS3>,
     path: Path,
-    /// All of a pack that is still small enough for one request.
+    /// Holds the whole pack for as long as it is small enough to upload in one request.
     buffer: Vec<u8>,
     parts: Option<WriteMultipart>,
 }
@@ -43,7 +43,7 @@ impl Bucket {
             std::env::vars().any(|(name, value)| name.starts_with("AWS_ENDPOINT") && value.starts_with("http:"));
         let builder = builder
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp), is_plain.to_string())
-            // A download goes at its reader's pace, so only silence is a fault.
+            // A download is as slow as its reader, so the overall timeout is long and only a stalled read fails.
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "1day")
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ReadTimeout), "60s")
             .with_retry(RetryConfig { max_retries: 5, ..RetryConfig::default() });
@@ -97,7 +97,7 @@ impl Writer {
         Ok(())
     }
 
-    /// Parts that have been sent cannot be cut short. Nothing reads past the length.
+    /// Completes the upload. A multipart upload cannot be truncated to `length`, but no reader goes past that length.
     pub async fn finish(mut self, length: u64) -> Result<(), StoreError> {
         self.buffer.truncate(length as usize);
         if length > 0 {

@@ -1,4 +1,4 @@
-//! Packs as files in the state folder.
+//! Stores packs as files in the state folder.
 
 use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
@@ -27,7 +27,8 @@ impl Folder {
         format!("{}:{}", rustix::system::uname().nodename().to_string_lossy(), self.0.display())
     }
 
-    /// Lets anyone read a pack of this size. The folder around it is what keeps it private.
+    /// Makes a pack world-readable and returns its path, if it has exactly this size. The folder's mode still keeps
+    /// other users of the host out.
     pub fn share(&self, pack: &Name, size: u64) -> Option<PathBuf> {
         let path = self.0.join(&**pack);
         let is_whole = path.metadata().ok()?.len() == size;
@@ -56,11 +57,12 @@ impl Folder {
 pub struct Writer {
     path: PathBuf,
     buffer: Vec<u8>,
-    /// The write of the buffer before, which goes on while this one fills. It makes the file if it is the first.
+    /// The background write of the previous buffer, which continues while `buffer` fills.
+    /// `None` before the first write.
     writing: Option<JoinHandle<io::Result<Disk>>>,
 }
 
-/// What passes between two writes.
+/// The state that each background write hands on to the next.
 struct Disk {
     file: File,
     spare: Vec<u8>,
@@ -85,7 +87,7 @@ impl Writer {
         let make_durable = move |disk: &mut Disk| {
             disk.await_sync()?;
             disk.file.set_len(length)?;
-            // Side by side, they share one wait for the disk.
+            // The folder and the file are synced in parallel, so that they share one wait for the disk.
             let entry = std::thread::spawn(move || File::open(folder)?.sync_all());
             disk.file.sync_all().and(entry.join().expect("a sync does not panic"))
         };
@@ -103,7 +105,8 @@ impl Writer {
     async fn write_then(&mut self, after: impl FnOnce(&mut Disk) -> io::Result<()> + Send + 'static) -> io::Result<()> {
         let mut disk = match self.await_write().await? {
             Some(disk) => disk,
-            // Made here, so that a write that is left behind never brings back a pack that has been removed.
+            // The file is created here and not in the background task, which could outlive this writer and recreate a
+            // pack that has been removed.
             None => Disk { file: File::create_new(&self.path)?, spare: Vec::new(), length: 0, syncing: None },
         };
         std::mem::swap(&mut self.buffer, &mut disk.spare);
@@ -118,11 +121,12 @@ impl Writer {
 }
 
 impl Disk {
-    /// Keeps the disk busy while more arrives, so that the last sync finds little left to do.
+    /// Starts a background sync unless one is running, so that the final sync has little left to do.
     fn sync_ahead(&mut self) -> io::Result<()> {
         if self.syncing.as_ref().is_none_or(std::thread::JoinHandle::is_finished) {
             self.await_sync()?;
-            let (file, length) = (self.file.try_clone()?, self.length);
+            let file = self.file.try_clone()?;
+            let length = self.length;
             self.syncing = Some(std::thread::spawn(move || file.sync_data().map(|()| uncache(&file, length))));
         }
         Ok(())
@@ -133,7 +137,8 @@ impl Disk {
     }
 }
 
-/// A large pack then goes through the same few pages, which is quicker and pushes nothing else out of memory.
+/// Drops all but the start of a file from the page cache. A large pack then reuses the same few pages, which is faster
+/// and evicts nothing else.
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 fn uncache(file: &File, length: u64) {
     #[cfg(target_os = "linux")]

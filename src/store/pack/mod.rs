@@ -1,6 +1,7 @@
-//! A run's outputs lie end to end in one file or object, in the order of its record. An upload is a pack of one file.
+//! A *pack* is one file or S3 object that holds all of a run's outputs, concatenated in the order of its record. An
+//! upload is a pack with one file in it.
 //!
-//! Ten thousand outputs then cost one sync, and no name that a sandbox chose reaches the service's disk.
+//! This way ten thousand outputs cost one sync, and no file name that a sandbox chose reaches the service's disk.
 
 #[cfg(feature = "s3")]
 mod bucket;
@@ -35,7 +36,7 @@ pub enum Writer {
     Bucket(bucket::Writer),
 }
 
-/// Does the same with whichever kind it is.
+/// Evaluates the same expression for the `Disk` or the `Bucket` variant.
 macro_rules! either {
     ($kind:ident, $value:expr, $inner:ident => $action:expr) => {
         match $value {
@@ -62,7 +63,7 @@ impl Packs {
     }
 }
 
-/// Some bytes of a pack.
+/// A range of bytes in a pack.
 #[derive(Clone)]
 pub struct Slice {
     packs: Arc<Packs>,
@@ -77,7 +78,8 @@ impl Slice {
         Self { offset: self.offset + skipped, size: self.size - skipped, ..self }
     }
 
-    /// Only one that a sandbox's user could read.
+    /// If this slice is a whole pack on the local disk,
+    /// makes that file readable by a sandbox's user and returns its path.
     pub fn whole_file(&self) -> Option<PathBuf> {
         match &*self.packs {
             Packs::Disk(folder) if self.offset == 0 => folder.share(&self.pack, self.size),
@@ -99,9 +101,9 @@ pub struct PackWriter {
     pack: Name,
     writer: Writer,
     written: u64,
-    /// Bytes that were written and then taken back, in order.
+    /// The ranges that `take_back` has discarded, in order.
     gaps: Vec<Range<u64>>,
-    /// Set where what it writes counts towards a quota.
+    /// Set if the written bytes count towards a workspace's quota.
     pub allowance: Option<Allowance>,
 }
 
@@ -123,12 +125,13 @@ impl Store {
         places.try_for_each_concurrent(REMOVED_AT_ONCE, |place| self.remove_pack(&packs[place])).await
     }
 
-    /// Of runs that are lost, whose records must not wait for it. A pack that stays goes when its run is deleted.
+    /// Tries briefly to remove the packs of lost runs, without holding up their records. Any pack that remains is
+    /// removed when its run is deleted.
     pub async fn discard_packs(&self, runs: &[Name]) {
         let _ = tokio::time::timeout(DISCARD_WAIT, self.remove_packs(runs)).await;
     }
 
-    /// Writes, reads and removes a small pack. Says where.
+    /// Tests the file storage by writing, opening and removing a small pack. Returns the storage's location.
     pub async fn try_packs(&self) -> Result<String, StoreError> {
         let pack = Name::generate();
         let mut writer = self.write_pack(&pack);
@@ -145,7 +148,7 @@ impl PackWriter {
         Self { packs, pack, writer, written: 0, gaps: Vec::new(), allowance: None }
     }
 
-    /// Says what is short if a file does not fit. Otherwise it now counts.
+    /// Reserves space for a file. If the file does not fit, reserves nothing and returns the reason.
     pub async fn reserve(&mut self, size: u64) -> Result<Option<Shortage>, StoreError> {
         match &self.allowance {
             Some(allowance) => allowance.take_for_file(size).await,
@@ -158,25 +161,26 @@ impl PackWriter {
         either!(Writer, &mut self.writer, writer => writer.append(data).await)
     }
 
-    /// Leaves the last bytes out of the finished pack.
+    /// Discards the last `bytes` bytes that were appended, so that the finished pack does not contain them.
     pub fn take_back(&mut self, bytes: u64) {
         if bytes > 0 {
             self.gaps.push(self.written - bytes..self.written);
         }
     }
 
-    /// Makes the first `length` bytes durable. Any more belong to a file that did not arrive whole.
+    /// Makes the first `length` bytes durable. Any bytes after them belong to a file that arrived incomplete.
     pub async fn finish(self, length: u64) -> Result<(), StoreError> {
         let writer = if self.gaps.is_empty() { self.writer } else { Box::pin(self.without_gaps()).await? };
         either!(Writer, writer, writer => writer.finish(length).await)
     }
 
-    /// Copies the pack, since S3 cannot take back a part that has been sent.
+    /// Rewrites the pack without the discarded ranges. It has to copy, because S3 cannot take back an uploaded part.
     async fn without_gaps(self) -> Result<Writer, StoreError> {
         let Self { packs, pack, writer, written, gaps, .. } = self;
         either!(Writer, writer, writer => writer.finish(written).await)?;
         let mut old = either!(Packs, &*packs, packs => packs.read(&pack, 0, written).await)?;
-        // An open file stays readable. An object stays until its replacement is whole, if it gets one.
+        // A file can be removed now, because it stays readable while open. An S3 object is overwritten when its
+        // replacement is complete, so it needs removing only if the replacement is empty.
         let gap_bytes: u64 = gaps.iter().map(|gap| gap.end - gap.start).sum();
         if matches!(*packs, Packs::Disk(_)) || gap_bytes == written {
             either!(Packs, &*packs, packs => packs.remove(&pack).await)?;
