@@ -1,3 +1,5 @@
+//! The routes for the caller's identity, tokens and the audit log.
+
 use axum::Json;
 use axum::extract::State;
 

@@ -1,4 +1,4 @@
-//! The shapes of an answer, as the OpenAPI document has them.
+//! The common response types, and their descriptions in the OpenAPI document.
 
 use axum::Json;
 use schemars::JsonSchema;

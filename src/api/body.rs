@@ -1,4 +1,4 @@
-//! A request's body: as a stream, as JSON, or as a run's JSON with its inputs behind it.
+//! Extractors for a request's body: as a byte stream, as JSON, or as a run's JSON followed by the bytes of its inputs.
 
 use std::time::Duration;
 
@@ -20,14 +20,14 @@ use crate::runner::ByteStream;
 use crate::template;
 
 pub const MAX_AGENT_JSON: Size = Size::megabytes(16);
-/// Definitions come with their locks.
+/// Larger than an agent's limit, because definitions are sent with their lock files.
 const MAX_ADMIN_JSON: Size = Size::megabytes(64);
 pub const JSON_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Upload {
     pub bytes: ByteStream,
     pub announced: Option<u64>,
-    most_json: Size,
+    max_json: Size,
 }
 
 fn header(request: &Request, name: header::HeaderName) -> &str {
@@ -48,7 +48,7 @@ impl<S: Sync> FromRequest<S> for Upload {
                 "Send the bytes themselves, as curl's --data-binary does.",
             ));
         }
-        Ok(Self { bytes, announced, most_json: if is_admin { MAX_ADMIN_JSON } else { MAX_AGENT_JSON } })
+        Ok(Self { bytes, announced, max_json: if is_admin { MAX_ADMIN_JSON } else { MAX_AGENT_JSON } })
     }
 }
 
@@ -62,7 +62,8 @@ impl Describe for Upload {
 
 impl Upload {
     async fn read_json<T: DeserializeOwned>(&mut self, is_one_line: bool) -> Result<T, Problem> {
-        let (most, mut text) = (self.most_json, Vec::new());
+        let most = self.max_json;
+        let mut text = Vec::new();
         let too_large = || {
             Problem::new(Code::TooLarge, format!("the request's JSON is larger than {most}"), "Upload data as a file.")
         };

@@ -15,10 +15,10 @@ use crate::auth::{Actor, Admin, Operator, Transport};
 use crate::model::{Name, Problem, Role};
 use crate::service::Service;
 
-/// The one route that takes a key of its own, and no token.
+/// The only route that needs no token. It is authenticated by the webhook's own key.
 pub const WEBHOOK: &str = "/webhooks/{workspace}/{name}";
 
-/// Runs before every route, and before the refusal of a route that does not exist.
+/// Runs before every route, and also before the error for an unknown route.
 pub async fn authenticate(
     State((service, transport)): State<(Arc<Service>, Transport)>,
     mut request: Request,
@@ -36,7 +36,7 @@ pub async fn authenticate(
 
 #[derive(Deserialize, JsonSchema)]
 struct Scope {
-    /// Where the operator acts: `default` unless given. Any other token has its own.
+    /// The workspace in which the operator acts: `default` unless given. Any other token is tied to its own workspace.
     workspace: Option<Name>,
 }
 

@@ -1,4 +1,4 @@
-//! Accepting connections, and ending those whose clients have stalled.
+//! Accepts HTTP connections, and closes those whose clients have stalled.
 
 use std::time::Duration;
 
@@ -11,13 +11,14 @@ use tokio_io_timeout::TimeoutStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// For a request's head, and so also for an idle connection; and for a client that reads nothing of an answer.
+/// How long a client may take to send a request's headers, which also limits how long a connection stays idle. With
+/// `Readers::MustKeepUp`, it is also how long a client may go without reading a response.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Whether a client may stop reading for as long as it likes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Readers {
-    /// As in `hotbed run | less`.
+    /// The client may pause, as `hotbed run | less` does.
     MayPause,
     MustKeepUp,
 }
@@ -28,7 +29,8 @@ pub async fn serve(mut listener: impl Listener, routes: Router, readers: Readers
     while let Some((stream, _)) = closing.run_until_cancelled(listener.accept()).await {
         let mut stream = TimeoutStream::new(stream);
         stream.set_write_timeout((readers == Readers::MustKeepUp).then_some(STALL_TIMEOUT));
-        let (routes, closing) = (TowerToHyperService::new(routes.clone()), closing.clone());
+        let routes = TowerToHyperService::new(routes.clone());
+        let closing = closing.clone();
         connections.spawn(async move {
             let mut builder = http1::Builder::new();
             builder.timer(TokioTimer::new()).header_read_timeout(STALL_TIMEOUT);

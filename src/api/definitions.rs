@@ -1,3 +1,5 @@
+//! The routes that apply, show and delete definitions, and render snippets.
+
 use axum::Json;
 use axum::extract::State;
 

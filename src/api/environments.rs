@@ -1,3 +1,5 @@
+//! The routes that show, select, build, verify and lock environments, and prune their images.
+
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
@@ -55,7 +57,7 @@ async fn build(admin: Admin, work: Work, Named(name): Named) -> Outcome<Build> {
 
 #[derive(Deserialize, JsonSchema)]
 struct Depth {
-    /// Prove the caps at their real sizes, which takes as long as the time cap.
+    /// Test the limits at their real sizes. This takes as long as the environment's time limit.
     #[serde(default)]
     full: bool,
 }

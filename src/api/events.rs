@@ -1,3 +1,5 @@
+//! The routes that list and report events, list goals and receive webhooks.
+
 use axum::Json;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
@@ -56,7 +58,7 @@ async fn goals(
 
 #[derive(Deserialize, JsonSchema)]
 struct KeyInQuery {
-    /// For a sender that can be given only an address.
+    /// The webhook's key, for a sender that can be configured only with a URL.
     key: Option<String>,
 }
 
@@ -84,7 +86,7 @@ impl Describe for Proofs {
 
 #[derive(Serialize, JsonSchema)]
 struct Receipt {
-    /// False if a pre-processor dropped it.
+    /// False if a pre-processor hook dropped the event.
     accepted: bool,
 }
 

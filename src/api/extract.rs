@@ -1,4 +1,4 @@
-//! The parts of a request's head, refused in the same shape as all else.
+//! Extractors for a request's path, query and headers. They reject bad input with a `Problem`, like any other error.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub fn malformed(fault: impl std::fmt::Display) -> Problem {
     Problem::invalid(format!("the request is malformed: {cause:.MAX_FAULT_CHARACTERS$}"), hint)
 }
 
-/// Some of the query's fields.
+/// The query parameters that `T` declares. A handler may take several of these.
 pub struct Options<T>(pub T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Options<T> {
@@ -43,7 +43,7 @@ impl<T: JsonSchema> Describe for Options<T> {
     }
 }
 
-/// What the path names.
+/// The parameters in the route's path.
 pub struct Named<T = Name>(pub T);
 
 impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T> {

@@ -1,3 +1,5 @@
+//! The routes for uploaded files and for the outputs of runs.
+
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;

@@ -16,7 +16,7 @@ use crate::model::{Call, Kind, Name, Paging};
 
 #[derive(Deserialize, JsonSchema)]
 struct Renewal {
-    /// Make a new key, and end the old one.
+    /// Create a new key, and invalidate the old one.
     #[serde(default)]
     renew: bool,
 }

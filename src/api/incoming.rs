@@ -1,4 +1,5 @@
-//! What holds for the body of every request: it must keep coming, and it is read to its end even if it is refused.
+//! Middleware for request bodies. It times out a body that arrives too slowly, and drains one that the handler did not
+//! read to its end.
 
 use std::io;
 use std::pin::Pin;
@@ -16,15 +17,18 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, Sleep};
 
-/// A body may keep the service waiting for this long, and earns more time back by coming at the slowest rate.
+/// The longest that the service waits for more of a body. Waiting uses up this allowance, and received bytes restore
+/// it, at one second for every `SLOWEST_BYTES_PER_SECOND` bytes.
 const PATIENCE: Duration = Duration::from_secs(30);
 const SLOWEST_BYTES_PER_SECOND: f64 = 16.0 * 1024.0;
-/// An unread body is read on for this long: a client that is still sending would see a broken pipe, not the answer.
+/// How long an unread body is drained. Without draining, a client that is still sending would see a broken pipe instead
+/// of the response.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
-/// The answer waits this long for that, which is enough for a small body.
+/// How long the response is delayed for draining. This is enough for a small body.
 const DRAIN_BEFORE_ANSWER: Duration = Duration::from_millis(50);
 
-/// A connection cannot serve on in the middle of a body, so an answer that comes before the end says that it closes.
+/// Adds `Connection: close` to a response that is sent before the request's body has been drained, because a connection
+/// cannot be reused in the middle of a body.
 pub async fn watch_body(request: Request, next: Next) -> Response {
     if request.body().is_end_stream() {
         return next.run(request).await;
@@ -42,10 +46,12 @@ pub async fn watch_body(request: Request, next: Next) -> Response {
 
 struct Incoming {
     body: Body,
-    /// Only the time spent waiting for the client counts, and not a run's time in the queue.
+    /// The remaining allowance. Only time spent waiting for the client uses it up, and a run's time in the queue does
+    /// not.
     patience: Duration,
     waiting: Option<Pin<Box<Sleep>>>,
-    /// Is sent the task that reads the rest, which says whether it got to the end. None once the body has ended.
+    /// If the body is dropped early, this is sent the task that drains it. That task returns whether it reached the
+    /// end. None once the body has ended.
     left_unread: Option<oneshot::Sender<JoinHandle<bool>>>,
 }
 
@@ -101,7 +107,7 @@ impl Drop for Incoming {
     }
 }
 
-/// Keeps the kind of the error, by which a slow client is told from one that has gone.
+/// Keeps the error's `ErrorKind`, so that callers can tell a slow client from one that has disconnected.
 pub fn as_io_error(error: axum::Error) -> io::Error {
     let causes = std::iter::successors(Some(&error as &(dyn std::error::Error + 'static)), |cause| cause.source());
     let kind = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind).next();
@@ -122,7 +128,7 @@ mod tests {
         });
         let mut body =
             Incoming { body: Body::from_stream(chunks), patience: PATIENCE, waiting: None, left_unread: None };
-        // As a run does that waits in the queue.
+        // Leaves the body unread for a while, as a run does while it waits in the queue.
         tokio::time::sleep(10 * PATIENCE).await;
         let mut count = 0;
         while let Some(frame) = body.frame().await {

@@ -1,4 +1,5 @@
-//! `hotbed console`'s way in. A caller of the socket may have no TCP listener, so one is opened on loopback for it.
+//! Creates the sign-in link for `hotbed console`. A service that is reached over its Unix socket may have no TCP
+//! listener, so one is opened on loopback for the browser.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::openapi::{Describe, Routes};
 use crate::auth::Admin;
 use crate::model::{Code, Invitation, Problem};
 
-/// There only for requests on the socket.
+/// Opens the loopback listener on first use. Only requests on the Unix socket have this extension.
 pub struct Loopback {
     address: OnceCell<SocketAddr>,
     to_be_served: mpsc::UnboundedSender<TcpListener>,

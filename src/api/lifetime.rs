@@ -1,4 +1,5 @@
-//! Serves until the service is stopped, has been idle for long, or is out of date.
+//! Runs the HTTP servers until the service is stopped. A service that the CLI started also exits when it has been idle
+//! for too long, or when it is out of date and not in use.
 
 use std::panic::resume_unwind;
 use std::sync::{Arc, Mutex};
@@ -28,28 +29,30 @@ use crate::model::{Code, Problem};
 use crate::service::Service;
 
 const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
-const LAST_CALL: Duration = Duration::from_millis(200);
-/// How long clients get to read their last answers once all else is done.
-const FAREWELL: Duration = Duration::from_secs(2);
+/// How long the socket keeps accepting connections after its file has been removed.
+const SOCKET_CLOSE_DELAY: Duration = Duration::from_millis(200);
+/// How long clients get to read their last responses after the rest of the service has shut down.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub enum Lifetime {
     UntilStopped,
-    /// For a service that the CLI started.
+    /// For a service that the CLI started. It exits after `idle_limit` without use, or when it is not in use and a
+    /// client sends a different `fingerprint`.
     WhileUseful {
         idle_limit: Duration,
         fingerprint: String,
     },
 }
 
-struct Keeper {
+struct IdleTracker {
     service: Arc<Service>,
     lifetime: Lifetime,
     last_used: Mutex<Instant>,
-    /// Counts requests until their answers have been sent in full.
+    /// Tracks each request until its response has been sent in full.
     requests: TaskTracker,
 }
 
-impl Keeper {
+impl IdleTracker {
     fn is_in_use(&self) -> bool {
         self.service.lifecycle.is_busy() || !self.requests.is_empty()
     }
@@ -67,25 +70,29 @@ pub async fn serve(
     lifetime: Lifetime,
 ) -> Result<(), Problem> {
     let last_used = Mutex::new(Instant::now());
-    let keeper = Arc::new(Keeper { service: service.clone(), lifetime, last_used, requests: TaskTracker::new() });
-    let (own_client, stopping, servers) =
-        (Client::on_socket(state_folder)?, service.lifecycle.stopping().clone(), TaskTracker::new());
+    let tracker = Arc::new(IdleTracker { service: service.clone(), lifetime, last_used, requests: TaskTracker::new() });
+    let own_client = Client::on_socket(state_folder)?;
+    let stopping = service.lifecycle.stopping().clone();
+    let servers = TaskTracker::new();
     let routes = |transport| {
         router(service.clone(), transport, own_client.clone())
-            .layer(middleware::from_fn_with_state(keeper.clone(), admit))
+            .layer(middleware::from_fn_with_state(tracker.clone(), admit))
             .layer(middleware::from_fn(watch_body))
     };
     let (to_be_served, mut tcp) = mpsc::unbounded_channel();
-    listeners.tcp.into_iter().for_each(|listener| drop(to_be_served.send(listener)));
+    if let Some(listener) = listeners.tcp {
+        let _ = to_be_served.send(listener);
+    }
     let socket_closing = CancellationToken::new();
     let local_routes = routes(Transport::Socket).layer(Loopback::new(to_be_served));
     servers.spawn(connections::serve(listeners.socket, local_routes, Readers::MayPause, socket_closing.clone()));
-    let (told_to_stop, socket) = (stopping.clone().cancelled_owned(), state_folder.socket());
+    let told_to_stop = stopping.clone().cancelled_owned();
+    let socket = state_folder.socket();
     servers.spawn(async move {
         told_to_stop.await;
         let _ = std::fs::remove_file(socket);
-        // Closing at once would cut off those who have just connected. They are told to ask again instead.
-        tokio::time::sleep(LAST_CALL).await;
+        // Closing at once would cut off clients that have just connected. The delay lets them be told to retry.
+        tokio::time::sleep(SOCKET_CLOSE_DELAY).await;
         socket_closing.cancel();
     });
     let serve_tcp = async {
@@ -95,51 +102,52 @@ pub async fn serve(
         }
     };
 
-    stopping.run_until_cancelled(async { tokio::join!(keep_house(&keeper), serve_tcp) }).await;
+    stopping.run_until_cancelled(async { tokio::join!(run_housekeeping(&tracker), serve_tcp) }).await;
     let shut_down = service.lifecycle.shut_down().await;
     servers.close();
-    let _ = tokio::time::timeout(FAREWELL, servers.wait()).await;
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, servers.wait()).await;
     shut_down
 }
 
-/// Returns when the service has been idle for too long.
-async fn keep_house(keeper: &Keeper) {
+/// Runs the periodic housekeeping. Stops the service and returns when it has been idle for too long.
+async fn run_housekeeping(tracker: &IdleTracker) {
     loop {
         tokio::time::sleep(HOUSEKEEPING_EVERY).await;
-        keeper.service.housekeeping.tick().await;
-        let mut last_used = keeper.last_used.lock().unwrap();
-        if keeper.is_in_use() || keeper.service.lifecycle.has_schedules() {
+        tracker.service.housekeeping.tick().await;
+        let mut last_used = tracker.last_used.lock().unwrap();
+        if tracker.is_in_use() || tracker.service.lifecycle.has_schedules() {
             *last_used = Instant::now();
-        } else if matches!(keeper.lifetime, Lifetime::WhileUseful { idle_limit, .. } if last_used.elapsed() > idle_limit)
+        } else if matches!(tracker.lifetime, Lifetime::WhileUseful { idle_limit, .. } if last_used.elapsed() > idle_limit)
         {
-            return keeper.service.lifecycle.stopping().cancel();
+            return tracker.service.lifecycle.stopping().cancel();
         }
     }
 }
 
-async fn admit(State(keeper): State<Arc<Keeper>>, request: Request, next: Next) -> Response {
+async fn admit(State(tracker): State<Arc<IdleTracker>>, request: Request, next: Next) -> Response {
     let admitted = {
-        let mut last_used = keeper.last_used.lock().unwrap();
+        let mut last_used = tracker.last_used.lock().unwrap();
         *last_used = Instant::now();
-        if let Lifetime::WhileUseful { fingerprint, .. } = &keeper.lifetime
+        if let Lifetime::WhileUseful { fingerprint, .. } = &tracker.lifetime
             && request.headers().get(FINGERPRINT_HEADER).is_some_and(|theirs| theirs != fingerprint.as_str())
-            && !keeper.is_in_use()
+            && !tracker.is_in_use()
         {
-            keeper.service.lifecycle.stopping().cancel();
+            tracker.service.lifecycle.stopping().cancel();
         }
-        (!keeper.service.lifecycle.stopping().is_cancelled()).then(|| keeper.requests.token())
+        (!tracker.service.lifecycle.stopping().is_cancelled()).then(|| tracker.requests.token())
     };
     let Some(token) = admitted else {
         return Problem::new(Code::ServiceStopping, "the service is stopping", "Try again.").into_response();
     };
     let response = match *request.method() {
-        // A deletion that has begun is finished, even if its client leaves.
+        // A deletion runs in its own task, so that it finishes even if the client disconnects.
         Method::DELETE => {
-            keeper.service.spawn(next.run(request)).await.unwrap_or_else(|panic| resume_unwind(panic.into_panic()))
+            tracker.service.spawn(next.run(request)).await.unwrap_or_else(|panic| resume_unwind(panic.into_panic()))
         }
         _ => next.run(request).await,
     };
-    // Unlike a mapped stream, this leaves the body its length.
+    // The body holds the token, so the request counts as active until the body has been sent. `map_err` keeps the
+    // body's known length, which wrapping it in a stream would lose.
     response.map(|body| {
         axum::body::Body::new(body.map_err(move |error| {
             let _counted = &token;

@@ -1,4 +1,4 @@
-//! The service over HTTP, alike on the local socket and on TCP. Each file of routes has its own table.
+//! The HTTP API, which is the same on the Unix socket and on TCP. Each file of routes registers them in its `add_to`.
 
 mod access;
 mod answer;

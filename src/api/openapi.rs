@@ -20,7 +20,7 @@ pub struct Operation<'a> {
     schemas: &'a mut SchemaGenerator,
 }
 
-/// A part of a request, or an answer, that says what it adds to its operation.
+/// An extractor or a response type that adds its own description to an OpenAPI operation.
 pub trait Describe {
     fn describe(_operation: &mut Operation) {}
 }
@@ -30,12 +30,12 @@ impl Operation<'_> {
         self.schemas.subschema_for::<T>().into()
     }
 
-    /// With its top level spelt out, where `schema` would give a reference.
+    /// The schema itself, where `schema` would return a `$ref` to it.
     pub fn inline_schema<T: JsonSchema>(&mut self) -> Value {
         T::json_schema(self.schemas).into()
     }
 
-    /// One that is optional is left out, and never null.
+    /// Adds a parameter. `null` is removed from its schema, because an optional parameter is omitted and never null.
     pub fn parameter(&mut self, place: &str, name: &str, mut schema: Value) {
         let description =
             schema.as_object_mut().and_then(|schema| schema.remove("description")).unwrap_or_else(|| name.into());
@@ -69,7 +69,7 @@ impl<T: Describe> Describe for Result<T, Problem> {
     }
 }
 
-/// A handler, all of whose arguments and whose answer can describe themselves.
+/// A handler whose arguments and return type all implement `Describe`.
 pub trait Signature<Arguments> {
     fn describe(operation: &mut Operation);
 }
@@ -97,7 +97,7 @@ signature!(A, B, C, D);
 #[derive(Default)]
 pub struct Routes {
     router: Router<Arc<Service>>,
-    /// Described only when the document is asked for, which spares each start of the service.
+    /// The schemas are generated only when the document is requested, so that they do not slow the service's start.
     listed: Vec<Listed>,
 }
 
@@ -130,7 +130,8 @@ impl Routes {
     pub fn into_document(self) -> Value {
         let settings =
             SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-        let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
+        let mut schemas = settings.into_generator();
+        let mut paths = json!({});
         for Listed { method, path, fields, describe } in self.listed {
             let mut operation = Operation { fields, path: &path, schemas: &mut schemas };
             describe(&mut operation);

@@ -1,3 +1,5 @@
+//! The routes for operating the service: health, metrics, status, usage, backup, diagnosis and shutdown.
+
 use std::io;
 
 use axum::Json;
@@ -71,7 +73,8 @@ async fn usage(State(service): Shared, admin: Admin) -> Answer<Usage> {
     service.storage.usage(&admin).await.map(Json)
 }
 
-/// A failure breaks the answer off, so that no caller takes a part for the whole.
+/// If the backup fails, the response is aborted, so that the client cannot mistake a partial archive for a complete
+/// one.
 async fn backup(State(service): Shared, operator: Operator) -> Download {
     let (reading, writing) = tokio::io::duplex(BACKUP_BUFFER_BYTES);
     let written = tokio::spawn(async move { service.storage.back_up(&operator, writing).await });

@@ -46,7 +46,7 @@ pub fn document() -> serde_json::Value {
     routes().into_document()
 }
 
-/// MCP's tools call the routes through `own_client`, with their caller's token, so they can do no more than it.
+/// MCP tools call the API through `own_client` with their caller's token, so they have only that caller's rights.
 pub fn router(service: Arc<Service>, transport: Transport, own_client: Client) -> Router {
     let mcp = async move |actor: Actor, request: Request| {
         let client = own_client.acting_as(auth::bearer(request.headers()), Some(actor.workspace.clone()))?;
@@ -64,7 +64,8 @@ pub fn router(service: Arc<Service>, transport: Transport, own_client: Client) -
         .with_state(service)
 }
 
-/// Logs the route's pattern, since a path or query may hold anything.
+/// Catches up with other replicas' changes before a request, and counts and logs it afterwards. It logs the route's
+/// pattern, because the actual path or query may hold anything.
 async fn observe(
     State((service, transport)): State<(Arc<Service>, Transport)>,
     request: Request,

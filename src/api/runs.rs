@@ -1,3 +1,5 @@
+//! The routes that start, list, follow, cancel and delete runs.
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;

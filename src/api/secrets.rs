@@ -1,3 +1,5 @@
+//! The routes that set, list and delete secrets.
+
 use axum::Json;
 use axum::extract::State;
 use tokio::io::AsyncReadExt;
@@ -22,7 +24,7 @@ async fn list(State(service): Shared, admin: Admin, Options(paging): Options<Pag
 
 async fn set(State(service): Shared, admin: Admin, Named(name): Named<SecretName>, body: Upload) -> Answer<SecretInfo> {
     let mut value = Vec::new();
-    // One past the limit is enough for the service to refuse.
+    // Reading one byte past the limit is enough for the service to reject the value as too large.
     body.bytes.take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut value).await.map_err(malformed)?;
     service.changes.set_secret(&admin, &name, value.into()).await.map(Json)
 }

@@ -1,3 +1,5 @@
+//! The routes that list and close sessions.
+
 use axum::Json;
 use axum::extract::State;
 use schemars::JsonSchema;
@@ -35,7 +37,7 @@ async fn inputs(
 
 #[derive(Deserialize, JsonSchema)]
 struct Owner {
-    /// For an admin who closes an agent's session.
+    /// The agent that owns the session. An admin sets this to close an agent's session.
     agent: Option<Name>,
 }
 

@@ -1,4 +1,5 @@
-//! Work that takes a while. Its answer is the result, or a stream of events for a caller that accepts one.
+//! Support for long-running requests. The response is the result as JSON or, if the client accepts one, a stream of
+//! server-sent events that ends with the result.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -44,7 +45,8 @@ impl FromRequestParts<Arc<Service>> for Work {
 impl Describe for Work {}
 
 impl Work {
-    /// The work goes on in a task of its own. If the client leaves, its token is cancelled and it winds up by itself.
+    /// Runs `work` in its own task. If the client disconnects, the task is not aborted: its cancellation token is
+    /// cancelled, so that it can clean up.
     pub async fn answer<T, Task>(
         self,
         lifetime: CancellationToken,
@@ -67,7 +69,7 @@ impl Work {
         if !self.wants_events {
             return outcome.await.map(|result| Worked(Json(result).into_response(), PhantomData));
         }
-        // Until there is something to tell, a refusal can still have its own status.
+        // The stream starts only with the first update, so that an error before then gets its own HTTP status.
         let (first, outcome) = match deliveries.recv().await {
             Some(delivery) => (Some(delivery), outcome.left_future()),
             None => (None, std::future::ready(Ok(outcome.await?)).right_future()),
@@ -104,7 +106,8 @@ impl<T> IntoResponse for Worked<T> {
 
 impl<T: JsonSchema> Describe for Worked<T> {
     fn describe(operation: &mut Operation) {
-        let (whole, event) = (operation.schema::<T>(), operation.schema::<StreamEvent<T>>());
+        let whole = operation.schema::<T>();
+        let event = operation.schema::<StreamEvent<T>>();
         let description = "The result. With `Accept: text/event-stream`, updates and then the result or an error.";
         operation.answer("2XX", description, JSON, whole);
         let data = json!({"type": "string", "contentMediaType": JSON, "contentSchema": event});

@@ -24,7 +24,7 @@ pub struct ApplyArgs {
 
 pub async fn run(client: &Client, args: ApplyArgs, printer: &Printer) -> Result<(), Problem> {
     let documents = definitions::files::load(&args.paths)?;
-    // Even with --prune: a mistyped or empty folder must not delete everything.
+    // This matters most with --prune, where a mistyped or empty folder must not delete everything.
     if documents.is_empty() {
         let hint = "Name YAML files that have `kind` and `name`, or folders with such .yaml or .yml files.";
         return Err(Problem::invalid("there are no definitions in those paths", hint));
@@ -41,7 +41,9 @@ pub async fn run(client: &Client, args: ApplyArgs, printer: &Printer) -> Result<
             ]
         }))
     });
-    applied.notes.iter().for_each(|note| printer.note(note));
+    for note in &applied.notes {
+        printer.note(note);
+    }
     if applied.dry_run {
         printer.note("this was a dry run, so nothing was changed");
     }

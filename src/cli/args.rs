@@ -1,3 +1,5 @@
+//! The CLI's top-level arguments and commands. The doc comments here are its help text.
+
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
@@ -98,9 +100,9 @@ pub enum Command {
         #[arg(long, value_name = "DIR")]
         folder: Vec<PathBuf>,
     },
-    /// Show what the workspace's outputs and uploads take, with its quota
+    /// Show the storage that the workspace's outputs and uploads use, and its quota
     Usage,
-    /// Save all that the service has stored, but for the key to the secrets, while it goes on working
+    /// Back up all that the service has stored, except the key to the secrets, while it keeps running
     Backup { file: PathBuf },
     /// Fill this machine's new state folder from a backup
     Restore(super::backup::RestoreArgs),

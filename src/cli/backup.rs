@@ -20,12 +20,13 @@ pub struct RestoreArgs {
     /// The secrets.key of the service that was backed up
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Leave the secrets out, where their key is lost
+    /// Restore without the secrets, if their key is lost
     #[arg(long, conflicts_with = "key")]
     without_secrets: bool,
 }
 
-/// The file appears whole or not at all, only its owner can read it, and it replaces nothing but a backup.
+/// Writes the backup atomically, to a file that only its owner can read. It refuses to replace a file whose first bytes
+/// show that it is not a backup.
 pub async fn back_up(client: &Client, path: &Path, printer: &Printer) -> Result<(), Problem> {
     let failed = |error: std::io::Error| {
         Problem::invalid(
@@ -39,7 +40,8 @@ pub async fn back_up(client: &Client, path: &Path, printer: &Printer) -> Result<
         return Err(Problem::invalid(format!("{} exists, and is no backup", path.display()), "Name another file."));
     }
     let folder = std::path::absolute(path).map_err(failed)?.with_file_name("");
-    let (mut file, mut size) = (tempfile::NamedTempFile::new_in(&folder).map_err(failed)?, 0);
+    let mut file = tempfile::NamedTempFile::new_in(&folder).map_err(failed)?;
+    let mut size = 0;
     let mut archive = client.download("backup").await?;
     while let chunk @ [_, ..] = archive.fill_buf().await.map_err(|error| cut_off(&error))? {
         let length = chunk.len();
@@ -66,7 +68,8 @@ pub async fn restore(state_folder: &StateFolder, args: RestoreArgs, printer: &Pr
         None => SecretsKey::InPlace,
     };
     let config = Config::load(state_folder)?;
-    // Replicas notice what is restored beside them, and a service on SQLite would not.
+    // Replicas notice data that is restored into their shared database. A service on SQLite would not, so it must exit
+    // first.
     let _lock = match config.database {
         Some(_) => state_folder.service_lock()?,
         None => serve::take_over_state_folder(state_folder).await?,

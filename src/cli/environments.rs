@@ -19,14 +19,14 @@ pub enum EnvCommand {
     Show { name: Name },
     /// Build an environment's image, unless it is cached
     Build { name: Name },
-    /// Build an environment, import each package and prove the caps from inside
+    /// Build an environment, import each package and test the limits from inside a sandbox
     Verify {
         #[arg(required_unless_present = "all", conflicts_with = "all")]
         name: Option<Name>,
         /// Verify every environment of the workspace
         #[arg(long)]
         all: bool,
-        /// Prove the caps at their real sizes, which takes as long as the time cap
+        /// Test the limits at their real sizes, which takes as long as the time limit
         #[arg(long)]
         full: bool,
     },
@@ -100,12 +100,14 @@ async fn verify_all(client: &Client, full: bool, printer: &Printer) -> Result<Re
     for EnvironmentInfo { name, .. } in all(client).await? {
         printer.note(format_args!("Verifying `{name}`"));
         match verify(client, &name, full).await {
-            Ok(report) => report.checks.into_iter().for_each(|check| {
-                merged.add(
-                    format!("{name}: {}", check.name),
-                    if check.passed { Ok(check.detail) } else { Err(check.detail) },
-                );
-            }),
+            Ok(report) => {
+                for check in report.checks {
+                    merged.add(
+                        format!("{name}: {}", check.name),
+                        if check.passed { Ok(check.detail) } else { Err(check.detail) },
+                    );
+                }
+            }
             Err(problem) => {
                 let step = if problem.code == Code::BuildFailed { "build" } else { "run" };
                 merged.add(format!("{name}: {step}"), Err(format!("{}\n{}", problem.message, problem.hint)));

@@ -68,7 +68,7 @@ pub async fn event(client: &Client, command: EventCommand, printer: &Printer) ->
     Ok(())
 }
 
-/// Nothing at all is an event with no fields.
+/// Empty input counts as an event with no fields.
 pub fn read_event(path: &Path) -> Result<Map<String, Value>, Problem> {
     let json = text::read_file_or_stdin(path)?;
     template::check_integers(&json, "the event")?;

@@ -17,32 +17,32 @@ use crate::text::printable;
 pub enum HandlerCommand {
     #[command(flatten)]
     Stored(StoredCommand<Name>),
-    /// Call one on a sample event; its home stays as it is, and no call is recorded
+    /// Call one on a sample event, without changing its home folder or recording the call
     Test {
         name: Name,
         /// A file of JSON, or - for stdin, with fields to use in place of the sample's
         #[arg(long, value_name = "FILE")]
         event: Option<PathBuf>,
     },
-    /// List what came of its calls, newest first, or show one
+    /// List the results of its calls, newest first, or show one
     Calls {
         name: Name,
         id: Option<Name>,
         #[arg(long, default_value_t = 50)]
         limit: usize,
     },
-    /// Copy its home into a folder
+    /// Copy its home folder into a local folder
     Fetch {
         name: Name,
         #[arg(long, value_name = "DIR")]
         output: PathBuf,
     },
-    /// Empty its home, so that its next call finds only the seeds
+    /// Empty its home folder, so that its next call finds only the seed files
     Clear { name: Name },
-    /// Print the key that signs a url's requests, or that opens a webhook
+    /// Print the key that signs a URL hook's requests, or that authenticates a webhook
     Key {
         name: Name,
-        /// Make a new one, and end the old one
+        /// Create a new key, and invalidate the old one
         #[arg(long)]
         renew: bool,
     },
@@ -52,7 +52,7 @@ pub enum HandlerCommand {
 pub enum ActionCommand {
     #[command(flatten)]
     Shared(HandlerCommand),
-    /// Deliver the event of a call that did not succeed once more
+    /// Retry a call that did not succeed, by delivering its event again
     Retry { name: Name, id: Name },
 }
 
@@ -92,9 +92,9 @@ pub async fn run(client: &Client, kind: Kind, command: HandlerCommand, printer: 
         HandlerCommand::Fetch { name, output } => {
             outputs::check_folder(&output)?;
             let (saved, skipped) = home::fetch(client, &format!("{kind}s/{name}/home"), &output).await?;
-            skipped
-                .iter()
-                .for_each(|path| printer.note(printable(&format!("skipped {path}: it is no plain file or folder"))));
+            for path in &skipped {
+                printer.note(printable(&format!("skipped {path}: it is no plain file or folder")));
+            }
             printer.result(&json!({"files": saved, "skipped": skipped}), |_| match saved.is_empty() {
                 true => "its home has no files yet".to_owned(),
                 false => saved.iter().map(|path| printable(path) + "\n").collect(),
@@ -108,7 +108,9 @@ pub async fn run(client: &Client, kind: Kind, command: HandlerCommand, printer: 
         HandlerCommand::Key { name, renew } => {
             let key: HandlerKey =
                 client.call(Method::POST, &format!("{kind}s/{name}/key"), &[("renew", renew)]).await?;
-            key.path.iter().for_each(|path| printer.note(format_args!("send it as the bearer token of POST {path}")));
+            if let Some(path) = &key.path {
+                printer.note(format_args!("send it as the bearer token of POST {path}"));
+            }
             printer.result(&key, |key| key.key.clone());
         }
     }

@@ -1,4 +1,4 @@
-//! The `hotbed` command: a client of the service, which it starts when none answers.
+//! The `hotbed` command. It is a client of the service, and starts the service if none is running.
 
 mod access;
 mod apply;
@@ -94,7 +94,7 @@ async fn dispatch(args: Args, printer: &Arc<Printer>) -> Result<u8, Problem> {
     Ok(0)
 }
 
-/// An empty token is sent as it is, and refused: it must not stand for the operator.
+/// An empty `HOTBED_TOKEN` is sent as it is, and rejected. Treating it as unset would grant the operator's rights.
 fn connect(workspace: Option<Name>) -> Result<Client, Problem> {
     let variable = |name| std::env::var_os(name).map(|value| value.to_string_lossy().into_owned());
     let client = match variable("HOTBED_URL").filter(|address| !address.is_empty()) {
@@ -104,7 +104,8 @@ fn connect(workspace: Option<Name>) -> Result<Client, Problem> {
     client.acting_as(variable("HOTBED_TOKEN").as_deref(), workspace)
 }
 
-/// Mistakes on the command line get the same form and status as any other refusal.
+/// Reports a command-line mistake in the same format as any other error. `run` exits with its usual `RUN_REFUSED`, and
+/// other commands with 2.
 fn refuse_arguments(error: &clap::Error) -> ExitCode {
     if !error.use_stderr() || error.kind() == clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.exit();

@@ -13,7 +13,7 @@ use crate::client::Audience;
 use crate::model::{Problem, Refusal, Report};
 use crate::updates::Update;
 
-/// What `run` exits with when hotbed itself refuses or fails, since the code may use any lower number.
+/// The exit status of `run` when hotbed itself refuses or fails. The code being run may use any lower number.
 pub const RUN_REFUSED: u8 = 125;
 
 /// What a shell reports for a program that SIGPIPE has ended.
@@ -61,7 +61,7 @@ impl Printer {
     }
 
     pub fn note(&self, text: impl std::fmt::Display) {
-        // A run may have left a sequence open, which would swallow the note.
+        // A run may have printed an unfinished escape sequence, which would swallow the note.
         if let Some(filter) = &self.stderr_filter {
             *filter.lock().unwrap() = EscapeFilter::default();
         }

@@ -82,7 +82,7 @@ pub async fn run(client: &Client, args: RunArgs, printer: &Printer) -> Result<u8
         keep_state: args.keep_state,
         ..RunRequest::default()
     };
-    let run = run_in_turn(client, &request, &inputs, printer).await?;
+    let run = run_when_queue_has_room(client, &request, &inputs, printer).await?;
     if let Some(folder) = &args.output {
         outputs::fetch(client, &run, folder).await?;
     }
@@ -111,8 +111,8 @@ fn read_code(args: &RunArgs) -> Result<String, Problem> {
     }
 }
 
-/// Waits, however long, for a place in the queue.
-async fn run_in_turn(
+/// Submits the run, and retries for as long as the queue is full.
+async fn run_when_queue_has_room(
     client: &Client,
     request: &RunRequest,
     inputs: &Inputs,
@@ -130,7 +130,7 @@ async fn run_in_turn(
     }
 }
 
-/// All on stderr, so that stdout is the code's alone.
+/// Prints the summary on stderr, so that stdout holds only what the code printed.
 fn summarise(run: &Run, folder: Option<&Path>, printer: &Printer) {
     if let Some(why) = &run.state_lost {
         printer.note(format_args!("this run began without the earlier variables and files. {why}"));

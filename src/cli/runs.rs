@@ -47,8 +47,8 @@ pub enum RunsCommand {
 pub async fn run(client: &Client, command: RunsCommand, printer: &Printer) -> Result<(), Problem> {
     match command {
         RunsCommand::List { chat, message, agent, env, status, before, limit } => {
-            let (filter, before) =
-                (RunFilter { chat, message, agent, environment: env, status }, before.map(|id| id.to_string()));
+            let filter = RunFilter { chat, message, agent, environment: env, status };
+            let before = before.map(|id| id.to_string());
             let runs: Vec<_> = client.list_part("runs", &filter, before, limit.into()).await?;
             printer.result(&runs, |runs| list(runs));
         }

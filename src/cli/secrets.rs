@@ -14,7 +14,7 @@ use crate::text;
 pub enum SecretCommand {
     /// Store the value given on stdin
     Set {
-        // Checked by the command, which never repeats what may be a value.
+        // A plain string, because clap would quote an invalid name in its error, and it might contain the secret.
         name: String,
         #[arg(hide = true, allow_hyphen_values = true)]
         value: Option<String>,
@@ -61,7 +61,7 @@ fn read_value(name: &SecretName) -> std::io::Result<Vec<u8>> {
         return console::Term::stderr().read_secure_line().map(String::into_bytes);
     }
     let mut value = Vec::new();
-    // One past the limit is enough for the service to refuse.
+    // Reading one byte past the limit is enough for the service to reject the value as too large.
     std::io::stdin().take(MAX_SECRET_BYTES as u64 + 1).read_to_end(&mut value)?;
     Ok(value)
 }

@@ -22,18 +22,18 @@ use crate::service::Service;
 
 const USUAL_ADDRESS: &str = "127.0.0.1:8420";
 const POLL_EVERY: Duration = Duration::from_millis(20);
-/// How long `serve` waits for the command that a background service is busy with.
-const SHORT_COMMAND: Duration = Duration::from_secs(3);
+/// How long `serve` waits for a background service to finish the command that it is busy with.
+const TAKEOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct ServeArgs {
     /// The address and port, on which every call needs a token [default: 127.0.0.1:8420]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// The address at which other replicas reach this one, where it listens on all
+    /// The address at which other replicas reach this one, if it listens on all interfaces
     #[arg(long, value_name = "IP", env = "HOTBED_ADVERTISE")]
     advertise: Option<IpAddr>,
-    /// How the CLI starts it
+    /// Run as the background service that the CLI starts
     #[arg(long, hide = true)]
     background: bool,
 }
@@ -44,13 +44,13 @@ pub async fn serve(
     printer: &Printer,
 ) -> Result<(), Problem> {
     if background {
-        // Out of reach of the terminal's Ctrl-C and hang-up.
+        // Detaches from the terminal, so that its Ctrl-C and hang-up do not reach the service.
         let _ = rustix::process::setsid();
     }
-    // First of all, so that a client that was started at the same moment is kept waiting and not refused.
+    // Binds the port first, so that a client that starts at the same moment waits instead of being refused.
     let early_listener =
         if background { None } else { TcpListener::bind(address.as_deref().unwrap_or(USUAL_ADDRESS)).await.ok() };
-    // Nothing rotates a background service's log, so that has only warnings.
+    // A background service logs only warnings and errors, because nothing rotates its log.
     let _log = crate::log::start(if background { tracing::Level::WARN } else { tracing::Level::INFO });
     // Each caller, sandbox and tunnel takes a descriptor, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
@@ -74,7 +74,7 @@ pub async fn serve(
     let url_of = |address| format!("http://{address}");
     let service = Service::open(state_folder, config, advertised.map(url_of).as_deref()).await?;
     let socket = listen(state_folder).map_err(|error| state_folder.unusable(&error))?;
-    tokio::spawn(obey_signals(service.clone()));
+    tokio::spawn(handle_signals(service.clone()));
     let url = bound.map(url_of);
     tracing::info!(socket = %state_folder.socket().display(), url, "listening");
     if background {
@@ -83,8 +83,8 @@ pub async fn serve(
     api::serve(service, state_folder, Listeners { socket, tcp }, lifetime).await
 }
 
-/// SIGTERM drains. SIGINT, or a second SIGTERM, cancels the runs.
-fn obey_signals(service: Arc<Service>) -> impl Future<Output = ()> {
+/// SIGTERM lets the runs finish before the service stops. SIGINT, or a second SIGTERM, cancels them.
+fn handle_signals(service: Arc<Service>) -> impl Future<Output = ()> {
     let [mut terminate, mut interrupt] =
         [SignalKind::terminate(), SignalKind::interrupt()].map(|kind| signal(kind).expect("both can be handled"));
     async move {
@@ -98,21 +98,21 @@ fn obey_signals(service: Arc<Service>) -> impl Future<Output = ()> {
     }
 }
 
-/// An earlier command may have started a background service, or may be starting one now. That makes way unless a run or
-/// a session needs it.
+/// Takes the state folder's lock. An earlier command may have started a background service, or may be starting one now.
+/// That service is asked to exit, which it does unless it is in use, as by a run or a session.
 pub async fn take_over_state_folder(state_folder: &StateFolder) -> Result<File, Problem> {
     let lock = state_folder.service_lock()?;
     if lock.try_lock().is_ok() {
         return Ok(lock);
     }
-    // While this is held, commands wait for a service and start none.
+    // While this lock is held, other commands wait for a service instead of starting one.
     let starting = state_folder.start_lock()?;
     starting.lock().map_err(|error| state_folder.unusable(&error))?;
     let began = Instant::now();
     loop {
         ask_background_service_to_leave(state_folder).await?;
         match own_state_folder(state_folder).await {
-            Err(Problem { code: Code::Conflict, .. }) if began.elapsed() < SHORT_COMMAND => {
+            Err(Problem { code: Code::Conflict, .. }) if began.elapsed() < TAKEOVER_TIMEOUT => {
                 tokio::time::sleep(POLL_EVERY).await;
             }
             owned => return owned,
@@ -146,7 +146,8 @@ async fn listen_on_tcp(address: Option<&str>) -> Result<Option<TcpListener>, Pro
     }
 }
 
-/// Waits for a service that is still cleaning up, and refuses to stand beside one that answers.
+/// Takes the state folder's lock. Waits if its holder is still cleaning up, and fails if its holder accepts
+/// connections.
 async fn own_state_folder(state_folder: &StateFolder) -> Result<File, Problem> {
     let lock = state_folder.service_lock()?;
     loop {
@@ -162,7 +163,8 @@ async fn own_state_folder(state_folder: &StateFolder) -> Result<File, Problem> {
     }
 }
 
-/// The socket gets its name only once it is closed to others, whatever the folder's mode and the umask.
+/// Binds the socket in a private folder, restricts its mode and then moves it into place. So other users can never
+/// connect to it, whatever the state folder's mode and the umask.
 fn listen(state_folder: &StateFolder) -> std::io::Result<UnixListener> {
     let private = tempfile::Builder::new()
         .prefix(".")
@@ -205,7 +207,7 @@ pub async fn stop(client: &Client, printer: &Printer) -> Result<(), Problem> {
         printer.result(&json!({"stopped": true}), |_| "the service is stopping".to_owned());
         return Ok(());
     };
-    // One that holds the lock and has no socket is starting, or has already begun to stop.
+    // A service that holds the lock but has no socket is either starting or already stopping.
     while state_folder.path().exists()
         && !state_folder.socket().exists()
         && state_folder.service_lock()?.try_lock().is_err()
@@ -214,7 +216,7 @@ pub async fn stop(client: &Client, printer: &Printer) -> Result<(), Problem> {
     }
     let stopped = state_folder.socket().exists();
     if stopped {
-        // After a crash the socket is still there, and a new service must start to remove the leftovers.
+        // A crashed service leaves its socket behind. This call then starts a new service, which cleans up after it.
         client.stop().await?;
         state_folder.service_lock()?.lock().map_err(|error| state_folder.unusable(&error))?;
     }

@@ -1,15 +1,15 @@
-//! Keeps what a run printed from steering the user's terminal.
+//! Filters escape sequences from a run's output, so that it cannot control the user's terminal.
 //!
-//! Escape sequences can set the clipboard or the window's title, and make the terminal type answers. Only colours, and
-//! what progress bars need, are let through.
+//! Escape sequences can set the clipboard or the window's title, and make the terminal type replies as input. Only
+//! colours, and the sequences that progress bars need, are let through.
 
 use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
 
-/// Moving up, and erasing in the line.
+/// The sequences for "cursor up" and "erase in line".
 const PROGRESS_ACTIONS: &[u8] = b"AK";
 const COLOUR_ACTION: u8 = b'm';
 
-/// For one stream, since a sequence may be split between two writes.
+/// Each stream needs its own filter, because a sequence may be split between two writes.
 #[derive(Default)]
 pub struct EscapeFilter(Parser<DefaultCharAccumulator>);
 

@@ -1,4 +1,4 @@
-//! Tokens, each of which is shown once, and secrets, which never are.
+//! The pages for tokens and secrets. A token is shown once, when it is created, and a secret's value is never shown.
 
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::form::Form;
 use super::lists;
-use super::visit::{Routes, Shown, Visit, whole};
+use super::visit::{Routes, Shown, Visit, all_pages};
 use crate::model::{Code, Kind, NewToken, Problem, Role, TokenRequest};
 use crate::web::status_of;
 
@@ -36,7 +36,7 @@ async fn tokens(visit: Visit, form: Form, made: Option<Result<NewToken, Problem>
     let (new, problem) = made
         .map_or((None, None), |made| made.map_or_else(|problem| (None, Some(problem)), |new| (Some(new.token), None)));
     let values = json!({
-        "tokens": whole(async |paging| visit.service.auth.tokens.list(&visit.admin, &paging).await).await?, "holders": holders,
+        "tokens": all_pages(async |paging| visit.service.auth.tokens.list(&visit.admin, &paging).await).await?, "holders": holders,
         "note": problem.as_ref().map(|_| form.get("note")), "new": new, "problem": problem, "own": visit.admin.token,
     });
     let status = problem.map_or(Default::default(), |problem| status_of(problem.code));
@@ -62,11 +62,12 @@ async fn revoke(visit: Visit, _: Form) -> Shown {
     visit.go_to("tokens?done=revoked")
 }
 
-/// The refusal comes with the name of its field. The value is not put back into the page.
+/// `refusal` is an error with the name of the field that caused it. The submitted value is never put back into the
+/// page.
 async fn secrets(visit: Visit, form: Form, refusal: Option<(&str, Problem)>) -> Shown {
     let of = |field| refusal.as_ref().filter(|(own, _)| *own == field).map(|(_, problem)| problem);
     let values = json!({
-        "secrets": whole(async |paging| visit.service.definitions.secrets.list(&visit.admin, &paging).await).await?,
+        "secrets": all_pages(async |paging| visit.service.definitions.secrets.list(&visit.admin, &paging).await).await?,
         "name": form.get("name"), "name_problem": of("name"), "value_problem": of("value"),
     });
     let status = refusal.as_ref().map_or(Default::default(), |(_, problem)| status_of(problem.code));

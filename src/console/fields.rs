@@ -1,10 +1,10 @@
-//! The form of each kind of definition, as data.
+//! Declares the fields of the editor's form for each kind of definition.
 
 use super::widgets::Widget::{self, *};
 use crate::model::Kind;
 
 pub struct Field {
-    /// In the definition, with a dot before an inner key.
+    /// The field's key in the definition. A nested key is written with a dot, as in `limits.memory`.
     pub path: &'static str,
     pub label: &'static str,
     pub widget: Widget,
@@ -13,7 +13,7 @@ pub struct Field {
 
 pub struct Group {
     pub title: &'static str,
-    /// Whether it is shut while it is empty.
+    /// Whether the group is collapsed while none of its fields is set.
     pub is_optional: bool,
     pub fields: Vec<Field>,
 }

@@ -1,4 +1,4 @@
-//! What a form has sent, once its CSRF token has been checked.
+//! A submitted form. Its extractor checks the CSRF token.
 
 use axum::extract::{FromRequest, Multipart, Request};
 use sha2::{Digest, Sha256};
@@ -21,7 +21,8 @@ impl Form {
         let mut parts = Multipart::from_request(request, &()).await.map_err(|fault| unreadable(fault.body_text()))?;
         let mut form = Self::default();
         while let Some(part) = parts.next_field().await.map_err(|fault| unreadable(fault.body_text()))? {
-            let (name, file_name) = (part.name().unwrap_or_default().to_owned(), part.file_name().map(str::to_owned));
+            let name = part.name().unwrap_or_default().to_owned();
+            let file_name = part.file_name().map(str::to_owned);
             let bytes = part.bytes().await.map_err(|fault| unreadable(fault.body_text()))?;
             match file_name {
                 None => form.add(name, String::from_utf8_lossy(&bytes).replace("\r\n", "\n")),

@@ -1,11 +1,11 @@
-//! The list of each kind of definition.
+//! The pages that list the definitions of each kind.
 
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 
 use super::form::Form;
-use super::visit::{Routes, Shown, Visit, whole};
+use super::visit::{Routes, Shown, Visit, all_pages};
 use crate::model::{ApplyRequest, Definition, Document, Kind, Module, Origin, Page, Problem};
 
 /// The kinds of definition that have a list and an editor.
@@ -21,13 +21,13 @@ pub fn routes() -> Routes {
 }
 
 pub async fn names(visit: &Visit, kind: Kind) -> Result<Vec<String>, Problem> {
-    let stored = whole(async |paging| visit.service.definitions.list(&visit.admin, kind, &paging).await).await?;
+    let stored = all_pages(async |paging| visit.service.definitions.list(&visit.admin, kind, &paging).await).await?;
     let built_in = (kind == Kind::Environment).then(|| "default".to_owned());
     let others = stored.iter().map(|definition| definition.key().1).filter(|name| Some(name) != built_in.as_ref());
     Ok(built_in.clone().into_iter().chain(others).collect())
 }
 
-/// What the kind is for, and its list's headings.
+/// A sentence that explains the kind, and the column headings of its list.
 fn about(kind: Kind) -> (&'static str, &'static [&'static str]) {
     match kind {
         Kind::Environment => (
@@ -75,7 +75,8 @@ fn row(definition: &Definition) -> Value {
 }
 
 async fn list(visit: Visit, kind: Kind, problem: Option<Problem>) -> Shown {
-    let (service, paging) = (&visit.service, visit.paging(ROWS));
+    let service = &visit.service;
+    let paging = visit.paging(ROWS);
     let (rows, next): (Vec<_>, _) = if kind == Kind::Environment {
         let Page { items, next } = service.environments.list(&visit.admin, &paging).await?;
         let row = |info: &crate::model::EnvironmentInfo| json!({"name": info.name, "cells": [info.description, info.packages.len(), info.network.to_string(), info.warm_sandboxes]});
@@ -92,10 +93,12 @@ async fn list(visit: Visit, kind: Kind, problem: Option<Problem>) -> Shown {
     Ok((status, visit.page("list", &format!("{kind:?}s"), values).await).into_response())
 }
 
-/// All or none. It replaces none, since whoever uploads has not seen what is stored.
+/// Stores all of the uploaded modules or none. It never replaces a module, because the uploader has not seen the stored
+/// code.
 async fn upload_modules(visit: Visit, form: Form) -> Shown {
     let uploaded = async {
-        let (taken, mut documents) = (names(&visit, Kind::Module).await?, Vec::new());
+        let taken = names(&visit, Kind::Module).await?;
+        let mut documents = Vec::new();
         for (file, code) in form.uploads {
             if taken.contains(&file) {
                 return Err(Problem::invalid(

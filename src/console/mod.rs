@@ -1,4 +1,4 @@
-//! The admin console. Its pages are rendered here; what is live in them, its script gets from the API.
+//! The admin console. Its pages are rendered on the server, and their scripts fetch live updates from the API.
 
 mod access;
 mod editor;
@@ -61,7 +61,8 @@ pub fn router(service: &Arc<Service>) -> Routes {
     router.route_layer(DefaultBodyLimit::max(MAX_FORM_BYTES)).route_layer(middleware::from_fn(guard))
 }
 
-/// A page on another port of the same host counts as the same site, so SameSite alone would let its forms in.
+/// Rejects forms from other origins, and adds the security headers. The `SameSite` cookie alone is not enough, because
+/// a page on another port of the same host counts as the same site.
 async fn guard(request: Request, next: Next) -> Response {
     let is_from_elsewhere = {
         let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());

@@ -1,4 +1,4 @@
-//! Runs, failures and latency, drawn as bars.
+//! The overview page, with bar charts of runs, failures and latency.
 
 use axum::routing::get;
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::runs::milliseconds;
 use super::visit::{Routes, Shown, Visit};
 use crate::runs::{Overview, Period};
 
-/// Each with its number of bars, and their seconds.
+/// The time spans that can be shown, as (name, number of bars, seconds per bar).
 const SPANS: [(&str, usize, i64); 4] =
     [("hour", 60, 60), ("day", 48, 1800), ("week", 42, 4 * 3600), ("month", 30, 86400)];
 const HEIGHT: f64 = 100.0;
@@ -36,7 +36,7 @@ async fn show(visit: Visit) -> Shown {
     Ok(visit.page("overview", "Overview", values).await)
 }
 
-/// The second of each pair is drawn over the first.
+/// `pair` gives a period's two values. The bar for the second is drawn over the bar for the first.
 fn chart(
     name: &str,
     series: [&str; 2],

@@ -1,4 +1,4 @@
-//! What stands beside a stored definition's form: its image, a way to try it, and what came of it.
+//! The panels beside a stored definition's form, which show its image, a way to test it, or its recent calls.
 
 use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
@@ -39,7 +39,7 @@ pub async fn of(visit: &Visit, kind: Kind, name: &Name, stored: Option<&Definiti
 }
 
 async fn environment(visit: &Visit, name: &Name) -> Result<String, Problem> {
-    // A workspace may store one that it is no longer allowed to use.
+    // This can fail for a stored environment that the workspace is no longer allowed to use.
     let info = match visit.service.environments.show(&visit.admin, name).await {
         Ok(info) => info,
         Err(problem) => return Ok(visit.fragment("problem", json!(problem))),
@@ -85,8 +85,9 @@ async fn test(visit: Visit, kind: Kind, form: Form) -> Shown {
     let tried = async {
         let malformed = |error| Problem::invalid(format!("the event is not one JSON object: {error}"), "");
         let fields: Map<_, _> = serde_json::from_str(form.get("event")).map_err(malformed)?;
-        let (service, admin) = (visit.service.clone(), visit.admin.clone());
-        // In a task of its own, so that a browser that leaves does not cut the call off halfway.
+        let service = visit.service.clone();
+        let admin = visit.admin.clone();
+        // The call runs in its own task, so that it is not cut off halfway if the browser disconnects.
         let trial = visit.service.spawn(async move {
             service.events.handlers.test(&admin, (kind, &name), fields, &Updates::default(), admin.lifetime()).await
         });

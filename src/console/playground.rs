@@ -1,3 +1,5 @@
+//! The playground page, where an admin runs code and tries out the selection of an environment.
+
 use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
 use serde_json::json;
@@ -16,7 +18,8 @@ pub fn routes() -> Routes {
     Routes::new().route("/w/{workspace}/playground", get(open)).route("/w/{workspace}/playground/select", post(select))
 }
 
-/// Empty, in a named environment, or with an earlier run's code.
+/// Opens the playground with an earlier run's code (`?run=`), empty in a given environment (`?environment=`), or
+/// otherwise with sample code.
 async fn open(visit: Visit) -> Shown {
     let (code, chosen) = match visit.query("run") {
         Some(id) => {

@@ -1,4 +1,5 @@
-//! The list of runs, and the page of one. All that a run produced is text to be escaped or bytes to be saved.
+//! The list of runs, and the page of one run. A run's output is untrusted, so it is either escaped as text, shown as an
+//! image or served as a download.
 
 use axum::response::{Html, IntoResponse};
 use axum::routing::{get, post};
@@ -26,7 +27,7 @@ const STATUSES: [&str; 9] = [
     "denied",
     "lost",
 ];
-/// As the source of an `img`, none of these can run a script or load anything.
+/// The image types that are shown inline. In an `img` element, none of them can run a script or load anything.
 const IMAGES: [&str; 5] = ["image/png", "image/jpeg", "image/gif", "image/webp", "image/svg+xml"];
 const ROWS: usize = 50;
 const SHOWN_BYTES: usize = 200 << 10;
@@ -100,7 +101,8 @@ async fn result(visit: Visit) -> Shown {
 }
 
 async fn describe(visit: &Visit, run: &Run) -> Result<Value, Refused> {
-    let (summary, limits) = (&run.summary, run.limits);
+    let summary = &run.summary;
+    let limits = run.limits;
     let file = |output: &Output| {
         let link = visit.link(format_args!(
             "runs/{}/outputs/{}",
@@ -150,7 +152,7 @@ fn preview(text: &str, is_cut: bool) -> Value {
         csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text.as_bytes()).into_records();
     let mut records: Vec<_> = records.flatten().take(PREVIEW_ROWS + 2).collect();
     let has_more_rows = is_cut || records.len() == PREVIEW_ROWS + 2;
-    // The last may be half a row.
+    // If the file goes on, the last record is dropped, because it may have been cut off.
     records.truncate(records.len().saturating_sub(usize::from(has_more_rows)));
     let is_partial = has_more_rows || records.iter().any(|record| record.len() > PREVIEW_COLUMNS);
     let mut rows = records
@@ -162,7 +164,8 @@ fn preview(text: &str, is_cut: bool) -> Value {
 async fn download(visit: Visit) -> Shown {
     let path: RelativePath = visit.named("path")?;
     let (output, bytes) = visit.service.runs.outputs.get(&visit.admin, &visit.named("id")?, &path).await?;
-    // The page's policy allows scripts and styles from this origin, so no output may pass for one.
+    // The content security policy allows scripts and styles from this origin, so an output must never be served with
+    // the media type of one.
     let media_type = IMAGES.into_iter().find(|&image| image == output.media_type).unwrap_or("application/octet-stream");
     Ok(Download::of(bytes, path.file_name(), media_type).await?.into_response())
 }

@@ -1,3 +1,5 @@
+//! Signing in to the console, with a token or a one-time link, and signing out.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -20,7 +22,7 @@ pub fn routes() -> Routes {
     Routes::new().route("/", get(enter)).route("/sign-in", get(by_link).post(by_token)).route("/sign-out", post(leave))
 }
 
-/// Also where the operator changes workspace.
+/// Redirects to the overview, or to the sign-in page. The operator switches workspace here, with `?workspace=`.
 async fn enter(State(service): State<Arc<Service>>, Query(query): Fields, headers: HeaderMap) -> Redirect {
     let Some(SignIn { actor, .. }) = service.auth.sign_ins.find(&headers).await else {
         return Redirect::to("/sign-in");
@@ -55,7 +57,8 @@ async fn leave(State(service): State<Arc<Service>>, headers: HeaderMap, request:
 
 fn answer(service: &Service, headers: &HeaderMap, signed_in: Result<String, Problem>) -> Response {
     match signed_in {
-        // Not a redirect: after a link from another site, the browser would hold the new cookie back from that.
+        // This is a page that refreshes, and not an HTTP redirect. After a link from another site, the browser would
+        // not send the new `SameSite=Strict` cookie with the redirected request.
         Ok(value) => {
             let onward = Html(
                 "<!doctype html><meta http-equiv=refresh content='0;url=/'><title>hotbed</title><a href=/>Go on</a>",

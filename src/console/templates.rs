@@ -1,4 +1,5 @@
-//! The pages' templates. Every value is escaped, but for the page's own body in the layout.
+//! The console's Handlebars templates. Values are HTML-escaped, except for HTML that another template has rendered,
+//! such as the page's body in the layout.
 
 use std::sync::LazyLock;
 
@@ -50,7 +51,7 @@ pub fn render(template: &str, values: &Value) -> String {
     TEMPLATES.render(template, values).unwrap_or_else(|error| panic!("each template is given all its values: {error}"))
 }
 
-/// Writes a message as a sentence, with what is between backticks as code.
+/// A template helper that formats a message as a sentence, and renders text between backticks as code.
 fn prose(
     call: &handlebars::Helper,
     _: &Handlebars,

@@ -1,4 +1,4 @@
-//! A signed-in request: who makes it, in which workspace, and the frame of the page that answers it.
+//! The context of a signed-in request (its admin and its workspace), and the layout around the page that answers it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub struct Visit {
     section: String,
 }
 
-/// A problem on its way to becoming a page.
+/// An error from a page's handler, which `admit` renders as an error page.
 pub struct Refused(Problem);
 
 pub type Routes = axum::Router<Arc<Service>>;
@@ -64,7 +64,7 @@ impl IntoResponse for Refused {
     }
 }
 
-/// Around every page but the sign-in.
+/// Middleware for every page that needs a sign-in. It provides the `Visit`, and renders errors as pages.
 pub async fn admit(
     State(service): State<Arc<Service>>,
     Path(path): Path<HashMap<String, String>>,
@@ -108,7 +108,7 @@ impl Visit {
         self.path[part].parse()
     }
 
-    /// An empty field counts as none.
+    /// A query parameter's value. An empty one counts as absent.
     pub fn query(&self, name: &str) -> Option<&str> {
         self.query.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
@@ -117,7 +117,7 @@ impl Visit {
         Paging { limit: Some(limit), cursor: self.query("cursor").map(str::to_owned) }
     }
 
-    /// The query of the next page, with this one's filters.
+    /// The query string for the next page of a list, which keeps the current filters.
     pub fn next_page(&self, next: Option<String>) -> Option<String> {
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(self.query.iter().filter(|(name, _)| !["cursor", "done"].contains(&name.as_str())));
@@ -132,22 +132,24 @@ impl Visit {
         Ok(Redirect::to(&self.link(rest)).into_response())
     }
 
-    /// A part of a page.
+    /// Renders a template without the layout.
     pub fn fragment(&self, template: &str, mut values: Value) -> String {
-        (values["base"], values["csrf"]) = (self.link("").trim_end_matches('/').into(), self.csrf.clone().into());
+        values["base"] = self.link("").trim_end_matches('/').into();
+        values["csrf"] = self.csrf.clone().into();
         render(template, &values)
     }
 
     pub async fn page(&self, template: &str, title: &str, mut values: Value) -> Response {
         let mut workspaces = Vec::new();
         if let Ok(operator) = (**self.admin).clone().into_operator() {
-            let all = whole(async |paging| self.service.definitions.workspaces(&operator, &paging).await)
+            let all = all_pages(async |paging| self.service.definitions.workspaces(&operator, &paging).await)
                 .await
                 .unwrap_or_default();
             workspaces.extend(all.iter().map(|workspace| workspace.key().1));
         }
         let sections = SECTIONS.map(|name| json!({"name": name, "is_current": name == self.section}));
-        // The address chooses among these, and never brings its own words.
+        // The `done` parameter only selects one of these words, so that a crafted URL cannot put its own text on the
+        // page.
         let done = ["saved", "deleted", "revoked", "cleared", "queued"]
             .into_iter()
             .find(|&word| self.query("done") == Some(word));
@@ -160,11 +162,12 @@ impl Visit {
     }
 }
 
-/// Every page of a list.
-pub async fn whole<T, Listing: Future<Output = Result<Page<T>, Problem>>>(
+/// Fetches every page of a paginated list, and returns all the items.
+pub async fn all_pages<T, Listing: Future<Output = Result<Page<T>, Problem>>>(
     list: impl Fn(Paging) -> Listing,
 ) -> Result<Vec<T>, Problem> {
-    let (mut items, mut cursor) = (Vec::new(), None);
+    let mut items = Vec::new();
+    let mut cursor = None;
     loop {
         let page = list(Paging { limit: Some(MAX_PAGE_ITEMS), cursor }).await?;
         items.extend(page.items);

@@ -1,4 +1,4 @@
-//! Between a definition's values and what a form's controls hold.
+//! The types of form control, and the conversions between a definition's values and the controls' text.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
@@ -23,12 +23,12 @@ pub enum Widget {
     Words,
     Hosts,
     Yaml,
-    /// A mapping to texts, in YAML.
+    /// A mapping of strings to strings, written in YAML.
     Texts,
-    /// With its default.
+    /// A checkbox, with its default value.
     Flag(bool),
     OneOf(&'static [(&'static str, &'static str)]),
-    /// With the label of choosing none, if that is allowed.
+    /// A choice of one stored definition. The string labels the option "none", and is empty if there is no such option.
     Stored(Kind, &'static str),
     Several(Kind),
     Event(Kind),
@@ -41,7 +41,7 @@ pub fn plain(value: &Value) -> String {
 }
 
 impl Widget {
-    /// The controls that it is made of.
+    /// The names of the form controls that make up the widget.
     pub fn names(self, path: &str) -> Vec<String> {
         match self {
             Self::Parameters => PARAMETER_COLUMNS.iter().map(|column| format!("{path}.{column}")).collect(),
@@ -62,32 +62,45 @@ impl Widget {
             Self::Lines | Self::Hosts => form.add(path, items().join("\n")),
             Self::Words => form.add(path, items().join(" ")),
             Self::Yaml | Self::Texts => form.add(path, serde_yaml::to_string(value).expect("plain data")),
-            Self::Several(_) => items().into_iter().for_each(|name| form.add(path, name)),
-            Self::Secrets => value.as_array().into_iter().flatten().for_each(|used| {
-                let name = plain(used.get("name").unwrap_or(used));
-                form.add(path, if used["file"] == true { format!("{AS_FILE}{name}") } else { name });
-            }),
-            Self::Parameters => value.as_object().into_iter().flatten().for_each(|(name, parameter)| {
-                let default = match parameter.get("default") {
-                    Some(Value::String(text)) if parameter["type"] == "string" && reads_as_itself(text) => text.clone(),
-                    default => default.map(Value::to_string).unwrap_or_default(),
-                };
-                let cells = [
-                    name.clone(),
-                    plain(&parameter["type"]),
-                    default,
-                    plain(&parameter["enum"]),
-                    plain(&parameter["description"]),
-                ];
-                self.names(path).into_iter().zip(cells).for_each(|(control, cell)| form.add(control, cell));
-            }),
+            Self::Several(_) => {
+                for name in items() {
+                    form.add(path, name);
+                }
+            }
+            Self::Secrets => {
+                for used in value.as_array().into_iter().flatten() {
+                    let name = plain(used.get("name").unwrap_or(used));
+                    form.add(path, if used["file"] == true { format!("{AS_FILE}{name}") } else { name });
+                }
+            }
+            Self::Parameters => {
+                for (name, parameter) in value.as_object().into_iter().flatten() {
+                    let default = match parameter.get("default") {
+                        Some(Value::String(text)) if parameter["type"] == "string" && reads_as_itself(text) => {
+                            text.clone()
+                        }
+                        default => default.map(Value::to_string).unwrap_or_default(),
+                    };
+                    let cells = [
+                        name.clone(),
+                        plain(&parameter["type"]),
+                        default,
+                        plain(&parameter["enum"]),
+                        plain(&parameter["description"]),
+                    ];
+                    for (control, cell) in self.names(path).into_iter().zip(cells) {
+                        form.add(control, cell);
+                    }
+                }
+            }
             _ => form.add(path, plain(value).replace("\r\n", "\n")),
         }
     }
 
-    /// Null where the definition is to leave the key out.
+    /// Reads the widget's value from the form. Null means that the definition omits the key.
     pub fn read(self, path: &str, form: &Form) -> Result<Value, Problem> {
-        let (typed, mut chosen) = (form.get(path), form.all(path));
+        let typed = form.get(path);
+        let mut chosen = form.all(path);
         chosen.sort_by_key(|choice| choice.trim_start_matches(AS_FILE));
         let chosen = || chosen.iter().copied().filter(|choice| !choice.is_empty());
         let words = || typed.split([',', ' ', '\t', '\n']).filter(|word| !word.is_empty());
@@ -124,7 +137,7 @@ fn reads_as_itself(text: &str) -> bool {
     !text.is_empty() && text == text.trim() && text != "null" && !text.starts_with('"') && !text.contains(['\n', '\r'])
 }
 
-/// Without those that are blank.
+/// The rows of the parameter table, without the blank ones.
 pub fn parameter_rows<'a>(controls: &[String], form: &'a Form) -> Vec<[&'a str; 5]> {
     let columns: Vec<_> = controls.iter().map(|control| form.all(control)).collect();
     let rows = (0..columns[0].len())

@@ -1,4 +1,5 @@
-//! What travels on the stream to a guest: after a big-endian `u32` length, a `u8` kind, a `u16` channel and a payload.
+//! The frames on the stream to and from a guest. Each is a big-endian `u32` length, followed by a `u8` kind, a `u16`
+//! channel and the payload.
 
 use std::io;
 
@@ -6,7 +7,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 
 pub const HEADER_BYTES: usize = 3;
 const MAX_OUTGOING_BYTES: usize = 256 << 20;
-/// So that a window bounds the number of frames too.
+/// The least credit that a data frame costs, so that a window also limits the number of frames.
 pub(super) const MIN_COST_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,9 +15,9 @@ pub enum Kind {
     /// JSON, on channel 0.
     Message,
     Data,
-    /// A `u32` of bytes that the receiver has passed on.
+    /// Returns flow-control credit. The payload is a `u32` count of the bytes that the receiver has passed on.
     Credit,
-    /// A new tunnel, with the `u16` number of the listener that took it.
+    /// Opens a tunnel. The payload is the `u16` number of the listener that accepted the connection.
     Open,
     /// The end of the sender's data on a tunnel.
     Shut,
@@ -31,7 +32,7 @@ pub struct Frame {
     pub payload: Bytes,
 }
 
-/// The credit that data takes.
+/// The flow-control credit that sending this data uses.
 pub fn cost(data: &[u8]) -> usize {
     data.len().max(MIN_COST_BYTES)
 }
@@ -39,11 +40,13 @@ pub fn cost(data: &[u8]) -> usize {
 impl Frame {
     pub fn decode(mut bytes: Bytes) -> Option<Self> {
         let kinds = [Kind::Message, Kind::Data, Kind::Credit, Kind::Open, Kind::Shut, Kind::Reset];
-        let (kind, channel) = (*kinds.get(usize::from(bytes.try_get_u8().ok()?))?, bytes.try_get_u16().ok()?);
+        let kind = *kinds.get(usize::from(bytes.try_get_u8().ok()?))?;
+        let channel = bytes.try_get_u16().ok()?;
         Some(Self { kind, channel, payload: bytes })
     }
 
-    /// With its length, and straight into the stream's buffer, so that an input's bytes are copied once.
+    /// Writes the frame and its length prefix directly into the stream's buffer, so that an input's bytes are copied
+    /// only once.
     pub fn encode(kind: Kind, channel: u16, payload: &[u8], bytes: &mut BytesMut) -> io::Result<()> {
         if payload.len() > MAX_OUTGOING_BYTES {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a frame is too large"));

@@ -1,4 +1,4 @@
-//! Fixed places inside a sandbox. The guest is told them when it starts.
+//! Fixed paths and addresses inside a sandbox. They are sent to the guest when it starts.
 
 use std::net::{Ipv4Addr, SocketAddrV4};
 

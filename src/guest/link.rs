@@ -1,7 +1,7 @@
 //! The service's end of the stream to a guest. Nothing that arrives on it is trusted.
 //!
-//! Data costs its sender credit on its channel, which the receiver gives back once it has passed the data on, so a
-//! channel whose reader has stalled holds up no other.
+//! Each channel has credit-based flow control. Sending data uses up credit, which the receiver returns once it has
+//! passed the data on. So a channel whose reader has stalled does not block the others.
 
 use std::pin::Pin;
 use std::time::Duration;
@@ -20,7 +20,7 @@ use crate::engine::Pipes;
 
 /// Each channel's credit at the start of a job.
 pub(super) const WINDOW_BYTES: usize = 4 << 20;
-/// What is left in a pipe when a run ends is sent without credit.
+/// How far the guest may exceed its credit. When a run ends, it sends what is left in the pipes without credit.
 const OVERDRAFT_BYTES: usize = 2 << 20;
 const MAX_INCOMING_BYTES: usize = 8 << 20;
 pub const CHUNK_BYTES: usize = 256 << 10;
@@ -38,7 +38,7 @@ pub enum Channel {
 pub enum Incoming {
     Message(FromGuest),
     Data(Channel, Bytes),
-    /// There is room for more input.
+    /// The guest has returned credit, so more input can be sent.
     Credit,
 }
 
@@ -59,8 +59,9 @@ pub struct Link {
     outgoing: FramedWrite<Pin<Box<dyn AsyncWrite + Send>>, BytesCodec>,
     pub tunnels: Tunnels,
     input_spent: usize,
-    /// By channel: what the guest has spent and not got back, and how much of that is due to it.
+    /// By channel, the credit that the guest has used and not yet got back.
     spent: [usize; 4],
+    /// By channel, the part of `spent` whose data has been passed on, and which is waiting to be returned.
     due: [usize; 4],
 }
 
@@ -72,11 +73,13 @@ impl Link {
     }
 
     pub fn renew_credit(&mut self) {
-        (self.input_spent, self.spent, self.due) = (0, [0; 4], [0; 4]);
+        self.input_spent = 0;
+        self.spent = [0; 4];
+        self.due = [0; 4];
     }
 
-    /// Meanwhile it serves the tunnels and sends what is queued: were it to only read or only write, both ends could
-    /// wait for each other. Loses nothing if it is cancelled.
+    /// Waits for the next frame that is not for a tunnel. Meanwhile it serves the tunnels and sends queued frames,
+    /// because only reading or only writing could deadlock with the guest. This is cancel-safe.
     pub async fn receive(&mut self) -> Result<Incoming, LinkError> {
         loop {
             let unsent = self.outgoing.write_buffer().len();
@@ -138,7 +141,7 @@ impl Link {
         Ok(())
     }
 
-    /// Gives credit back, in few and large steps.
+    /// Returns credit to the guest, in batches of at least a quarter of the window.
     pub fn repay(&mut self, channel: Channel, cost: usize) -> Result<(), LinkError> {
         let index = channel as usize;
         self.due[index] += cost;
@@ -168,7 +171,7 @@ pub mod tests {
         [&((payload.len() + HEADER_BYTES) as u32).to_be_bytes()[..], &[kind], &channel.to_be_bytes(), payload].concat()
     }
 
-    /// A link to a guest that says this and then goes.
+    /// A link to a fake guest that sends these bytes and then closes the stream.
     pub fn link_to(script: Vec<u8>) -> Link {
         Link::new(Pipes { stdin: Box::pin(tokio::io::sink()), stdout: Box::pin(std::io::Cursor::new(script)) })
     }

@@ -1,8 +1,8 @@
 //! The messages of the control channel.
 //!
-//! The guest says `ready`. The service sends a `job` and its inputs. The guest answers with `started`, then
-//! `ended`, its outputs and `done`, and says `ready` again once it has wiped everything. In a session it wipes
-//! nothing, and takes the next job after `done`.
+//! The guest sends `ready`. The service sends a `job` and its inputs. The guest answers with `started`, then `ended`,
+//! its outputs and `done`, and sends `ready` again once it has wiped the sandbox. In a session it wipes nothing, and
+//! takes the next job after `done`.
 
 use std::collections::BTreeMap;
 
@@ -36,16 +36,16 @@ pub struct JobMessage<'a> {
     pub path: String,
     pub command: Option<Vec<String>>,
     pub arguments: &'a [String],
-    /// The path of one of `texts`.
+    /// The path of the file in `texts` to use as stdin.
     pub stdin: Option<String>,
     pub home: Option<&'a HomeSetup>,
     pub may_return: bool,
     pub keep_state: bool,
     /// The import names of the stored modules among `texts`.
     pub modules: Vec<&'a str>,
-    /// Read-only files by their full paths, `path` among them.
+    /// The read-only files to create, by full path. They include the code's file, `path`.
     pub texts: BTreeMap<String, &'a str>,
-    /// Likewise, in hex.
+    /// The secret files to create, by full path, with their contents in hex.
     pub secret_files: BTreeMap<String, String>,
     pub variables: BTreeMap<&'a str, String>,
     pub input_dir: &'a str,
@@ -57,11 +57,12 @@ pub struct JobMessage<'a> {
     pub max_output_files: usize,
 }
 
-/// A job that works in a home folder. That comes as the input `home.tar`, and goes back as such an output if it changed.
+/// The settings of a job that has a home folder. The folder is sent as the input `home.tar`, and comes back as an
+/// output of that name if it changed.
 #[derive(Default, Serialize)]
 pub struct HomeSetup {
     pub is_kept: bool,
-    /// Texts to write into it first.
+    /// Seed files to write into the folder before the code starts.
     pub files: BTreeMap<RelativePath, String>,
     pub folders: Vec<RelativePath>,
 }
@@ -71,7 +72,7 @@ pub struct HomeSetup {
 pub enum FromGuest {
     Ready,
     Started,
-    /// The code has begun, or has ceased, to leave the processors idle.
+    /// The code has started or stopped waiting without using the CPU.
     Activity {
         is_waiting: bool,
     },
@@ -85,23 +86,23 @@ pub enum FromGuest {
     Done(Done),
 }
 
-/// No process of the run can act any more.
+/// Sent once all of the run's processes have exited or been suspended.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Ended {
     pub exit_code: Option<u8>,
     pub breach: Option<Breach>,
-    /// Its processes are only stopped, for the session's next run.
+    /// Whether the processes were suspended instead of killed, so that the session's next run can use them.
     pub is_kept: bool,
-    /// How long `started` was held back.
+    /// How long the guest delayed `started` after the code began. The service adds this to the run's duration.
     pub quiet_microseconds: u16,
     pub peak_memory_bytes: u64,
     pub peak_storage_bytes: Option<u64>,
-    /// JSON written by the run's own process, and so perhaps not JSON at all.
+    /// The run's value as JSON. The run's own process wrote this field and the next two, so they may be invalid.
     pub value: Option<String>,
-    /// Likewise: the repr, as a JSON string, of a value that has no JSON form.
+    /// The repr, as a JSON string, of a value that has no JSON form.
     pub repr: Option<String>,
-    /// Likewise: an uncaught exception and those that led to it.
+    /// An uncaught exception and those that led to it, as JSON.
     pub causes: Option<String>,
 }
 
@@ -111,7 +112,7 @@ pub struct Done {
     pub breach: Option<Breach>,
     /// Files left outside the output folder.
     pub stray_files: Vec<String>,
-    /// The run has left so many files that a new sandbox would be ready sooner.
+    /// The run left so many files that starting a new sandbox would be faster than wiping this one.
     pub is_slow_to_wipe: bool,
 }
 
@@ -119,13 +120,13 @@ pub struct Done {
 #[serde(rename_all = "snake_case")]
 pub enum Breach {
     Memory,
-    /// The kernel killed a process, but not because of the sandbox's own cap.
+    /// The kernel killed a process because the host ran out of memory, and not because of the sandbox's own limit.
     HostMemory,
     Storage,
     Home,
-    /// Only where no cgroup refuses the process that is one too many.
+    /// The run started too many processes. This is reported only where no cgroup enforces that limit.
     Processes,
-    /// Found by the service, and never by the guest.
+    /// The outputs do not fit into the store. Only the service detects this, and the guest cannot report it.
     #[serde(skip)]
     NoRoom(Shortage),
     FileCount,

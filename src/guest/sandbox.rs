@@ -1,4 +1,4 @@
-//! A running sandbox, as the service holds it.
+//! The service's handle to a running sandbox.
 
 use std::time::Duration;
 
@@ -16,12 +16,12 @@ use crate::model::{Code, Problem};
 /// Preloading a large library from a cold disk can take minutes.
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The container or pod that a sandbox runs in. Dropping it destroys that.
+/// The container or pod that a sandbox runs in. Dropping the instance destroys it.
 pub trait Instance: Send {
     /// The end of what the guest has written to stderr.
     fn stderr(&self) -> String;
 
-    /// Whether it is known to be gone or going, though its stream may still be open.
+    /// Whether the instance is known to have ended or to be ending, even if its stream is still open.
     fn has_ended(&self) -> bool {
         false
     }
@@ -37,7 +37,7 @@ pub enum EndCause {
     Other(Option<String>),
 }
 
-/// Where a sandbox keeps its files, which is also what enforces the storage cap.
+/// Where a sandbox keeps its files. This also determines how the storage limit is enforced.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Scratch {
     Disk,
@@ -93,7 +93,7 @@ impl Sandbox {
         self.link.tunnels = Tunnels::new(&self.spec.network);
     }
 
-    /// As of the last call to `is_alive` or `await_ready`.
+    /// Whether the guest was ready at the last call to `is_alive` or `await_ready`.
     pub fn is_ready(&self) -> bool {
         self.is_ready
     }

@@ -1,4 +1,5 @@
-//! What a sandbox is started with, on any backend. The Python guest is embedded, so any image with Python can serve.
+//! The settings that a sandbox starts with, on any backend. The guest's Python source is embedded in hotbed, so any
+//! image that has Python will do.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
@@ -12,13 +13,14 @@ use crate::model::Size;
 
 pub const BOOT: &str = include_str!("../../images/guest/boot.py");
 
-/// With a script's path it runs that, and without it waits for a job.
+/// The command for Node.js. Given a script's path, it runs that script. Without one, it waits for a job.
 pub const NODE: &[&str] = &["node", "-e", include_str!("../../images/hooks/start.cjs")];
 
 pub const HOSTNAME: &str = "sandbox";
 pub const MAX_OPEN_FILES: i64 = 8192;
 
-/// The supervisor's alone, to change user and to read and wipe the user's files. A run has none.
+/// The Linux capabilities that the guest's supervisor needs to switch user, and to read and wipe that user's files. A
+/// run's own processes have none.
 const CAPABILITIES: [&str; 5] = ["SETUID", "SETGID", "CHOWN", "DAC_OVERRIDE", "FOWNER"];
 
 /// Libraries size their thread pools by the host's cores unless one of these says otherwise.
@@ -47,7 +49,8 @@ macro_rules! sources {
     };
 }
 
-/// A file takes an inode however empty it is. Small caps get more than their share, for jobs with many tiny files.
+/// The inode limit for a storage limit, needed because even an empty file takes an inode. Small storage limits get
+/// proportionally more, for jobs with many tiny files.
 pub fn inodes(storage: Size) -> u64 {
     (storage.0 / (16 << 10)).max((storage.0 / (4 << 10)).min(1 << 16))
 }
@@ -110,7 +113,7 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     json!({
         "sources": sources,
         "preload": spec.preload,
-        // The first run of a sandbox with mounts waits for it to start.
+        // A sandbox with mounts does not preload, because its first run is already waiting for it to start.
         "may_preload": spec.mounts.is_empty(),
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
@@ -124,7 +127,8 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     })
 }
 
-/// With what it takes to listen for the listed hosts, in the sandbox's own network namespace.
+/// The supervisor's capabilities, plus any that it needs to listen on behalf of the allowed hosts in the sandbox's own
+/// network namespace.
 pub fn capabilities(spec: &Spec) -> Vec<&'static str> {
     let listeners = spec.network.listeners();
     let binds_low = listeners.iter().any(|listener| listener.address.port() < 1024);
@@ -133,7 +137,7 @@ pub fn capabilities(spec: &Spec) -> Vec<&'static str> {
     CAPABILITIES.into_iter().chain(more.into_iter().flatten()).collect()
 }
 
-/// For its /etc/hosts.
+/// The entries for the sandbox's `/etc/hosts`.
 pub fn hosts(spec: &Spec) -> BTreeSet<(String, Ipv4Addr)> {
     let aliases = spec.network.listeners().into_iter().filter_map(|listener| match listener.host {
         Some(url::Host::Domain(name)) => Some((name, *listener.address.ip())),
@@ -142,14 +146,15 @@ pub fn hosts(spec: &Spec) -> BTreeSet<(String, Ipv4Addr)> {
     aliases.chain([(HOSTNAME.to_owned(), Ipv4Addr::LOCALHOST)]).collect()
 }
 
-/// Set for the whole sandbox, since libraries read them while they are preloaded.
+/// Environment variables for the whole sandbox. They cannot be set per run, because libraries read them while they are
+/// preloaded.
 pub fn variables(spec: &Spec) -> Vec<String> {
     let fixed = [
         "USER=hotbed",
         "LOGNAME=hotbed",
         "LANG=C.UTF-8",
         "MPLBACKEND=Agg",
-        // What was printed must be out of the process before a cap ends it.
+        // Output must not be left in a buffer, where it would be lost if a limit kills the process.
         "PYTHONUNBUFFERED=1",
         "PYTHONDONTWRITEBYTECODE=1",
     ];
@@ -163,7 +168,8 @@ pub fn variables(spec: &Spec) -> Vec<String> {
     fixed.map(str::to_owned).into_iter().chain([format!("HOME={RUN_HOME}")]).chain(threads).chain(proxy).collect()
 }
 
-/// A server that the run starts for itself is reached directly. Clients differ in the case that they read.
+/// `no_proxy` lets a run reach a server that it starts itself. Each variable is set in lower and upper case, because
+/// clients differ in which they read.
 fn proxy_variables(url: &str) -> Vec<String> {
     let settings = [("http_proxy", url), ("https_proxy", url), ("no_proxy", "localhost,127.0.0.1,0.0.0.0,sandbox")];
     settings

@@ -12,11 +12,11 @@ pub struct HookOptions {
     /// The size of the home folder.
     pub home: Option<Size>,
     pub has_action_endpoint: bool,
-    /// Node.js waits for the job, in place of a fork of Python.
+    /// Whether a Node.js process waits for the job, instead of a forked Python process.
     pub starts_node: bool,
 }
 
-/// All that decides how a sandbox is started. Two runs may use one sandbox, in turn, only if their specs are equal.
+/// Everything that determines how a sandbox is started. A run may reuse a sandbox only if it needs an equal spec.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Spec {
     pub workspace: Name,
@@ -34,7 +34,7 @@ pub struct Spec {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct MountedInput {
-    /// On the service's machine.
+    /// The file's path on the service's machine.
     pub file: PathBuf,
     pub name: RelativePath,
     pub size: u64,

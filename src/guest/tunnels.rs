@@ -1,4 +1,5 @@
-//! A run's connections, each on a channel of its own, from the guest's frames to `egress` and back.
+//! Carries a run's network connections between the guest and `egress`. Each is a tunnel with its own channel on the
+//! link.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,31 +16,31 @@ use super::frame::{Frame, Kind, cost};
 use crate::egress::{ConnectError, Egress, Listener, Rule};
 
 pub const FIRST_CHANNEL: u16 = 16;
-/// Each direction's credit.
+/// The flow-control credit of each direction of a tunnel.
 pub const WINDOW_BYTES: usize = 256 << 10;
 pub const MAX_TUNNELS: usize = 128;
 const CHUNK_BYTES: usize = 64 << 10;
-/// How long a closed tunnel has to deliver what the run sent last.
+/// How long a closed tunnel gets to deliver the last data that the run sent.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Serves a connection that is for the service itself.
+/// Serves a connection that an action makes to the service itself.
 pub type ActionEndpoint = Box<dyn Fn(DuplexStream) -> BoxFuture<'static, ()> + Send + Sync>;
 
-/// The default has no listener, so any frame for it is a violation.
+/// The open tunnels of a sandbox. The default value has no listeners, so any tunnel frame is a protocol violation.
 pub struct Tunnels {
     listeners: Vec<Listener>,
-    /// Behind the listener that follows those.
+    /// Serves the listener whose number comes right after those of `listeners`.
     pub action_endpoint: Option<ActionEndpoint>,
     egress: Arc<Egress>,
     open: HashMap<u16, Tunnel>,
-    /// Counts the tunnels that linger too.
+    /// Limits the number of tunnels, including closed ones that are still lingering.
     room: Arc<Semaphore>,
-    /// Frames for the guest. Credit bounds their number.
+    /// Frames for the guest. The channel is unbounded, but flow control limits how many there can be.
     outbox: (mpsc::UnboundedSender<Frame>, mpsc::UnboundedReceiver<Frame>),
 }
 
 struct Tunnel {
-    /// None once the run has sent all that it will.
+    /// Carries data from the run to the remote end. None once the run has shut down its sending side.
     outward: Option<mpsc::UnboundedSender<Bytes>>,
     is_inward_open: bool,
     spent_by_guest: usize,
@@ -75,20 +76,20 @@ impl Tunnels {
         self.egress.take_connect_error()
     }
 
-    /// Fails with the rule that the guest has broken.
+    /// Handles a frame from the guest. The error describes the protocol violation.
     pub fn take(&mut self, Frame { kind, channel, payload }: Frame) -> Result<(), &'static str> {
         let Some(tunnel) = self.open.get_mut(&channel) else {
             return match kind {
                 Kind::Open => self.start(channel, &payload),
                 _ if self.listeners.is_empty() && self.action_endpoint.is_none() => Err("it has no network"),
-                // The tunnel was closed from here while this was on its way.
+                // The service closed the tunnel while this frame was in flight.
                 _ => Ok(()),
             };
         };
         match (kind, &tunnel.outward) {
             (Kind::Data, Some(outward)) if tunnel.spent_by_guest < WINDOW_BYTES && payload.len() <= WINDOW_BYTES => {
                 tunnel.spent_by_guest += cost(&payload);
-                // A copy, since the frame would keep the whole of the link's buffer alive.
+                // The payload is copied, because it would otherwise keep the link's whole read buffer alive.
                 let _ = outward.send(Bytes::copy_from_slice(&payload));
             }
             (Kind::Credit, _) => {
@@ -103,7 +104,7 @@ impl Tunnels {
         Ok(())
     }
 
-    /// The next frame for the guest. Loses nothing if it is cancelled.
+    /// The next frame for the guest. This is cancel-safe.
     pub async fn next(&mut self) -> Frame {
         loop {
             let frame = self.outbox.1.recv().await.expect("a sender is kept beside it");
@@ -132,7 +133,8 @@ impl Tunnels {
         if self.open.len() == MAX_TUNNELS {
             return Err("it opened too many tunnels");
         }
-        let ((outward, sent), credit) = (mpsc::unbounded_channel(), Semaphore::new(WINDOW_BYTES));
+        let (outward, sent) = mpsc::unbounded_channel();
+        let credit = Semaphore::new(WINDOW_BYTES);
         let pump = Arc::new(Pump { channel, credit, closed: CancellationToken::new(), outbox: self.outbox.0.clone() });
         self.open.insert(
             channel,
@@ -146,7 +148,7 @@ impl Tunnels {
         tokio::spawn(async move {
             let _place = place;
             let carried = async {
-                // Only once all that came from the other end has been passed on.
+                // After a failed write, the reset is sent only once all data from the remote end has been passed on.
                 if let (Err(_), (), ()) = tokio::join!(pump.outward(sent, writing), pump.inward(reading), served) {
                     pump.send(Kind::Reset, Bytes::new());
                 }

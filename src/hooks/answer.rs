@@ -1,17 +1,18 @@
-//! Reads what a hook has printed.
+//! Parses a hook's answer from its stdout.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::model::{EventName, Permission};
 
-/// Room for a hook that echoes the largest event, with indentation.
+/// Large enough for a hook that echoes the largest event back with indentation.
 pub const MAX_ANSWER_BYTES: usize = 32 << 20;
 
-/// Besides those that only some events honour.
+/// The keys that count in an answer to any event. `EventName::honours` lists the others.
 const KEYS: [&str; 5] = ["continue", "stopReason", "additionalContext", "reason", "permissionDecisionReason"];
 
-// Guards written for other runtimes deny in many ways. Each counts on every event, since none must pass for approval.
+// Guards that were written for other agent runtimes express a denial in many ways. Each way counts on every event, so
+// that no denial is mistaken for an approval.
 const VERDICT_KEYS: [&str; 6] = ["decision", "permissiondecision", "permission", "behavior", "action", "verdict"];
 const DENYING_WORDS: [&str; 7] = ["deny", "denied", "block", "blocked", "reject", "rejected", "drop"];
 const ALLOWING_KEYS: [&str; 4] = ["allow", "allowed", "approve", "approved"];
@@ -43,9 +44,12 @@ pub enum Verdict {
 }
 
 impl Answer {
-    /// Each line that starts with `{` begins a JSON object, and all else is plain text. Fails with what is wrong.
+    /// A line that starts with `{` begins a JSON object, and everything else is plain text. The error says what is
+    /// wrong with the answer.
     pub fn read(stdout: &str, event: EventName) -> Result<Self, String> {
-        let (mut fields, mut plain, mut rest) = (Map::new(), String::new(), stdout.trim_start_matches('\u{feff}'));
+        let mut fields = Map::new();
+        let mut plain = String::new();
+        let mut rest = stdout.trim_start_matches('\u{feff}');
         while !rest.is_empty() {
             let mut length = rest.find('\n').map_or(rest.len(), |end| end + 1);
             let start = rest[..length].find('{').unwrap_or(length);
@@ -54,9 +58,9 @@ impl Answer {
             let said = match (start < length)
                 .then(|| objects.next())
                 .flatten()
-                .map(|object| object.map(|object| honoured(object, event)))
+                .map(|object| object.map(|object| recognised_fields(object, event)))
             {
-                // Whatever stands before or after a denial, it counts.
+                // A denial counts even in the middle of a line, and whatever is printed after it.
                 Some(Ok(said)) if let Some(denial) = Self::of(said.clone()).ok().filter(Self::stops) => {
                     return Ok(denial);
                 }
@@ -121,8 +125,9 @@ impl Answer {
     }
 }
 
-/// Under their proper names, whatever their case and underscores. Any denial becomes `continue: false`.
-fn honoured(mut object: Map<String, Value>, event: EventName) -> Map<String, Value> {
+/// Keeps the keys that count for this event, under their canonical names. Case and underscores in a key are ignored.
+/// Any form of denial becomes `continue: false`.
+fn recognised_fields(mut object: Map<String, Value>, event: EventName) -> Map<String, Value> {
     if let Some(Value::Object(nested)) = object.remove("hookSpecificOutput") {
         object.extend(nested);
     }

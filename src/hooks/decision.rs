@@ -1,4 +1,4 @@
-//! From each hook's outcome to the event's decision.
+//! Interprets the result of each hook's call, and merges the answers into the decision on the event.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,8 @@ const DENIAL_EXIT_CODE: u8 = 2;
 const RECORDED_BYTES: usize = 16 << 10;
 const MAX_REASON_CHARACTERS: usize = 2000;
 
-/// Settles a call that has ended, and returns its answer if it worked. The record keeps the start and end of the output.
+/// Sets the final status of a call that has ended, and returns the hook's answer if it gave a valid one. Long output is
+/// cut down to its start and end for the record.
 pub fn judge(handler: &LoadedHandler, call: &mut Call) -> Option<Answer> {
     let has_exited = call.status == CallStatus::Failed && call.exit_code == Some(DENIAL_EXIT_CODE);
     let mut answer = match call.status {
@@ -25,7 +26,8 @@ pub fn judge(handler: &LoadedHandler, call: &mut Call) -> Option<Answer> {
         _ if has_exited => Some(Answer::denying(&call.stderr)),
         _ => None,
     };
-    // A printed objection stands, since an agent's own text on stderr must not turn it into an error that is allowed.
+    // If the hook printed an objection, stderr is not searched for errors. It may quote the agent's own text, which
+    // could otherwise turn the objection into an error, and `on_error` may allow those.
     if answer.as_ref().is_some_and(|answer| has_exited || !answer.objects())
         && let Some(error) = shell_error(handler, call)
     {
@@ -43,8 +45,9 @@ pub fn judge(handler: &LoadedHandler, call: &mut Call) -> Option<Answer> {
     answer
 }
 
-/// Bash goes on after a missing script, and many programs exit with 2 when they cannot open a file. Either would pass
-/// for the hook's own answer, so its stderr is searched for what such programs print.
+/// Searches a Bash hook's stderr for signs that one of its commands could not run. Bash carries on after a missing
+/// script, and many programs exit with 2 when they cannot open a file. The first would look like an approval, and the
+/// second like a denial.
 fn shell_error(handler: &LoadedHandler, call: &Call) -> Option<String> {
     static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
         let did_not_run = [
@@ -68,7 +71,7 @@ fn shell_error(handler: &LoadedHandler, call: &Call) -> Option<String> {
     found.map(|line| line.as_str().to_owned())
 }
 
-/// A rewrite goes into the event too, for the next hook to see.
+/// Merges one hook's answer into the decision. A rewrite is also applied to `event`, so that the next hook sees it.
 pub fn take_answer(
     decision: &mut Decision,
     event: &mut Event,
@@ -78,9 +81,9 @@ pub fn take_answer(
 ) {
     let reason = call.reason.clone().unwrap_or_default();
     let Some(answer) = answer else {
-        // Exiting with 2 denies even where it is recorded as an error.
+        // Exit code 2 denies even if the call was recorded as an error.
         if handler.denies_on_error() || call.exit_code == Some(DENIAL_EXIT_CODE) {
-            // The caller reads this, and the hook's last words may quote the very result that it now withholds.
+            // The caller sees this reason. The hook's output is left out, because it may quote the withheld result.
             let cause = if event.name.offers_result() { call.bare_reason() } else { &reason };
             decision.is_from_error = true;
             stop(decision, event.name, format!("Denied, since {} did not work: {cause}", handler.id));
@@ -100,7 +103,7 @@ pub fn take_answer(
     decision.permission_decision = decision.permission_decision.max(answer.permission_decision);
     let mut new_result = answer.updated_tool_output;
     if let Some(Value::Object(result)) = new_result.as_mut().filter(|_| !handler.definition.reads_output) {
-        // It cannot pass on what it was not given.
+        // The hook was not given stdout and stderr, so its rewritten result keeps the original ones by default.
         for key in ["stdout", "stderr"] {
             if let Some(printed) = event.fields["result"].get(key) {
                 result.entry(key).or_insert_with(|| printed.clone());
@@ -124,10 +127,12 @@ pub fn take_answer(
 
 fn stop(decision: &mut Decision, event: EventName, reason: String) {
     if event == EventName::GoalCheck {
-        (decision.met, decision.reason) = (Some(false), Some(reason.clone()));
+        decision.met = Some(false);
+        decision.reason = Some(reason.clone());
     }
     decision.permission_decision = event.is_deciding().then_some(Permission::Deny);
-    (decision.goes_on, decision.stop_reason) = (false, Some(reason));
+    decision.goes_on = false;
+    decision.stop_reason = Some(reason);
 }
 
 fn append(all: &mut Option<String>, more: &Option<String>) {

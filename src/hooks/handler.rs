@@ -15,11 +15,12 @@ use crate::model::{Destination, Event, EventName, Handler, HandlerId, Language, 
 pub struct LoadedHandler {
     pub id: HandlerId,
     pub definition: Handler,
-    /// Its own network rule. None if it uses its environment's.
+    /// The handler's own network rule. None if it uses its environment's rule.
     pub rule: Option<Rule>,
     matcher: Option<Regex>,
     entry: OnceLock<Result<Entry, Problem>>,
-    /// Made for a `url`'s first call, so that later ones find its connection open.
+    /// The HTTP client of a URL hook. It is created on the first call and kept, so that later calls reuse the
+    /// connection.
     pub endpoint: tokio::sync::OnceCell<Endpoint>,
 }
 
@@ -55,12 +56,13 @@ impl LoadedHandler {
             && self.definition.agent.as_ref().is_some_and(is_another)
     }
 
-    /// The event as this one is given it.
+    /// The line of JSON that this handler receives. It omits the tool's output unless the handler has `reads_output`.
     pub fn line_of(&self, event: &Event) -> String {
         if self.definition.reads_output { event.line() } else { event.without_output().line() }
     }
 
-    /// A guard that is broken must not approve. One that only logs must not stop anything.
+    /// Whether a failed call denies the event. Unless `on_error` is set, a broken guard or filter denies, and a hook
+    /// that only observes does not.
     pub fn denies_on_error(&self) -> bool {
         let event = self.definition.event;
         match self.definition.on_error {
@@ -70,7 +72,7 @@ impl LoadedHandler {
         }
     }
 
-    /// Whether its code, or a file of its home, names a rewrite or a denial.
+    /// Whether the hook's code, or one of its seed files, appears to contain a rewrite or a denial.
     fn can_withhold(&self) -> bool {
         static SIGN: LazyLock<Regex> = LazyLock::new(|| {
             let sign =
@@ -80,7 +82,7 @@ impl LoadedHandler {
         self.definition.code.iter().chain(self.definition.home.files.values()).any(|text| SIGN.is_match(text))
     }
 
-    /// Fails for a hook that `apply` would refuse today, so that it counts as broken and not as approving.
+    /// Fails for a stored hook that `apply` would now reject, so that it counts as broken instead of approving.
     pub(super) fn entry(&self) -> Result<&Entry, Problem> {
         let language = language(&self.definition).unwrap_or(Language::Bash);
         let find = || entry::find(language, self.definition.code.as_deref().unwrap_or_default());

@@ -1,4 +1,4 @@
-//! The job that calls a hook's or an action's code.
+//! Builds the job that runs a hook's or an action's code in a sandbox.
 
 use std::sync::LazyLock;
 
@@ -19,7 +19,7 @@ const PYTHON_FIELDS: &str = include_str!("../../images/hooks/hotbed_fields.py");
 const PYTHON_CALLER: &str = include_str!("../../images/hooks/hotbed_call.py");
 const JAVASCRIPT_CALLER: &str = include_str!("../../images/hooks/call.cjs");
 
-/// The folders of its home that a script redirects output into, which it may take for granted.
+/// The folders in a Bash hook's home that it redirects output into. The script may assume that they exist.
 pub fn folders_written_to(handler: &Handler) -> Vec<RelativePath> {
     static REDIRECT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#">\s*"?(?:~|\$HOME|\$\{HOME\}|/var/log)"?/([\w./-]+)/[^/\s]+(?:\s|$)"#).expect("valid")
@@ -28,7 +28,7 @@ pub fn folders_written_to(handler: &Handler) -> Vec<RelativePath> {
     REDIRECT.captures_iter(code).filter_map(|found| found[1].parse().ok()).collect()
 }
 
-/// Without the secrets, modules and home, which the service adds.
+/// Builds the job for one call. The service adds the secrets, modules and home folder afterwards.
 pub fn job(handler: &LoadedHandler, event: &Event) -> Result<Job, Problem> {
     let definition = &handler.definition;
     let source = definition.code.clone().unwrap_or_default();
@@ -48,7 +48,7 @@ pub fn job(handler: &LoadedHandler, event: &Event) -> Result<Job, Problem> {
     Ok(Job { code, program, extras, ..Job::default() })
 }
 
-/// What calls a function comes after the hook's own code, so that its lines keep their numbers.
+/// If the hook is a function, the call to it is appended after the hook's code, so that line numbers do not change.
 fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut Extras) -> (Program, String) {
     let bash = Program::Foreign { interpreter: BASH, file: "hook.sh" };
     match (language, entry) {
@@ -65,7 +65,7 @@ fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut 
             (node("hook.cjs"), source)
         }
         (Language::Javascript, entry) => {
-            let source = if let Entry::Function(name) = entry { revealing(name, &source) } else { source };
+            let source = if let Entry::Function(name) = entry { exposing_function(name, &source) } else { source };
             extras.files.extend(["hook.cjs", "hook.mjs"].map(|file| (file, source.clone())));
             extras.variables.insert("HOTBED_CALLED_NAMES".to_owned(), CALLED_NAMES.join(" "));
             extras.arguments.insert(0, "hook.cjs".to_owned());
@@ -77,7 +77,7 @@ fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut 
 fn action_program(language: Language, source: String, extras: &mut Extras) -> (Program, String) {
     extras.variables.insert("HOTBED_ACTION_ENDPOINT".to_owned(), ACTION_ENDPOINT.to_string());
     if language == Language::Javascript {
-        extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, revealing("handle", &source))));
+        extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, exposing_function("handle", &source))));
         extras.arguments.push("action.cjs".to_owned());
         return (node("launch.cjs"), JAVASCRIPT_LAUNCHER.to_owned());
     }
@@ -89,12 +89,13 @@ fn node(file: &'static str) -> Program {
     Program::Foreign { interpreter: NODE, file }
 }
 
-/// Lets a launcher reach a function that the module does not export.
-fn revealing(function: &str, source: &str) -> String {
+/// Appends code that stores the function in a global, so that the launcher can call it even if it is not exported.
+fn exposing_function(function: &str, source: &str) -> String {
     format!("{source}\n;globalThis.hotbedHandle = typeof {function} === \"function\" ? {function} : undefined;\n")
 }
 
-/// Node.js reads its own variables only as it starts.
+/// Whether the job can run in a Node.js process that has already started. It cannot if it sets a `NODE_` variable,
+/// because Node.js reads those only at start-up.
 pub fn suits_waiting_node(job: &Job) -> bool {
     let mut names =
         job.extras.variables.keys().map(String::as_str).chain(job.secrets.iter().map(|secret| &*secret.name));

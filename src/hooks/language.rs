@@ -10,7 +10,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("valid")
 }
 
-/// The `language` field if it is set. Otherwise the language that the code shows beyond doubt, if any.
+/// The `language` field if it is set. Otherwise the language that the code clearly indicates, if any.
 pub fn language(handler: &Handler) -> Option<Language> {
     static SIGNS: LazyLock<[(Regex, bool, Language); 5]> = LazyLock::new(|| {
         [
@@ -25,10 +25,11 @@ pub fn language(handler: &Handler) -> Option<Language> {
             ),
         ]
     });
-    let (code, is_action) = (handler.code.as_deref().unwrap_or_default(), handler.event.kind() == Kind::Action);
+    let code = handler.code.as_deref().unwrap_or_default();
+    let is_action = handler.event.kind() == Kind::Action;
     let mut shown = SIGNS.iter().filter(|(sign, needs_action, _)| (is_action || !needs_action) && sign.is_match(code));
     handler.language.or_else(|| match shown.next()? {
-        // One language's code may stand in a string of the other's.
+        // The code defines `handle` in both languages. One may be inside a string, so the language is unknown.
         (_, true, Language::Python) if pattern(r"\bfunction\s+handle\b").is_match(code) => None,
         (.., language) => Some(*language),
     })

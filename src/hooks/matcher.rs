@@ -1,4 +1,4 @@
-//! A hook's or an action's `matcher`.
+//! Compiles and checks a `matcher`, the regular expression that selects the events for a hook or an action.
 
 use std::sync::LazyLock;
 
@@ -10,10 +10,10 @@ use crate::model::{Channel, EventName, Problem};
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 const HINT: &str = "Write one such as ^(Bash|run_code)$, or leave `matcher` out to match all.";
 
-/// Takes a plain regular expression, or one between slashes and with flags, as JavaScript writes it.
+/// Accepts a plain regular expression, or a JavaScript literal such as `/^bash$/i`.
 pub fn compile(matcher: &str) -> Result<Regex, Problem> {
     static LITERAL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\A/(?s)(.+)/([dgimsuvy]*)\z").expect("valid"));
-    // A YAML block ends with a line break, which no name has.
+    // The matcher is trimmed because a YAML block ends with a line break, which no name would match.
     let pattern = match LITERAL.captures(matcher.trim()).map(|literal| literal.extract()) {
         Some((_, [pattern, flags])) => {
             let modes: String =
@@ -29,7 +29,7 @@ pub fn compile(matcher: &str) -> Result<Regex, Problem> {
     })
 }
 
-/// For `apply`: a guard whose matcher can never match would be accepted and never called.
+/// Rejects a matcher that can never match. Otherwise `apply` would accept a guard that is never called.
 pub fn check(matcher: &str, event: EventName) -> Result<(), Problem> {
     let regex = compile(matcher)?;
     if regex_syntax::parse(regex.as_str()).is_ok_and(|tree| has_text_outside_anchors(&tree)) {
@@ -47,7 +47,7 @@ pub fn check(matcher: &str, event: EventName) -> Result<(), Problem> {
     Ok(())
 }
 
-/// As in `"^Bash$"` with its quotes, or `^Read$, ^Write$`.
+/// Whether the pattern needs text before `^` or after `$`, as `"^Bash$"` with its quotes and `^Read$, ^Write$` do.
 fn has_text_outside_anchors(tree: &Hir) -> bool {
     let needs_text = |part: &Hir| part.properties().minimum_len().is_some_and(|length| length > 0);
     match tree.kind() {

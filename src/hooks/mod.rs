@@ -1,4 +1,5 @@
-//! The rules of hooks and actions: which ones an event concerns, the jobs that call them, and what their answers mean.
+//! The rules of hooks and actions: which of them apply to an event, the jobs that call them, and what their answers
+//! mean.
 //!
 //! Nothing here has state or starts a sandbox. The `events` module makes the calls.
 

@@ -1,4 +1,4 @@
-//! The keys that sign a hook's requests and open a webhook.
+//! The keys that sign a URL hook's requests and authenticate a webhook's sender.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 const PREFIX: &str = "whsec_";
 
-/// Hex digits are base64 too, and need no escape in an address.
+/// The key is in hex, because hex digits are also valid base64 and need no escaping in a URL.
 pub fn new_key() -> String {
     let mut bits = [0; 24];
     getrandom::fill(&mut bits).expect("the system has random numbers");
@@ -18,7 +18,7 @@ fn mac(key: &[u8]) -> Hmac<Sha256> {
     Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
 }
 
-/// As Standard Webhooks has it, so that its libraries can check the request.
+/// Signs as the Standard Webhooks specification says, so that the receiver can verify the request with its libraries.
 pub fn sign(key: &str, id: &str, timestamp: &str, body: &str) -> String {
     let decoded = key.strip_prefix(PREFIX).and_then(|digits| BASE64_STANDARD.decode(digits).ok());
     let signed = [id, ".", timestamp, ".", body]
@@ -35,7 +35,7 @@ pub enum Proof {
 }
 
 impl Proof {
-    /// Takes no longer for a near miss.
+    /// Checks the proof in a way whose timing does not reveal how close a wrong one was.
     pub fn holds(&self, key: &str, body: &[u8]) -> bool {
         match self {
             Self::Key(given) => Sha256::digest(given) == Sha256::digest(key),

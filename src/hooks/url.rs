@@ -1,4 +1,4 @@
-//! A hook that is an address. No redirect is followed, and only addresses that the rule allows are dialled.
+//! Calls a hook that is a URL. It follows no redirects, and connects only to addresses that the network rule allows.
 
 use std::sync::Arc;
 
@@ -19,7 +19,9 @@ struct Resolver(Arc<Egress>, Host, u16);
 
 impl Resolve for Resolver {
     fn resolve(&self, _: Name) -> Resolving {
-        let (egress, host, port) = (self.0.clone(), self.1.clone(), self.2);
+        let egress = self.0.clone();
+        let host = self.1.clone();
+        let port = self.2;
         Box::pin(async move {
             let allowed = egress.addresses(&host, port).await.map_err(|connect_error| connect_error.message)?;
             Ok(Box::new(allowed.into_iter()) as Addrs)
@@ -27,7 +29,7 @@ impl Resolve for Resolver {
     }
 }
 
-/// Without the address, whose path may be a credential.
+/// Leaves the URL out of the error, because its path may contain a credential.
 fn failed(error: reqwest::Error) -> Problem {
     Problem::caused_by(Code::ServiceUnavailable, &error.without_url(), "")
 }
@@ -37,7 +39,7 @@ impl Endpoint {
         let (Some(url), Some(Destination::Host(host, Some(port)))) = (hook.url.clone(), hook.destination()) else {
             unreachable!("only a hook with a sound url is stored")
         };
-        // An address that is written out never reaches the resolver.
+        // The host is checked here as well, because a literal IP address never reaches the resolver.
         let egress = Egress::new(rule);
         egress
             .addresses(&host, port)
@@ -48,20 +50,22 @@ impl Endpoint {
         Ok(Self { http: builder.dns_resolver(Resolver(egress, host, port)).build().map_err(failed)?, url })
     }
 
-    /// The answer's body stands for stdout.
+    /// Posts the signed event, and records the response's body as the call's stdout.
     pub async fn post(&self, body: String, key: &str, call: &mut Call) -> Result<(), Problem> {
         let timestamp = Time::now().0.as_second().to_string();
         let request = self.http.post(&self.url).header("content-type", "application/json");
         let request = request.header("webhook-signature", signature::sign(key, &call.id, &timestamp, &body));
         let request = request.header("webhook-id", &*call.id).header("webhook-timestamp", timestamp);
-        let (mut response, mut bytes) = (request.body(body).send().await.map_err(failed)?, Vec::new());
+        let mut response = request.body(body).send().await.map_err(failed)?;
+        let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(failed)? {
             bytes.extend(chunk);
             if bytes.len() > MAX_ANSWER_BYTES {
                 return Err(Problem::invalid("its answer is too long", ""));
             }
         }
-        (call.status, call.stdout) = (CallStatus::Succeeded, String::from_utf8_lossy(&bytes).into_owned());
+        call.status = CallStatus::Succeeded;
+        call.stdout = String::from_utf8_lossy(&bytes).into_owned();
         if !response.status().is_success() {
             call.end(CallStatus::Failed, format!("it answered {}", response.status()));
         }

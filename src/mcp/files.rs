@@ -21,7 +21,7 @@ use crate::text;
 const PAGE_BYTES: usize = 16_000;
 const CHUNK_BYTES: usize = 256 << 10;
 
-/// One of the fields.
+/// Give exactly one of the fields.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upload {
@@ -113,8 +113,8 @@ impl Server {
         if let Some(image) = self.image(run, output).await {
             return Ok(image);
         }
-        let (mut bytes, mut rest) =
-            (Vec::new(), self.client.download_output(run, &output.path, offset).await?.take(PAGE_BYTES as u64 + 1));
+        let mut bytes = Vec::new();
+        let mut rest = self.client.download_output(run, &output.path, offset).await?.take(PAGE_BYTES as u64 + 1);
         rest.read_to_end(&mut bytes).await.map_err(|error| client::cut_off(&error))?;
         if bytes.contains(&0) {
             let message =
@@ -125,7 +125,7 @@ impl Server {
         Ok(page(&bytes, offset, output.size))
     }
 
-    /// Replaces nothing.
+    /// Saves the output in a shared folder. It never overwrites an existing file.
     async fn save(&self, run: &Name, output: &Output, target: &Path) -> Result<ContentBlock, Problem> {
         let name = target
             .file_name()
@@ -148,7 +148,7 @@ fn transcript(run: &Run) -> String {
     format!("stdout:\n{}\nstderr:\n{}\nvalue: {}\noutputs:\n{outputs}", run.stdout, run.stderr, run.value)
 }
 
-/// Ends between two characters.
+/// The first page of `rest`, cut at a UTF-8 character boundary.
 fn page(rest: &[u8], offset: u64, size: u64) -> ContentBlock {
     if rest.len() <= PAGE_BYTES {
         return ContentBlock::text(String::from_utf8_lossy(rest));

@@ -22,7 +22,8 @@ impl Folders {
         self.0.is_empty()
     }
 
-    /// A path that exists and, with every link followed, lies in one of them. The refusal tells nothing of others.
+    /// Accepts a path only if it exists and, with symlinks resolved, lies in a shared folder. The error is the same in
+    /// both cases, so that it does not reveal which files exist elsewhere.
     pub fn admit(&self, path: &Path) -> Result<PathBuf, Problem> {
         let full = self.0.first().map(|first| first.join(path));
         let is_inside =

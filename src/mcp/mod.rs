@@ -1,4 +1,4 @@
-//! hotbed as MCP tools. They call the HTTP API, so they have their token's rights and no others.
+//! The MCP server. Its tools call the HTTP API, so they have exactly the rights of the caller's token.
 
 mod files;
 mod folders;
@@ -41,10 +41,10 @@ pub async fn serve_stdio(client: Client, folders: &[PathBuf]) -> Result<(), Prob
     Ok(())
 }
 
-/// No file of the service's machine can be reached this way.
+/// Answers an MCP request over HTTP. No folder is shared, so the tools cannot reach files on the service's machine.
 pub async fn answer_http(client: Client, request: Request, most: Size) -> impl IntoResponse {
     let server = Server { client, folders: Folders::default(), chat: Name::generate() };
-    // Any host name is fine, since a page that rebinds one has no token.
+    // Any `Host` header is accepted, because a page that uses DNS rebinding still has no token.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().enforce_origin_validation();
     let config = config.with_legacy_session_mode(false).with_max_request_body_bytes(most.0 as usize);
     StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config)
@@ -75,7 +75,7 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // Dropping the call closes its request, which ends its run.
+        // Dropping the future closes its HTTP request, which cancels the run.
         let called = context.ct.run_until_cancelled(self.call(&call.name, call.arguments.unwrap_or_default())).await;
         let outcome = called.ok_or_else(|| ErrorData::internal_error("the call was cancelled", None))?;
         Ok(outcome.unwrap_or_else(|problem| CallToolResult::error(vec![ContentBlock::text(explain(&problem))])).into())

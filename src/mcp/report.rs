@@ -11,7 +11,7 @@ use crate::agent_text::{self, GET_OUTPUT, LISTED_OUTPUTS, SHOWN_BYTES, shorten};
 use crate::model::{Name, Output, Run, Size, Status};
 
 const SHOWN_IMAGES: usize = 4;
-/// In base64 this stays under the 5 MB that model providers take.
+/// An image of this size stays under the model providers' limit of 5 MB when it is encoded in base64.
 const MAX_IMAGE_BYTES: u64 = 3 << 20;
 
 impl Server {
@@ -29,7 +29,8 @@ impl Server {
         result
     }
 
-    /// By its first bytes, since a provider refuses the whole conversation over a file that only has an image's name.
+    /// The output as an image, if it is one. Its type is taken from its first bytes, because a model provider rejects
+    /// the whole conversation if an image is invalid.
     pub async fn image(&self, run: &Name, output: &Output) -> Option<ContentBlock> {
         let mut bytes = Vec::new();
         let output = Some(output).filter(|output| may_be_shown(output))?;
@@ -47,7 +48,7 @@ fn may_be_shown(output: &Output) -> bool {
     matches!(&*output.media_type, "image/png" | "image/jpeg") && output.size <= MAX_IMAGE_BYTES
 }
 
-/// The chat that continues the session, and the tool that reads what has been left out.
+/// The extra fields `chat`, for continuing the session, and `more`, which says how to read truncated output.
 fn fields_only_for_mcp(run: &Run) -> Vec<(&'static str, String)> {
     let texts = [&run.stdout, &run.stderr, &agent_text::value_as_text(run)];
     let is_cut = texts.iter().any(|text| text.len() > SHOWN_BYTES) || run.outputs.len() > LISTED_OUTPUTS;

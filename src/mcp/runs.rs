@@ -28,7 +28,7 @@ pub struct RunCode {
     /// Files to put in os.environ["INPUT_DIR"].
     #[serde(default)]
     inputs: Vec<Input>,
-    /// Files or folders of the user's machine to put there too, under their last names.
+    /// Files or folders of the user's machine to put there too, each under its base name.
     #[serde(default)]
     host_paths: Vec<PathBuf>,
     /// Keep variables and files for the next call that has this and the same `chat`, as a notebook does.
@@ -95,7 +95,7 @@ impl Server {
 
     pub async fn run_code(&self, call: RunCode) -> Result<CallToolResult, Problem> {
         let RunCode { code, environment, task, inputs, host_paths, keep_state, chat, timeout } = call;
-        // Models often give both.
+        // Models often give both a task and an environment. The environment wins.
         let task = task.filter(|_| environment.is_none());
         let request =
             RunRequest { code: Some(code), environment, task, keep_state, chat, timeout, ..RunRequest::default() };
@@ -122,7 +122,8 @@ impl Server {
         Ok(self.report(&run).await)
     }
 
-    /// Nobody can name its chat any more.
+    /// Closes the session of the server's default chat, because no client will use that chat once the server has
+    /// exited.
     pub async fn close_own_session(&self) {
         let _ = self.client.clone().starting_nothing().delete::<SessionInfo>(&format!("sessions/{}", self.chat)).await;
     }

@@ -14,12 +14,13 @@ use crate::model::{HINT_SEPARATOR, Name, Problem};
 pub struct Server {
     pub client: Client,
     pub folders: Folders,
-    /// For runs that name none. Over HTTP each request stands alone, so this is new each time.
+    /// The chat for runs that name none. MCP over HTTP is stateless, so there each request gets a new one.
     pub chat: Name,
 }
 
 impl Server {
-    /// Plain and flat, as every model takes it, and without the fields for host files where there are none.
+    /// The JSON Schema of a tool's arguments, simplified and without references so that every model accepts it. The
+    /// `host_` fields are left out if no folder is shared.
     pub fn schema<T: JsonSchema>(&self) -> JsonObject {
         fn simplify(schema: &mut schemars::Schema) {
             if let Some(kind) = schema.get("type").and_then(|kinds| kinds.get(0)).cloned() {

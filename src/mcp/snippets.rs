@@ -17,7 +17,7 @@ struct Files {
     /// Files that it is to read.
     #[serde(default)]
     inputs: Vec<Input>,
-    /// Files or folders of the user's machine that it is to read, under their last names.
+    /// Files or folders of the user's machine that it is to read, each under its base name.
     #[serde(default)]
     host_paths: Vec<PathBuf>,
 }

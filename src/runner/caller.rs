@@ -1,4 +1,4 @@
-//! Those who follow a job while it runs.
+//! The runner's links to the caller of a job and to the queue.
 
 use tokio::io::AsyncBufRead;
 use tokio_util::sync::CancellationToken;
@@ -22,7 +22,7 @@ impl Caller {
     }
 }
 
-/// Is told whether a job leaves the processors idle, so that the queue can start another.
+/// Is told when a job starts or stops waiting without using the CPU, so that the queue can start another job meanwhile.
 pub trait Activity: Sync {
     fn set_waiting(&self, is_waiting: bool);
 }

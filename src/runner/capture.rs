@@ -1,11 +1,11 @@
-//! Keeps the start and the end of a stream, as text without secrets, in bounded memory.
+//! Captures stdout or stderr as text, with secrets masked. Only the start and the end are kept, to bound memory use.
 
 use super::mask::Mask;
 
 pub const KEPT_BYTES: usize = 1 << 20;
 
 pub struct Capture {
-    /// Bytes that may turn out to begin a secret.
+    /// Bytes that are held back because they may be the start of a secret.
     waiting: Vec<u8>,
     decoder: encoding_rs::Decoder,
     start: String,
@@ -27,7 +27,7 @@ impl Capture {
         }
     }
 
-    /// Returns the characters that `data` completes. None ends the stream.
+    /// Returns the new text, without any unfinished character or possible start of a secret. None ends the stream.
     pub fn push(&mut self, data: Option<&[u8]>, mask: &Mask) -> String {
         self.waiting.extend(data.unwrap_or_default());
         let bytes = &mask.drain(&mut self.waiting, data.is_none());

@@ -1,6 +1,6 @@
-//! Looks for secrets in the compressed parts of a file, as its bytes pass by.
+//! Searches the compressed parts of a file for secrets, while the file is streamed.
 //!
-//! Zip archives, and so Office files, gzip files and most PDFs all hold deflate streams behind a short header.
+//! Zip archives (including Office files), gzip files and most PDFs all hold deflate streams after a short header.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 
 use super::mask::Mask;
 
-/// Enough for a spreadsheet in a zip archive.
+/// How many levels of compression are searched. Two are enough for a spreadsheet in a zip archive.
 const MAX_NESTING: u8 = 2;
 const MAX_HEADER_BYTES: usize = 270;
 const INFLATED_CHUNK_BYTES: usize = 64 << 10;
@@ -31,20 +31,20 @@ pub enum Finding {
 pub struct CompressedSearch {
     nesting: u8,
     unread: Vec<u8>,
-    /// What is left of a header.
+    /// The bytes of the current header that have yet to be skipped.
     bytes_to_skip: usize,
     stream: Option<Box<Stream>>,
 }
 
 struct Stream {
     inflater: Decompress,
-    /// Inflated bytes that may turn out to begin a secret.
+    /// Decompressed bytes that are held back because they may be the start of a secret.
     waiting: Vec<u8>,
     inner: CompressedSearch,
 }
 
 impl CompressedSearch {
-    /// `room` is how many more bytes may be inflated.
+    /// `room` is how many more bytes may be decompressed.
     pub fn push(&mut self, data: &[u8], mask: &Mask, room: &mut u64) -> Result<(), Finding> {
         let mut buffer = std::mem::take(&mut self.unread);
         buffer.extend(data);
@@ -71,7 +71,7 @@ impl CompressedSearch {
 }
 
 impl Stream {
-    /// Takes its own bytes from the start of `rest`, and says whether it has ended.
+    /// Consumes this deflate stream's bytes from the start of `rest`, and returns whether the stream has ended.
     fn search(&mut self, rest: &mut &[u8], mask: &Mask, room: &mut u64) -> Result<bool, Finding> {
         let mut inflated = Vec::with_capacity(INFLATED_CHUNK_BYTES);
         loop {

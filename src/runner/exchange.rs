@@ -1,4 +1,5 @@
-//! The service's half of the conversation about one job.
+//! The service's side of the protocol for one job: it sends the inputs, streams what is printed and receives the
+//! outputs.
 
 use std::io::ErrorKind;
 use std::time::Duration;
@@ -44,7 +45,7 @@ pub struct Exchange<'a> {
     facts: Facts,
 }
 
-/// Gives a channel its credit back when the caller has taken the text.
+/// Returns a channel's flow-control credit when it is dropped, which happens once the caller has taken the text.
 struct Receipt(mpsc::UnboundedSender<(Channel, usize)>, Channel, usize);
 
 impl Drop for Receipt {
@@ -136,7 +137,8 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// From the input's own bytes, or else from the caller's. Returns how many it sent.
+    /// Sends one chunk of an input, from `own_bytes` or else from the caller's stream. Returns the number of bytes
+    /// sent.
     async fn forward_input(
         &mut self,
         own_bytes: Option<&mut ByteStream>,
@@ -170,7 +172,7 @@ impl<'a> Exchange<'a> {
         Ok(length as u64)
     }
 
-    /// None stands for credit.
+    /// Returns None if the guest only sent credit.
     async fn next_answer(&mut self) -> Result<Option<FromGuest>, Interruption> {
         match self.link.receive_soon().await? {
             Incoming::Credit => Ok(None),
@@ -218,7 +220,7 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// No data means the end of the stream.
+    /// `None` for `data` marks the end of the stream.
     fn capture(&mut self, channel: Channel, data: Option<&[u8]>) -> Update {
         match channel {
             Channel::Stderr => Update::Stderr(self.stderr.push(data, &self.job.mask)),

@@ -1,22 +1,22 @@
-//! Keeps a run's secrets out of its output files. In text they are masked. Any other file would break if it were
-//! changed, so one that holds a secret is withheld.
+//! Keeps a run's secrets out of its output files. In a text file they are masked. Masking would corrupt any other file,
+//! so one that contains a secret is withheld.
 
 use super::compressed::{CompressedSearch, Finding};
 use super::mask::Mask;
 
-/// A PDF can be all text, and still has a table of offsets.
+/// A PDF never counts as text, even if it is valid UTF-8, because masking would invalidate its table of byte offsets.
 const PDF_START: &[u8] = b"%PDF-";
 
 /// Filters a run's files, one after another.
 pub struct FileFilter {
     mask: Mask,
-    /// How many more bytes may be inflated, of all the run's files together.
+    /// How many more bytes may be decompressed, across all of the run's files.
     inflation_room: u64,
     file: CurrentFile,
 }
 
 struct CurrentFile {
-    /// Bytes that may turn out to begin a secret.
+    /// Bytes that are held back because they may be the start of a secret.
     waiting: Vec<u8>,
     is_at_start: bool,
     /// None once the file has turned out not to be text.

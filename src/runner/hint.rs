@@ -1,4 +1,4 @@
-//! What an agent should try next, for the failures that agents commonly meet.
+//! Hints that tell an agent what to try next, for the failures that agents commonly meet.
 
 use serde::Deserialize;
 
@@ -7,7 +7,7 @@ use super::job::{Job, Placement};
 use crate::egress::ConnectError;
 use crate::model::Output;
 
-// Linux's numbers, whatever the service runs on.
+// These are Linux's error numbers, because the sandbox runs Linux even if the service does not.
 const ENOENT: i64 = 2;
 const EAGAIN: i64 = 11;
 const EACCES: i64 = 13;
@@ -64,7 +64,7 @@ pub fn for_connect_error(connect_error: &ConnectError) -> String {
     format!("{}. {remedy}", connect_error.message)
 }
 
-/// For the connections that never reached the service.
+/// Hints for connections that failed inside the sandbox, and so never reached the service's proxy.
 fn for_network(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
     let environment = &placement.environment;
     let is_unknown =
@@ -122,7 +122,7 @@ fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> 
         let place = if subject.starts_with(&placement.folders.input) { "Inputs are" } else { "That place is" };
         return Some(format!("{place} read-only. {}", write_to_output(placement)));
     }
-    // Libraries that check for themselves put the path in their message.
+    // Libraries that check for a file themselves set no errno, and put the path in their message.
     let message = cause.message.to_lowercase();
     let says_missing = ["not found", "no such file", "not exist", "non-existent"].iter().any(|w| message.contains(w));
     if cause.errno != Some(ENOENT) && !(says_missing && cause.kind != "KeyError") {
@@ -156,7 +156,7 @@ fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> 
     (cause.errno == Some(ENOENT)).then(|| list_inputs(placement, job))
 }
 
-/// The start of `path` up to a file or folder with one of these names.
+/// The longest prefix of `path` that ends in a file or folder with one of these names.
 fn part_named<'a>(path: &'a str, names: &[&str]) -> Option<&'a str> {
     let ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]);
     ends.rev().map(|end| &path[..end]).find(|part| part.rsplit('/').next().is_some_and(|name| names.contains(&name)))
@@ -176,7 +176,7 @@ fn write_to_output(placement: &Placement) -> String {
     format!("Write files to the working folder, {}, which os.environ[\"OUTPUT_DIR\"] names.", placement.folders.output)
 }
 
-/// For text that came from the sandbox.
+/// Quotes and truncates untrusted text from the sandbox.
 fn quote(text: &str) -> String {
     format!("{:?}", text.chars().take(MAX_QUOTED_CHARACTERS).collect::<String>())
 }

@@ -9,32 +9,32 @@ use crate::guest::{MountedInput, Spec};
 use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
 use crate::store::Slice;
 
-/// Of a session's outputs, only for hints.
+/// The most output paths that a session remembers. They are used only for hints.
 const MAX_REMEMBERED_OUTPUTS: usize = 1000;
 
 pub struct Input {
     pub name: RelativePath,
     pub size: u64,
-    /// Where it is not known beforehand, a session learns it from the bytes.
+    /// If the checksum is not known in advance, a run in a session computes it while it sends the bytes.
     pub sha256: OnceLock<String>,
     pub source: Source,
 }
 
 pub enum Source {
-    /// An empty one.
+    /// An empty folder.
     Folder,
     Given(Bytes),
     Stored(Slice),
     /// The next bytes of the caller's stream.
     Caller,
-    /// The session has it, at this full path once that has been looked up.
+    /// The session already has the same bytes. The string is their full path, which `reuse_inputs` fills in.
     Held(String),
-    /// The sandbox has it already, read-only.
+    /// The input is already mounted in the sandbox, read-only.
     Mounted,
 }
 
 impl Input {
-    /// None unless it is all of a stored file of this machine.
+    /// None unless the input is a whole stored file on this machine, since only those can be mounted.
     pub fn as_mount(&self) -> Option<MountedInput> {
         let Source::Stored(slice) = &self.source else { return None };
         Some(MountedInput { file: slice.whole_file()?, name: self.name.clone(), size: self.size })
@@ -51,7 +51,7 @@ impl Input {
 #[derive(Default)]
 pub struct SessionHistory {
     pub runs: usize,
-    /// By full path. No run can change them.
+    /// The inputs of earlier runs, by full path. They are read-only, so their checksums stay valid.
     inputs: BTreeMap<String, HeldInput>,
     outputs: BTreeSet<String>,
 }
@@ -66,7 +66,10 @@ impl SessionHistory {
             self.inputs.iter().map(|(path, held)| (&held.sha256, (path, held.size))).collect();
         for input in inputs {
             match (input.sha256.get().and_then(|sha256| by_checksum.get(sha256)), &input.source) {
-                (Some(&(path, size)), _) => (input.source, input.size) = (Source::Held(path.clone()), size),
+                (Some(&(path, size)), _) => {
+                    input.source = Source::Held(path.clone());
+                    input.size = size;
+                }
                 (None, Source::Held(_)) => {
                     let message = format!("the session has no input with the checksum of {:?}", &*input.name);
                     return Err(Problem::new(Code::Conflict, message, "Send its content instead."));

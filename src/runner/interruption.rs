@@ -1,4 +1,4 @@
-//! Why the conversation about a job stopped before its end.
+//! The reasons why the exchange with the guest can end before the job is complete.
 
 use crate::guest::link::LinkError;
 use crate::store::StoreError;

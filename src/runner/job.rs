@@ -16,10 +16,10 @@ pub struct Job {
     pub inputs: Vec<Input>,
     pub modules: Vec<(ModuleName, String)>,
     pub secrets: Vec<Secret>,
-    /// Hides the secrets in all that comes out of the sandbox.
+    /// Masks the secrets in everything that comes out of the sandbox.
     pub mask: Mask,
     pub has_network: bool,
-    /// Set in a session.
+    /// Set if the job runs in a session.
     pub history: Option<SessionHistory>,
     pub extras: Extras,
 }
@@ -33,14 +33,14 @@ pub struct Extras {
     pub arguments: Vec<String>,
     pub variables: BTreeMap<String, String>,
     pub home: Option<HomeSetup>,
-    /// Secrets that the job is not given, and must not show either.
+    /// Secrets that the job is not given, but that are masked in its output too.
     pub also_masked: Arc<[Secret]>,
     pub tools: Option<Arc<dyn Tools>>,
-    /// Set where stdout is a hook's answer, which must be kept whole up to this size.
+    /// Set if stdout is a hook's answer, which must be kept in full up to this size.
     pub answer_bytes: Option<usize>,
 }
 
-/// What a job's code is.
+/// How a job's code is run.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Program {
     #[default]
@@ -53,7 +53,7 @@ pub enum Program {
     Foreign { interpreter: &'static [&'static str], file: &'static str },
 }
 
-/// Where a job runs, and under which caps.
+/// Where a job runs, and under which limits.
 pub struct Placement {
     pub environment: Name,
     pub folders: Folders,

@@ -1,6 +1,6 @@
-//! Keeps a run's secrets out of the text that it gives back.
+//! Masks a run's secrets in the text that it returns.
 //!
-//! This guards against accidents. Code that has a secret can always spell it in some way that is not listed here.
+//! This guards only against accidents. Code that has a secret can always encode it in a way that is not listed here.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -14,13 +14,14 @@ use serde_json::Value;
 
 use crate::model::SecretName;
 
-/// Anything shorter turns up in ordinary output.
+/// A shorter value would also match ordinary output.
 pub const MIN_SECRET_BYTES: usize = 4;
 /// A shorter secret could turn up in a data file by chance, and masking it there would change the data.
 const MIN_SECRET_BYTES_IN_FILES: usize = 12;
-/// A line of a longer secret, such as a key file, is masked by itself from this length on.
+/// Each line of a multi-line secret, such as a key file, is also masked on its own if it is at least this long.
 const MIN_LINE_BYTES: usize = 12;
-/// Libraries shorten a long value to its start, or to both ends. Such a piece is masked at these lengths.
+/// Libraries often abbreviate a long value to its start, or to both ends. So a secret's prefixes and suffixes of these
+/// lengths are masked too.
 const PIECE_BYTES: std::ops::RangeInclusive<usize> = 16..=128;
 const URL_RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -34,14 +35,14 @@ pub struct Secret {
 
 #[derive(Default)]
 pub struct Mask {
-    /// Sorted, each with what is shown in its place.
+    /// Every encoding of every secret, sorted, each with the placeholder that replaces it.
     spellings: Vec<(Vec<u8>, String)>,
     finder: Option<AhoCorasick>,
 }
 
 impl Mask {
     pub fn new(secrets: &[Secret]) -> Self {
-        // The kind that is quickest to make, which each run does anew.
+        // This kind of automaton is the quickest to build, which matters because each run builds its own.
         Self::of(secrets.iter(), spellings, AhoCorasickKind::NoncontiguousNFA)
     }
 
@@ -94,7 +95,8 @@ impl Mask {
         }
     }
 
-    /// Takes from a stream's waiting bytes all that is sure not to be the start of a secret, and masks it.
+    /// Removes bytes from `waiting` and returns them masked. Unless `is_last`, a tail that may be the start of a secret
+    /// stays in `waiting`.
     pub fn drain(&self, waiting: &mut Vec<u8>, is_last: bool) -> Vec<u8> {
         self.drain_noting(waiting, is_last, &mut false)
     }
@@ -103,7 +105,9 @@ impl Mask {
     pub fn drain_noting(&self, waiting: &mut Vec<u8>, is_last: bool, has_found: &mut bool) -> Vec<u8> {
         let Some(finder) = &self.finder else { return std::mem::take(waiting) };
         let unsure_from = |start| if is_last { waiting.len() } else { self.unfinished_secret(waiting, start) };
-        let (mut masked, mut copied, mut unsure) = (Vec::new(), 0, unsure_from(0));
+        let mut masked = Vec::new();
+        let mut copied = 0;
+        let mut unsure = unsure_from(0);
         for found in finder.find_iter(&*waiting) {
             if found.start() >= unsure {
                 break;
@@ -121,7 +125,8 @@ impl Mask {
         masked
     }
 
-    /// Where, from `start` on, the bytes end in the beginning of some spelling. Their length if they do not.
+    /// The first offset, from `start` on, at which the rest of `bytes` is an incomplete spelling of a secret. Returns
+    /// the length of `bytes` if there is none.
     fn unfinished_secret(&self, bytes: &[u8], start: usize) -> usize {
         let longest = self.spellings.iter().map(|(spelling, _)| spelling.len()).max().unwrap_or(0);
         let begins_one = |&from: &usize| {
@@ -158,7 +163,8 @@ fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
         hex::encode(value),
         BASE64_STANDARD.encode(value),
     ];
-    // Inside longer base64, as in a Basic header, a value starts at one of three offsets. Its edges mix with its neighbours.
+    // Inside longer base64 text, such as a Basic auth header, a value can start at any of three alignments. The
+    // characters at its edges also depend on the neighbouring bytes, so they are left out.
     for offset in 0..3 {
         let shifted = [&[0; 2][..offset], value].concat();
         for alphabet in [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD] {
@@ -172,8 +178,8 @@ fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
     texts.into_iter().map(String::into_bytes).chain(lines.chain(pieces).chain([value]).map(<[u8]>::to_vec)).collect()
 }
 
-/// In UTF-16 and UTF-32, as spreadsheets' text files and NumPy's arrays hold it. Without the last zeros, either byte
-/// order matches.
+/// The value in UTF-16 and UTF-32, as found in text exported from spreadsheets and in NumPy arrays. Trailing zero bytes
+/// are removed, so that either byte order matches.
 fn wide_spellings(value: &[u8]) -> [Vec<u8>; 2] {
     let text = String::from_utf8_lossy(value.trim_ascii());
     let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -198,7 +204,8 @@ mod tests {
         let mask = Mask::new(&[secret("SHORT", "abab"), secret("LONG", "ababcd\n")]);
         let stream = b"aabab, ababcd, ababc, aba";
         for size in 1..=stream.len() {
-            let (mut waiting, mut shown) = (Vec::new(), Vec::new());
+            let mut waiting = Vec::new();
+            let mut shown = Vec::new();
             for piece in stream.chunks(size) {
                 waiting.extend(piece);
                 shown.extend(mask.drain(&mut waiting, false));

@@ -1,4 +1,4 @@
-//! Tells the guest what to lay out, and what to run.
+//! Builds the message that tells the guest which files to create and what to run.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::guest::HOOK_HOME;
 use crate::guest::protocol::JobMessage;
 use crate::model::MAX_FILES;
 
-/// In memory, so that no secret reaches the host's disk.
+/// This folder is in memory, so that no secret reaches the host's disk.
 const SECRETS_FOLDER: &str = "/dev/shm/secrets";
 const STDIN: &str = "stdin";
 
@@ -22,7 +22,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         Program::Foreign { interpreter, file } => {
             (*file, Some(interpreter.iter().map(ToString::to_string).chain([format!("{folder}/{file}")]).collect()))
         }
-        // Each of a session's scripts stays, so that a traceback can show a function from an earlier one.
+        // Each script in a session gets its own name, so that a traceback can show a function from an earlier run.
         _ if earlier_runs > 0 => (&*format!("main-{}.py", earlier_runs + 1), None),
         Program::Script | Program::Function => ("main.py", None),
     };
@@ -31,7 +31,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         _ => None,
     });
     let held_inputs: BTreeMap<_, _> = held.collect();
-    // Beside the script, where Python looks first.
+    // Modules are put beside the script, where Python looks first.
     let modules = job.modules.iter().map(|(name, code)| (&**name, code));
     let extras = &job.extras;
     let more =
@@ -46,7 +46,8 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
     }
     variables.extend(extras.variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
     let mut secret_files = BTreeMap::new();
-    // A session has them from its first run, and could since have put a link in their place.
+    // A session gets its secrets only with its first run. Its code could since have replaced a secret's file with a
+    // symlink, so writing them again would be unsafe.
     for secret in job.secrets.iter().filter(|_| earlier_runs == 0) {
         let value = secret.value.expose_secret();
         let text = if secret.is_file {

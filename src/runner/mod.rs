@@ -41,7 +41,7 @@ pub struct Executed {
 /// What has become of a sandbox after a job.
 pub enum Afterwards {
     Reusable(Box<Sandbox>),
-    /// Destroyed because it would be slow to wipe. Its job ended well, so a replacement is likely to be needed.
+    /// Destroyed because it would be slow to wipe. Its job ran to the end, so a replacement is likely to be needed.
     WornOut(Box<Spec>),
     Destroyed,
 }
@@ -82,7 +82,7 @@ pub async fn execute(
     Executed { outcome, afterwards: stored.map(|()| afterwards) }
 }
 
-/// A cap that kills the whole sandbox shows only as a closed stream, so the backend is asked for the cause.
+/// When a limit kills the whole sandbox, the service sees only a closed stream, so it asks the backend for the cause.
 async fn note_broken_link(sandbox: &mut Sandbox, error: &LinkError, mask: &Mask, facts: &mut Facts) {
     let mut explanation = sandbox.explain(error);
     if matches!(error, LinkError::Closed | LinkError::Broken(_)) {

@@ -1,4 +1,4 @@
-//! Receives a run's outputs, within the limits that the guest was given and is not trusted to keep.
+//! Receives a run's outputs. The guest is told the limits but is not trusted, so they are enforced here again.
 
 use std::cell::LazyCell;
 
@@ -16,9 +16,9 @@ use crate::model::{MAX_FILES, Output, PathSet, RelativePath, Shortage, Size, Ski
 use crate::store::PackWriter;
 
 const MAX_SKIPPED_BYTES: usize = 5000;
-/// A guest that trickles its outputs must not hold a slot for ever.
+/// The slowest rate at which a guest may send outputs, so that it cannot hold a slot for ever.
 const SLOWEST_BYTES_PER_SECOND: u64 = 256 << 10;
-/// What an output adds to its run's record, besides its path.
+/// The bytes that an output adds to its run's record, besides its path.
 const RECORD_ENTRY_BYTES: u64 = 200;
 
 /// Why a file is not stored.
@@ -131,7 +131,7 @@ struct FileWriter<'a> {
 }
 
 impl FileWriter<'_> {
-    /// On another thread, since inflating one chunk can take a good part of a second.
+    /// Filters on a blocking thread, because decompressing one chunk can take a good part of a second.
     async fn filter(&mut self, data: Bytes, is_last: bool) -> Result<Bytes, &'static str> {
         let Some(mut filter) = self.filter.take() else { return Ok(data) };
         let task = tokio::task::spawn_blocking(move || (filter.push(&data, is_last), filter));
@@ -146,7 +146,7 @@ impl FileWriter<'_> {
             Err(reason) => return Ok(Some(Omission::Withheld(reason))),
         };
         let size = self.size + data.len() as u64;
-        // A mask can be longer than its secret.
+        // Masking can make a file larger, because the placeholder can be longer than the secret.
         if size > self.reserved {
             if let Some(shortage) = self.pack.reserve(size - self.reserved).await? {
                 return Ok(Some(Omission::NoRoom(shortage)));

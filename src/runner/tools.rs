@@ -1,4 +1,5 @@
-//! A job's requests to the service. Each has a connection of its own: a line of JSON, and then the answer.
+//! Serves the requests that an action makes to the service. Each has its own connection, which carries one line of JSON
+//! and then the answer.
 
 use std::sync::Arc;
 
@@ -33,7 +34,8 @@ pub fn action_endpoint(tools: Arc<dyn Tools>) -> ActionEndpoint {
 }
 
 async fn serve(tools: Arc<dyn Tools>, room: Arc<Semaphore>, mut connection: DuplexStream) {
-    let (_place, mut line) = (room.acquire().await, String::new());
+    let _place = room.acquire().await;
+    let mut line = String::new();
     let _ = BufReader::new(&mut connection).take(MAX_CODE_BYTES as u64).read_line(&mut line).await;
     let answer = match crate::template::check_integers(&line, "the request").map(|()| serde_json::from_str(&line)) {
         Ok(Ok(request)) => tools.answer(request).await,

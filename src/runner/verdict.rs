@@ -1,4 +1,5 @@
-//! Decides a run's status from what was seen, never from what an exit code suggests.
+//! Decides a run's status from what the service and the guest observed. A breached limit or a timeout is never inferred
+//! from the exit code alone.
 
 use serde_json::Value;
 
@@ -14,11 +15,11 @@ const MAX_REPR_CHARACTERS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Facts {
-    /// Set where the service ended the code.
+    /// Set if the service stopped the code.
     pub stopped_as: Option<Status>,
     pub had_slow_inputs: bool,
     pub ended: Ended,
-    /// Set once all outputs are in.
+    /// Set once all outputs have been received.
     pub done: Option<Done>,
     pub broken_link: Option<String>,
     pub connect_error: Option<ConnectError>,
@@ -42,7 +43,8 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
 
     let ran_out_of_space = ended.exit_code != Some(0) && causes.iter().any(Cause::is_out_of_space);
     let breach = ended.breach.or(ran_out_of_space.then_some(Breach::Storage)).or(done.breach);
-    // Code that has handled a refused connection may well have an empty or wrong result.
+    // A blocked connection gets a hint even if the code succeeded. Code that caught the error may well have an empty or
+    // wrong result.
     let connect_error = connect_error.filter(|connect_error| connect_error.is_refusal() || ended.exit_code != Some(0));
     let network_hint =
         connect_error.map(|connect_error| job.mask.text(&hint::for_connect_error(&connect_error)).into_owned());
@@ -71,7 +73,8 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
     }
 }
 
-/// Here and not in the guest, so that no secret is cut in two before it is masked.
+/// The service truncates the repr after masking it. If the guest did so, it could cut a secret in two, and the rest
+/// would not be masked.
 fn shorten(repr: &str) -> String {
     match repr.char_indices().nth(MAX_REPR_CHARACTERS) {
         Some(_) => repr.chars().take(MAX_REPR_CHARACTERS - 3).chain("...".chars()).collect(),

@@ -1,4 +1,4 @@
-//! From a definition to its form and back, with each mistake put beside its field.
+//! Converts a definition to form values and back, and attaches each validation error to its field.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,8 @@ fn pointer(path: &str) -> String {
 }
 
 impl Errors {
-    /// The place may be deeper than a field, or name a key that has several.
+    /// Attaches the problem to the field that best matches the key path `place`, and returns that field's path. `place`
+    /// may lie inside a field, or contain several, as `limits` does. With no match, the problem is a general one.
     pub fn add(&mut self, kind: Kind, place: &str, problem: Problem) -> Option<&'static str> {
         let paths: Vec<_> = all_fields(kind).map(|field| field.path).collect();
         let holds = |outer: &str, inner: &str| {
@@ -54,17 +55,21 @@ pub fn filled(kind: Kind, definition: &Value) -> Form {
     for Field { path, widget, .. } in all_fields(kind) {
         widget.show(path, definition.pointer(&pointer(path)).unwrap_or(&Value::Null), &mut form);
     }
-    // A hook's form takes a missing language for an address.
-    if let Ok(Definition::Hook(hook)) = serde::Deserialize::deserialize(definition) {
-        hooks::language(&hook).inspect(|language| form.set("language", language.to_string().to_lowercase()));
+    // In a hook's form, an empty language means a URL hook, so the language that the code implies is filled in.
+    if let Ok(Definition::Hook(hook)) = serde::Deserialize::deserialize(definition)
+        && let Some(language) = hooks::language(&hook)
+    {
+        form.set("language", language.to_string().to_lowercase());
     }
     form
 }
 
-/// A field that has not been touched keeps its stored value exactly, however it is shown.
+/// Builds a definition from the form. A field that the user has not changed keeps its exact stored value, even if the
+/// form displays it differently.
 pub fn read(kind: Kind, stored: &Value, form: &mut Form, errors: &mut Errors) -> Option<Definition> {
     take_upload(kind, form, errors);
-    let (shown, mut draft) = (filled(kind, stored), if stored.is_null() { json!({}) } else { stored.clone() });
+    let shown = filled(kind, stored);
+    let mut draft = if stored.is_null() { json!({}) } else { stored.clone() };
     for Field { path, widget, .. } in all_fields(kind) {
         match widget.read(path, form) {
             Ok(value) if !stored.is_null() && widget.read(path, &shown).is_ok_and(|before| before == value) => {}
@@ -87,7 +92,7 @@ pub fn read(kind: Kind, stored: &Value, form: &mut Form, errors: &mut Errors) ->
     definition.filter(|_| errors.by_path.is_empty() && errors.general.is_empty())
 }
 
-/// A file takes the code's place, and gives a new definition its name.
+/// An uploaded file replaces the code. It also supplies the name, if the form has none.
 fn take_upload(kind: Kind, form: &mut Form, errors: &mut Errors) {
     match form.uploads.pop() {
         Some((file, Ok(code))) => {
@@ -112,14 +117,15 @@ fn set(draft: &mut Value, path: &str, value: Value) {
     }
 }
 
-/// Goes on without each field that is refused, so that one attempt shows them all.
+/// After an error, removes the invalid field and parses again, so that one submission reports all invalid fields.
 fn parse<T: DeserializeOwned>(kind: Kind, mut draft: Value, errors: &mut Errors) -> Option<T> {
     loop {
         let error = match serde_path_to_error::deserialize(&draft) {
             Ok(parsed) => return Some(parsed),
             Err(error) => error,
         };
-        let (place, fault) = (error.path().to_string(), error.inner().to_string());
+        let place = error.path().to_string();
+        let fault = error.inner().to_string();
         if place == "." && !errors.by_path.is_empty() {
             return None;
         }
@@ -145,7 +151,8 @@ mod tests {
             "{kind: Agent, name: a, code: false, snippets: [s, t], rate_limit: 5/1m}",
         ] {
             let definition: Definition = serde_yaml::from_str(yaml).unwrap();
-            let (kind, mut errors) = (definition.key().0, Errors::default());
+            let kind = definition.key().0;
+            let mut errors = Errors::default();
             assert_eq!(read(kind, &Value::Null, &mut filled(kind, &json!(definition)), &mut errors), Some(definition));
         }
     }

@@ -32,7 +32,8 @@ pub fn routes() -> Routes {
 
 impl Sheet {
     async fn show(self, visit: &Visit, status: StatusCode) -> Shown {
-        let (kind, name) = (self.kind, self.name.as_deref());
+        let kind = self.kind;
+        let name = self.name.as_deref();
         let panel = match &self.name {
             Some(name) if self.stored.is_some() || is_built_in(kind, name) => {
                 panels::of(visit, kind, name, self.stored.as_ref()).await?
@@ -73,12 +74,15 @@ async fn open(visit: Visit, kind: Kind, is_named: bool) -> Shown {
 
 async fn save(visit: Visit, kind: Kind, is_named: bool, form: Form) -> Shown {
     let mut sheet = Sheet { form, ..Sheet::of(&visit, kind, is_named).await? };
-    sheet.name.iter().for_each(|name| sheet.form.set("name", name.to_string()));
+    if let Some(name) = &sheet.name {
+        sheet.form.set("name", name.to_string());
+    }
     let stored = sheet.stored.as_ref().map_or(Value::Null, |stored| json!(stored));
     let Some(definition) = draft::read(kind, &stored, &mut sheet.form, &mut sheet.errors) else {
         return sheet.show(&visit, StatusCode::UNPROCESSABLE_ENTITY).await;
     };
-    let (name, seen) = (definition.key().1, Some(sheet.form.get("revision")).filter(|revision| !revision.is_empty()));
+    let name = definition.key().1;
+    let seen = Some(sheet.form.get("revision")).filter(|revision| !revision.is_empty());
     match visit.service.changes.save(&visit.admin, definition, seen).await {
         Ok(Saving::Done) => return visit.go_to(format_args!("{kind}s/{name}?done=saved")),
         Ok(Saving::Overtaken(now)) if is_named => {

@@ -1,4 +1,4 @@
-//! What the template needs to draw each field.
+//! Builds the values from which the editor's template renders each field.
 
 use std::collections::BTreeSet;
 
@@ -8,18 +8,20 @@ use super::draft;
 use super::sheet::Sheet;
 use crate::console::fields::{self, Field};
 use crate::console::lists::names;
-use crate::console::visit::{Visit, whole};
+use crate::console::visit::{Visit, all_pages};
 use crate::console::widgets::{AS_FILE, Widget, parameter_rows};
 use crate::model::{EventName, Kind, Problem};
 
 pub async fn groups(visit: &Visit, sheet: &Sheet) -> Result<Vec<Value>, Problem> {
-    let (blank, mut groups) = (draft::filled(sheet.kind, &Value::Null), Vec::new());
+    let blank = draft::filled(sheet.kind, &Value::Null);
+    let mut groups = Vec::new();
     for group in fields::groups(sheet.kind) {
         let is_used = |Field { path, widget, .. }: &Field| {
             sheet.errors.by_path.contains_key(path)
                 || widget.read(path, &sheet.form).ok() != widget.read(path, &blank).ok()
         };
-        let (is_open, mut drawn) = (group.fields.iter().any(is_used), Vec::new());
+        let is_open = group.fields.iter().any(is_used);
+        let mut drawn = Vec::new();
         for field in &group.fields {
             drawn.push(draw(visit, sheet, field).await?);
         }
@@ -30,12 +32,13 @@ pub async fn groups(visit: &Visit, sheet: &Sheet) -> Result<Vec<Value>, Problem>
 }
 
 async fn draw(visit: &Visit, sheet: &Sheet, &Field { path, label, widget, help }: &Field) -> Result<Value, Problem> {
-    let (typed, mut chosen) = (sheet.form.get(path), sheet.form.all(path));
-    // Otherwise a browser would choose the first option for a key that the definition leaves out.
+    let typed = sheet.form.get(path);
+    let mut chosen = sheet.form.all(path);
+    // Selects the empty option for a key that the definition omits. Otherwise the browser would select the first one.
     chosen.extend((chosen.is_empty() && sheet.stored.is_some()).then_some(""));
     let option =
         |value: &str, label: &str| json!({"value": value, "label": label, "is_chosen": chosen.contains(&value)});
-    // What is listed and no longer there must stay in view, or saving would drop it unseen.
+    // A selected name stays among the options even if it no longer exists. Otherwise saving would silently drop it.
     let with_chosen = |known: Vec<String>| -> BTreeSet<String> {
         let listed = chosen.iter().map(|name| name.trim_start_matches(AS_FILE).to_owned());
         known.into_iter().chain(listed).filter(|name| !name.is_empty()).collect()
@@ -66,7 +69,7 @@ async fn draw(visit: &Visit, sheet: &Sheet, &Field { path, label, widget, help }
         }
         Widget::Secrets => {
             let known =
-                whole(async |paging| visit.service.definitions.secrets.list(&visit.admin, &paging).await).await?;
+                all_pages(async |paging| visit.service.definitions.secrets.list(&visit.admin, &paging).await).await?;
             let uses = |name: &String| {
                 [
                     option("", "Not given"),
@@ -86,7 +89,7 @@ async fn draw(visit: &Visit, sheet: &Sheet, &Field { path, label, widget, help }
     }))
 }
 
-/// With a blank row last.
+/// The rows of the parameter table, followed by a blank row for a new parameter.
 fn parameters(sheet: &Sheet, controls: &[String]) -> Value {
     let rows = parameter_rows(controls, &sheet.form).into_iter().chain([["", "string", "", "", ""]]);
     let row = |[name, kind, default, choices, description]: [&str; 5]| {

@@ -1,4 +1,5 @@
-//! By lines, since functions are defined at the start of one. What is unclear counts as work, and so as a script.
+//! Outlines a Bash hook line by line, which works because function definitions start a line. A line that is not
+//! recognised counts as work, which makes the hook a script.
 
 use std::sync::LazyLock;
 

@@ -1,3 +1,5 @@
+//! Outlines a JavaScript hook from its syntax tree.
+
 use std::ops::ControlFlow;
 
 use tree_sitter::{Node, Parser};
@@ -16,7 +18,7 @@ const FUNCTIONS: [&str; 7] = [
 const DECLARATIONS: [&str; 2] = ["lexical_declaration", "variable_declaration"];
 const NAMES: [&str; 2] = ["identifier", "shorthand_property_identifier"];
 
-/// Code with a syntax error has an empty one, and fails when it runs.
+/// Code with a syntax error gets an empty outline. The error is reported when the code runs.
 pub fn outline(code: &str) -> Outline {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_javascript::LANGUAGE.into()).expect("the grammar fits the parser");
@@ -91,7 +93,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Naming a function in an export is no call of it.
+    /// Records the functions that the statement exports. Naming a function in an export does not count as calling it.
     fn add_export(&mut self, statement: Node) {
         walk(statement, |node| {
             if is_function(node) {
@@ -120,7 +122,7 @@ fn is_function(node: Node) -> bool {
     FUNCTIONS.contains(&node.kind())
 }
 
-/// `return process.exit(2)` does its work, and `return {continue: false}` does not.
+/// Only a literal counts: `return {continue: false}` has no effect, whereas `return process.exit(2)` does.
 fn returns_literal(statement: Node) -> bool {
     statement.named_child(0).is_some_and(|value| ["object", "false", "number", "string"].contains(&value.kind()))
 }

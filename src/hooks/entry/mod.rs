@@ -1,5 +1,6 @@
-//! Where a hook's code starts. Most hooks are scripts, but many are written as a function for the runtime to call.
-//! Run as a script, such a guard would do nothing and allow everything. So the function is called, or the hook refused.
+//! Finds the entry point of a hook's code. Most hooks are scripts, but many are written as a function for the runtime
+//! to call. If such a guard ran as a script, it would do nothing and so allow everything. hotbed therefore calls the
+//! function, or rejects the hook if it cannot.
 
 mod bash;
 mod javascript;
@@ -51,7 +52,7 @@ pub fn find(language: Language, code: &str) -> Result<Entry, Problem> {
     Err(Problem::invalid(format!("nothing calls the hook's {name}"), hint))
 }
 
-/// Whether it does so outside the functions that are never called.
+/// Whether the code appears to read the event, as from stdin or its arguments, outside the uncalled functions.
 fn reads_event(code: &str, uncalled: &[&Function]) -> bool {
     static READING: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"stdin|argv|input\(|\(\s*0\b|/fd/0|subprocess|child_process").expect("valid"));

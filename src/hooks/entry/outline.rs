@@ -8,15 +8,16 @@ pub struct Outline {
     pub functions: Vec<Function>,
     /// Each name that the code uses, with its offset.
     pub references: Vec<(String, usize)>,
-    /// The statements that only set something up, such as assignments, unless they use one of the functions.
+    /// Statements that only set something up, such as assignments. They count as work only if they use one of the
+    /// functions.
     pub assignments: Vec<Range<usize>>,
     pub has_other_statements: bool,
-    /// It has `return` with a value outside any function, which JavaScript allows and ignores.
+    /// Whether the code returns a literal value outside any function, which JavaScript allows and ignores.
     pub returns_value: bool,
 }
 
 pub struct Function {
-    /// Empty if it has none.
+    /// Empty for an anonymous function.
     pub name: String,
     pub range: Range<usize>,
     pub is_exported: bool,
@@ -34,9 +35,10 @@ impl Outline {
         let mut extents = HashMap::<&str, (usize, usize)>::new();
         for (name, offset) in &self.references {
             let (first, last) = extents.entry(name).or_insert((*offset, *offset));
-            (*first, *last) = ((*first).min(*offset), (*last).max(*offset));
+            *first = (*first).min(*offset);
+            *last = (*last).max(*offset);
         }
-        // A function that only calls itself is not called.
+        // A function that is referenced only from inside itself counts as uncalled.
         let is_uncalled = |function: &&Function| {
             let is_own =
                 |(first, last): &(usize, usize)| function.range.contains(first) && function.range.contains(last);

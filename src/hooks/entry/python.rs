@@ -1,3 +1,5 @@
+//! Outlines a Python hook from its syntax tree.
+
 use ruff_python_ast::token::TokenKind;
 use ruff_python_ast::{Expr, Parameters, Stmt};
 use ruff_text_size::Ranged;
@@ -5,7 +7,7 @@ use ruff_text_size::Ranged;
 use super::outline::{Function, Outline};
 use crate::python::{self, Dialect};
 
-/// Code with a syntax error has an empty one, and fails when it runs.
+/// Code with a syntax error gets an empty outline. The error is reported when the code runs.
 pub fn outline(code: &str) -> Outline {
     let mut outline = Outline::default();
     let _ = python::with_tree(code, Dialect::ANY, |parsed| {
