@@ -1,4 +1,4 @@
-"""A sandbox's command line. It loads the guest from the first frame, so no image has to hold it."""
+"""A sandbox's entry point. It loads the guest from the first frame, so images need not contain the guest."""
 
 import importlib.abc
 import importlib.machinery
@@ -33,5 +33,5 @@ del sys.meta_path[0]
 for name in sources:
     del sys.modules[name]
 
-# Only a run's own process gets here. Returning first keeps the guest's frames off its stack.
+# `start` returns only in a run's process. Running the code from here keeps the supervisor's frames off its stack.
 program.run(*supervisor.start(hello))

@@ -1,4 +1,4 @@
-// Calls a JavaScript hook that is a function, and prints what it returns as the answer.
+// Calls a JavaScript hook that is written as a function, and prints its return value as the hook's answer.
 "use strict";
 const fs = require("fs");
 
@@ -17,7 +17,7 @@ function exportedFunction(exported) {
 }
 
 async function main() {
-  // Opened anew, so that the hook can still read stdin from its start.
+  // Open stdin separately, so that the hook can still read it from the start.
   const event = JSON.parse(fs.readFileSync("/dev/stdin", "utf8"));
   const file = process.argv[2];
   const loaded = file.endsWith(".mjs") ? await import(file) : require(file);
@@ -35,7 +35,7 @@ async function main() {
   }
 }
 
-// Node.js ends quietly, and with success, when all that is left is a promise that nothing will settle.
+// If only a promise that never settles is left, Node.js exits silently with status 0. Make that an error.
 const unanswered = () => {
   throw new Error("the hook's promise never settled");
 };

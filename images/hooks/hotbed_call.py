@@ -1,4 +1,4 @@
-"""Calls a Python hook that is a function, and prints what it returns as the answer."""
+"""Calls a Python hook that is written as a function, and prints its return value as the hook's answer."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _TAKES_ANY_ARGUMENTS = 0x04
 
 
 def answer_with(function: Callable[..., Any]) -> None:
-    # Opened anew, so that the hook can still read stdin from its start.
+    # Open stdin separately, so that the hook can still read it from the start.
     with open("/dev/stdin") as stdin:
         event = json.load(stdin, object_hook=Fields)
     code = getattr(function, "__code__", None)

@@ -1,4 +1,4 @@
-"""The events and answers that a Python hook's or action's function is given."""
+"""The dict type of the events and tool results that a Python hook or action receives."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Fields(dict[str, Any]):
-    """Takes `event.payload` as well as `event["payload"]`."""
+    """A dict that allows `event.payload` as well as `event["payload"]`."""
 
     def __getattr__(self, name: str) -> Any:
         try:

@@ -6,7 +6,7 @@ const net = require("net");
 const [host, port] = process.env.HOTBED_ACTION_ENDPOINT.split(":");
 delete process.env.HOTBED_ACTION_ENDPOINT;
 
-/** A refusal, or a run that did not succeed, which is then `run`. */
+/** Thrown when a request is refused or its run does not succeed. In the second case, `run` holds that run. */
 class ToolError extends Error {
   constructor({ error, run }) {
     super(`${error.message}\n${error.hint}`.trim());
@@ -44,7 +44,7 @@ async function main() {
   await handle(JSON.parse(fs.readFileSync(0, "utf8")), ctx);
 }
 
-// It ends as any script does, once all that it has begun is done. That holds for its notes after an error too.
+// Like any script, the action ends when its pending work is done. After an error, it still waits for its audit notes.
 for (const trouble of ["uncaughtException", "unhandledRejection"]) {
   process.on(trouble, (error) => {
     console.error(error);

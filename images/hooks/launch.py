@@ -19,7 +19,7 @@ _HOST, _, _PORT = os.environ.pop("HOTBED_ACTION_ENDPOINT").partition(":")
 
 
 class ToolError(Exception):
-    """A refusal, or a run that did not succeed, which is then `run`."""
+    """Raised when a request is refused or its run does not succeed. In the second case, `run` holds that run."""
 
     def __init__(self, answer: Fields) -> None:
         super().__init__(f"{answer.error.message}\n{answer.error.hint}".strip())
@@ -47,7 +47,7 @@ class _Done:
 class Tools:
     def __getitem__(self, name: str) -> Callable[..., Awaitable[Any]]:
         def call(input: dict[str, Any] | None = None, /, **more: Any) -> Awaitable[Any]:
-            # Begun at once, so that it happens even if nothing awaits it.
+            # The request starts immediately, so that it is sent even if nothing awaits it.
             request = _request(type="tool", name=name, input={**(input or {}), **more})
             return asyncio.get_running_loop().run_in_executor(None, _ask, request)
 
@@ -61,7 +61,7 @@ class Context:
     ToolError = ToolError
 
     def audit(self, name: str, data: object = None) -> _Done:
-        """Records a note. Awaiting it is allowed, and not needed."""
+        """Records an audit note. The result may be awaited, but need not be."""
         _ask(_request(type="audit", name=name, data=data))
         return _Done()
 

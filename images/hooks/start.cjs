@@ -1,5 +1,5 @@
-// Starts a hook's or an action's script. Node.js takes about 100 ms to get here, so with no arguments it has been
-// started ahead of its one job, and waits for that as a fork of Python does.
+// Starts a hook's or an action's script. Node.js takes about 100 ms to start, so it can be launched early, with no
+// arguments. It then waits for a single job, as a forked Python process does.
 {
   const fs = require("fs");
   const path = require("path");
@@ -28,7 +28,7 @@
   delete process.env.HOTBED_JOB_DESCRIPTOR;
   const given = process.argv.length > 1 ? process.argv.slice(1) : awaitJob(descriptor);
 
-  // Each script is there under both endings. What does not compile as CommonJS is a module, and has `require` too.
+  // Each script exists as .cjs and .mjs. If it does not compile as CommonJS, it runs as an ES module with `require`.
   const choose = (name) => {
     const file = path.resolve(path.dirname(given[0]), name);
     try {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs the hook at $0. Bash exits with 2 on a syntax error, which must not pass for a denial, so it is parsed first.
+# Runs the hook at $0. It is parsed first, because Bash exits with 2 on a syntax error, and 2 would mean a denial.
 shopt -s extglob
 eval "parsed() { :; $(<"$0")
 }" || exit 1

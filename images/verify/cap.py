@@ -1,4 +1,4 @@
-"""Uses more and more of one resource, up to twice its cap, and prints how much it has had so far."""
+"""Consumes one resource in steps, up to twice its limit, and prints the total after each step."""
 
 import os
 import sys

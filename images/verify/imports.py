@@ -1,4 +1,4 @@
-"""Imports the modules of each distribution or `module:NAME` given, each in an interpreter of its own."""
+"""Checks that each distribution or `module:NAME` in the arguments imports. Each module gets a new interpreter."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ from importlib import metadata
 
 
 def top_modules(distribution: metadata.Distribution) -> "set[str]":
-    """The shallowest public modules among its files: `google.protobuf`, say, and not the `google` namespace."""
+    """Returns a distribution's outermost public modules, such as `google.protobuf` but not the `google` namespace."""
     files = [file for file in distribution.files or () if file.suffix in (".py", ".so")]
     found = {(*file.parts[:-1], file.name.partition(".")[0]) for file in files}
     modules = {parts[:-1] if parts[-1] == "__init__" else parts for parts in found}
@@ -14,7 +14,7 @@ def top_modules(distribution: metadata.Distribution) -> "set[str]":
     public = {parts for parts in public if parts[0] not in ("test", "tests", "docs", "examples", "benchmarks")}
     depth = min(map(len, public), default=0)
     shallowest = {".".join(parts) for parts in public if len(parts) == depth}
-    # Beside its namesake, a distribution may have adapters that need packages which it does not.
+    # Prefer the module that is named after the distribution. The others may be adapters that need optional packages.
     return shallowest & {distribution.metadata["Name"].lower().replace("-", "_")} or shallowest
 
 

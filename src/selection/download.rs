@@ -16,7 +16,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-/// Returns the model's folder. Nothing is fetched that is already there.
+/// Downloads any of the model's files that are not cached yet, and returns the model's folder.
 pub async fn fetch(name: &str, updates: &Updates) -> Result<PathBuf, Error> {
     let folder =
         etcetera::choose_base_strategy()?.cache_dir().join("hotbed/models").join(&*name.parse::<RelativePath>()?);
@@ -37,7 +37,7 @@ pub async fn fetch(name: &str, updates: &Updates) -> Result<PathBuf, Error> {
         }
         let mut response = request.send().await?.error_for_status()?;
         std::fs::create_dir_all(&folder)?;
-        // Under its own name a file is always whole.
+        // Download to a temporary file, so that a file with the final name is always complete.
         let mut partial = tempfile::NamedTempFile::new_in(&folder)?;
         while let Some(chunk) = response.chunk().await? {
             partial.write_all(&chunk)?;

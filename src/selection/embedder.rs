@@ -16,18 +16,18 @@ use crate::updates::Updates;
 
 const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const RETRY_AFTER: Duration = Duration::from_secs(300);
-/// A task says what it is about early on, and time grows with its length.
+/// Texts are truncated, because embedding time grows with length and a task usually states its subject early.
 const MAX_TOKENS: usize = 48;
 const MAX_TEXT_BYTES: usize = 2000;
-const MAX_REMEMBERED: usize = 20_000;
+const MAX_CACHED: usize = 20_000;
 
-/// Of length 1.
+/// An embedding, normalised to unit length.
 pub type Vector = Arc<[f32]>;
 
-/// An embedder, or why there is none.
+/// An embedder, or the reason why it could not be loaded.
 type Loaded = Result<Arc<Embedder>, String>;
 
-/// Loads the model on first need.
+/// Loads the model on first use. After a failure, it tries again once `RETRY_AFTER` has passed.
 pub struct Embedders {
     state_folder: PathBuf,
     last: tokio::sync::Mutex<Option<(Loaded, Instant)>>,
@@ -63,11 +63,11 @@ async fn load(state_folder: PathBuf, updates: &Updates) -> Loaded {
 pub struct Embedder {
     tokenizer: Tokenizer,
     model: BertModel,
-    /// Keyed by a digest of the weights' identity and the text.
-    remembered: Mutex<HashMap<String, Tensor>>,
+    /// Cached embeddings, keyed by a hash of `identity` and the text.
+    cached: Mutex<HashMap<String, Tensor>>,
     identity: String,
-    /// Saves a new service the seconds that embedding every environment's phrases takes.
-    memory_file: PathBuf,
+    /// Where the cache is saved, so that a restarted service need not spend seconds embedding the same phrases again.
+    cache_file: PathBuf,
 }
 
 impl Embedder {
@@ -79,9 +79,9 @@ impl Embedder {
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(Error::msg)?;
         let identity = format!("{weights:?} {:?} {MAX_TOKENS}", weights.metadata()?.modified()?);
         let weights = VarBuilder::from_buffered_safetensors(std::fs::read(weights)?, DType::F32, &Device::Cpu)?;
-        let memory_file = state_folder.join("phrases.safetensors");
-        let remembered = Mutex::new(candle_core::safetensors::load(&memory_file, &Device::Cpu).unwrap_or_default());
-        Ok(Self { tokenizer, model: BertModel::load(weights, &config)?, remembered, identity, memory_file })
+        let cache_file = state_folder.join("phrases.safetensors");
+        let cached = Mutex::new(candle_core::safetensors::load(&cache_file, &Device::Cpu).unwrap_or_default());
+        Ok(Self { tokenizer, model: BertModel::load(weights, &config)?, cached, identity, cache_file })
     }
 
     pub fn embed(&self, text: &str) -> Result<Vector, Error> {
@@ -92,28 +92,28 @@ impl Embedder {
         Ok(normalised(states.squeeze(0)?.sum(0)?.to_vec1()?))
     }
 
-    /// For environments' phrases, of which a change of definitions leaves most as they were.
-    pub fn embed_remembering(&self, texts: &[String]) -> Result<Vec<Vector>, Error> {
+    /// Embeds texts through the cache. This suits environments' phrases, most of which survive a change of definitions.
+    pub fn embed_cached(&self, texts: &[String]) -> Result<Vec<Vector>, Error> {
         let embed = |text: &String| {
             let key = hex::encode(Sha256::new_with_prefix(&self.identity).chain_update(text).finalize());
-            if let Some(known) = self.remembered.lock().unwrap().get(&key) {
+            if let Some(known) = self.cached.lock().unwrap().get(&key) {
                 return Ok(known.to_vec1()?.into());
             }
             let vector = self.embed(text)?;
-            let mut remembered = self.remembered.lock().unwrap();
-            if remembered.len() >= MAX_REMEMBERED {
-                remembered.clear();
+            let mut cached = self.cached.lock().unwrap();
+            if cached.len() >= MAX_CACHED {
+                cached.clear();
             }
-            remembered.insert(key, Tensor::new(&*vector, &Device::Cpu)?);
+            cached.insert(key, Tensor::new(&*vector, &Device::Cpu)?);
             Ok(vector)
         };
         texts.iter().map(embed).collect()
     }
 
-    pub fn save_remembered(&self) -> Result<(), Error> {
-        let whole = tempfile::NamedTempFile::new_in(self.memory_file.with_file_name(""))?;
-        candle_core::safetensors::save(&self.remembered.lock().unwrap(), whole.path())?;
-        whole.persist(&self.memory_file).map(drop).map_err(Error::wrap)
+    pub fn save_cache(&self) -> Result<(), Error> {
+        let whole = tempfile::NamedTempFile::new_in(self.cache_file.with_file_name(""))?;
+        candle_core::safetensors::save(&self.cached.lock().unwrap(), whole.path())?;
+        whole.persist(&self.cache_file).map(drop).map_err(Error::wrap)
     }
 }
 

@@ -9,20 +9,22 @@ use super::profile::Profile;
 use crate::model::{Candidate, Name, Task};
 use crate::python;
 
-/// Steps in a score, each larger than all that the weaker evidence can add.
+/// The weights of imports and of file types. Each is larger than the most that all weaker evidence can add.
 const PER_IMPORT: f64 = 100.0;
 const PER_FILE_TYPE: f64 = 4.0;
-/// An import that `default` has too must be served, but says nothing about what the task is.
+/// An import that `default` also provides says nothing about the task, so it earns no points. An environment that lacks
+/// any such import gets this penalty.
 const PER_MISSING_COMMON_IMPORT: f64 = -20.0;
-/// These only lean towards `default`, since special work comes in them too.
+/// These types give `default` only a small bonus, because specialised tasks use them too.
 const EVERYDAY_FILE_TYPES: [&str; 7] = ["csv", "json", "pptx", "xlsx", "xml", "yaml", "yml"];
 const FOR_EVERYDAY_FILES: f64 = 0.08;
-/// Only a lean, since an environment may have a module under a name that is not known here.
+/// The bonus for `default` when no environment is known to provide the imports that `default` lacks. It is small,
+/// because an environment may provide a module under a name that the index does not know.
 const FOR_UNKNOWN_IMPORTS: f64 = 0.15;
 const MAX_COUNTED: usize = 4;
 const SHOWN_CANDIDATES: usize = 5;
 
-/// A workspace's environments. `default` is the first.
+/// What is needed to score a workspace's environments. In each list, `default` comes first.
 pub struct Index {
     profiles: Vec<Profile>,
     modules: Vec<BTreeSet<String>>,
@@ -67,7 +69,7 @@ impl Index {
         })
     }
 
-    /// The embedder is the one that the index was made with. `default` is among those allowed.
+    /// `embedder` must be the one that the index was built with, and `allowed` must include `default`.
     pub fn choose(
         &self,
         task: &Task,
@@ -83,7 +85,7 @@ impl Index {
             .collect();
         let (common, special): (Vec<&str>, Vec<&str>) =
             imports.into_iter().partition(|import| self.provides(0, import));
-        // Code whose every import `default` has needs nothing else, whatever it is about.
+        // If `default` provides all of the code's imports, the code needs no other environment, whatever its subject.
         let fits_default = special.is_empty() && !common.is_empty();
         let file_types = file_types(task);
 
@@ -156,7 +158,7 @@ fn top_level(import: &str) -> &str {
     import.split('.').next().unwrap_or(import)
 }
 
-/// Of the inputs, and of the files that the task itself names.
+/// The extensions of the task's input files, and of any file names in its text.
 fn file_types(task: &Task) -> BTreeSet<String> {
     let mentioned =
         task.task.split_whitespace().map(|word| word.trim_end_matches(|last: char| !last.is_alphanumeric()));

@@ -33,7 +33,7 @@ pub struct Selector {
     indexes: Attached<Catalog, Indexes>,
 }
 
-/// Each is built on first use.
+/// A workspace's indexes, with and without the embedding model. Each is built on first use.
 #[derive(Default)]
 struct Indexes {
     with_model: OnceCell<Arc<Index>>,
@@ -116,7 +116,7 @@ impl Selector {
                         .flat_map(|lock| lock.pins),
                 );
             }
-            // The packages that it inherits from `default` say nothing about what it is for.
+            // Packages inherited from `default` are left out, because they say nothing about the environment's purpose.
             let own = environment.lineage().filter(|found| !found.definition.name.is_default());
             let modules = definition.modules.iter().map(|module| module.import_name());
             profiles.push(Profile {

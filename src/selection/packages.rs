@@ -1,4 +1,4 @@
-//! What is known of popular packages, from `packages.tsv`. Names are in their normalised spelling.
+//! Looks up facts about popular packages in `packages.tsv`. Package names must be normalised.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -16,7 +16,7 @@ fn column(package: &str, column: usize) -> &'static str {
     TABLE.get(package).and_then(|row| row.get(column)).unwrap_or(&"")
 }
 
-/// The names, in lower case, that it is probably imported by.
+/// The package's likely import names, in lower case.
 pub fn modules(package: &str) -> Vec<String> {
     let listed = column(package, MODULES);
     if !listed.is_empty() {
@@ -35,7 +35,7 @@ pub fn file_types(package: &str) -> impl Iterator<Item = &'static str> + use<> {
     column(package, FILE_TYPES).split_whitespace()
 }
 
-/// Phrases for what people do with it.
+/// Phrases that describe what the package is used for.
 pub fn uses(package: &str) -> impl Iterator<Item = &'static str> + use<> {
     column(package, USES).split("; ").filter(|phrase| !phrase.is_empty())
 }

@@ -1,4 +1,4 @@
-//! What selection knows of one environment.
+//! The facts about an environment that are used to match it to a task.
 
 use crate::model::Name;
 
@@ -8,10 +8,10 @@ pub struct Profile {
     pub description: String,
     pub examples: Vec<String>,
     pub file_types: Vec<String>,
-    /// The distributions that it asks for itself.
+    /// The distributions that it or an ancestor lists, except those that `default` lists.
     pub packages: Vec<String>,
-    /// Those with all others that it is known to have.
+    /// All distributions that it is known to have, including inherited ones and locked dependencies.
     pub installed: Vec<String>,
-    /// Import names that come from no distribution: stored modules and preloads.
+    /// Further import names: those of its stored modules and its preloads.
     pub modules: Vec<String>,
 }

@@ -1,1 +1,1 @@
-"""The part of hotbed that lives in a sandbox. It needs Python 3.9 and the standard library alone."""
+"""The guest: the part of hotbed that runs inside a sandbox. It needs only Python 3.9 and the standard library."""

@@ -1,4 +1,4 @@
-"""Runs code that has `await` at its top level. One event loop serves it all, so that a session's tasks live on."""
+"""Runs code that uses top-level `await`. A session's runs share one event loop, so that tasks outlive their run."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _IS_COROUTINE = 0x80
 
 
 def compile_tree(tree: ast.Module | ast.Expression, path: str) -> types.CodeType:
-    """Code that is valid as it stands is compiled as it stands."""
+    """Allows top-level `await` only if the code does not compile without it."""
     mode = "exec" if isinstance(tree, ast.Module) else "eval"
     try:
         return compile(tree, path, mode, dont_inherit=True)
@@ -26,9 +26,12 @@ def awaits(code: types.CodeType) -> bool:
 
 
 def run(pieces: list[types.CodeType], namespace: dict[str, object]) -> object:
-    """All of them inside the loop, since one may make a task that the next awaits. Returns the last one's value."""
+    """Runs the pieces in order, and returns the value of the last one.
 
-    # Caught inside and raised outside, so that the traceback has none of the event loop's frames.
+    They all run inside the event loop, because one piece may create a task that the next one awaits.
+    """
+
+    # An exception is caught inside the loop and raised outside it, so that the traceback omits the loop's frames.
     async def outcome() -> tuple[object, BaseException | None]:
         try:
             for code in pieces:

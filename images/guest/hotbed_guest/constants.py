@@ -1,4 +1,4 @@
-"""Values that the guest and the service must agree on. The service appends them to this file when it sends it."""
+"""Constants shared by the guest and the service. The service appends their values to this file when it sends it."""
 
 RUN_HOME: str
 HOOK_HOME: str

@@ -1,4 +1,4 @@
-"""There is no screen, so showing a figure or a picture saves it to the output folder instead."""
+"""Patches plotting and image libraries so that `show()` saves to the output folder, since a sandbox has no screen."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _patch_pyplot(pyplot: Any) -> None:
             return
         for number in pyplot.get_fignums():
             _save(pyplot.figure(number))
-        # As when the windows are closed: the next plot starts a new figure.
+        # Act as if the user had closed the windows, so that the next plot starts a new figure.
         if block is not False:
             pyplot.close("all")
 

@@ -1,4 +1,4 @@
-"""A run's files on their way in and out. Each is a `file` message followed by its bytes."""
+"""Receives a run's input files and sends its output files. Each file is a `file` message followed by its bytes."""
 
 from __future__ import annotations
 
@@ -17,7 +17,10 @@ _MAX_PATH_BYTES = 1024
 
 
 def lay_out(link: Link, job: Message) -> bool:
-    """Makes the run's folders and files, and says whether they fit. Root owns all but the working folder."""
+    """Creates the run's folders and files, and returns False if they do not fit.
+
+    Root owns all but the working folder.
+    """
     try:
         if not os.path.isdir(job["input_dir"]):
             scratch.make_input_folder(job["input_dir"])
@@ -41,7 +44,10 @@ def lay_out(link: Link, job: Message) -> bool:
 
 
 def _link_held_inputs(folder: str, sources: dict[str, str]) -> None:
-    """In two steps, since one input may take the place of another's source."""
+    """Hard-links files that the session already has to their new input names.
+
+    The links are made in a private folder first, because a new name may replace the source of another input.
+    """
     for number, source in enumerate(sources.values()):
         os.link(source, f"{scratch.PRIVATE}/{number}")
     for number, name in enumerate(sources):
@@ -51,7 +57,7 @@ def _link_held_inputs(folder: str, sources: dict[str, str]) -> None:
 
 
 def _make_room(folder: str, name: str) -> None:
-    """Removes whatever input of a session's earlier run is in the way."""
+    """Removes any input of the session's earlier runs that conflicts with the path `name`."""
     for part in name.split("/"):
         folder += f"/{part}"
         if os.path.isfile(folder):
@@ -86,13 +92,13 @@ def _receive_inputs(link: Link, job: Message) -> None:
 
 
 def send_outputs(link: Link, job: Message, breach: str | None, session: Session | None) -> str | None:
-    """Sends what fits the job's limits, and names the limit that left anything out."""
+    """Sends the outputs that fit the job's limits. Returns the limit that excluded a file, or else `breach`."""
     room_bytes, room_files, skipped = job["storage_bytes"], job["max_output_files"], 0
     for path, status in _walk(job["output_dir"]):
         if session and not session.is_news(f"{job['output_dir']}/{path}", status):
             continue
         reason = _why_not_kept(path, status)
-        # A failed fallocate leaves a file of the cap's size that is evidence of nothing.
+        # A failed fallocate leaves a file that is as large as the limit but holds no data, so it is not worth keeping.
         if not reason and breach == "storage" and _is_all_holes(f"{job['output_dir']}/{path}", status):
             reason = "it took up space, but nothing was written to it"
         if not reason and status.st_size > room_bytes:
@@ -110,7 +116,7 @@ def send_outputs(link: Link, job: Message, breach: str | None, session: Session 
 
 
 def _walk(root: str) -> Iterator[tuple[str, os.stat_result]]:
-    """No process can act that could swap an entry for a link meanwhile."""
+    """Yields the files under `root`. The run's processes are dead or paused, so none can swap a file for a symlink."""
     folders = [""]
     while folders:
         prefix = folders.pop()

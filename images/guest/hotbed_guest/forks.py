@@ -1,4 +1,4 @@
-"""The supervisor's view of the fork server and of the forks that it makes."""
+"""The supervisor's handles to the fork server and to the processes that it forks."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Fork:
 
     def kill_everything(self) -> None:
         if self.exit_code is None:
-            # Reaches it only if it has not yet become the user.
+            # This succeeds only while the fork is still root. After that, `signal_all` reaches it.
             with contextlib.suppress(PermissionError, ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
         user.signal_all(signal.SIGKILL)
@@ -44,10 +44,10 @@ class ForkServer:
         self.events = events
 
     def request_fork(self) -> Fork:
-        """Returns at once. The fork gets its pid with a later event. There is one at a time."""
+        """Requests a fork without waiting for it; a later event sets its pid. Only one fork exists at a time."""
         stdout, stderr = os.pipe(), os.pipe()
         for reading, _ in (stdout, stderr):
-            # Opening /dev/stdout checks who owns the pipe.
+            # The run's user must own the pipes, or it could not open /dev/stdout.
             os.fchown(reading, user.UID, user.UID)
             os.set_blocking(reading, False)
         ours, theirs = socket.socketpair()

@@ -1,4 +1,4 @@
-"""The process that holds the preloaded libraries and forks each run. It never sees a job."""
+"""The fork server, which preloads libraries and forks a process for each run. It never sees a job itself."""
 
 from __future__ import annotations
 
@@ -15,18 +15,18 @@ from . import figures, generators, imports, pages, preloads, program, proxy, reh
 from .link import Message
 from .program import Reporter
 
-# What the fork server tells the supervisor: an event, a process, its exit code and its peak memory in KiB.
+# A message from the fork server to the supervisor: the kind of event, a pid, an exit code and peak memory in KiB.
 EVENT = struct.Struct("iiiq")
 READY, FORKED, EXITED = range(3)
 
-# Far from the numbers that a program's own files get.
+# A high number, so that it does not collide with the descriptors of the files that the program opens.
 _REPORT_DESCRIPTOR = 1000
 
 Run = tuple[Message, Reporter, frozenset[str], preloads.LeftOut]
 
 
 def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> Run:
-    """Returns only in a fork, once that has its job."""
+    """Forks whenever the supervisor asks. Returns only in a forked process, once that process has received its job."""
     proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
     imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})}.get)
     plan, unpredictable = _warm_up(preload)
@@ -51,12 +51,12 @@ def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> R
 
 
 def _warm_up(preload: list[str]) -> tuple[pages.Plan, list[Any]]:
-    """Returns the pages to touch in each fork, and the random generators to seed there."""
+    """Preloads and warms up. Returns the pages that each fork should fault in, and the generators it must reseed."""
     with generators.find_unpredictable(lambda: preloads.import_all(preload)) as unpredictable:
         preloads.import_all(preload)
         for _ in rehearsal.rehearse():
             pass
-    # Otherwise each collection in a fork would write to, and so copy, every page of these objects.
+    # Otherwise garbage collection in a fork would write to these objects, and the kernel would copy all their pages.
     gc.freeze()
     return pages.learn(rehearsal.rehearse()), unpredictable
 
@@ -70,7 +70,7 @@ def _await_job(
     report = fcntl.fcntl(control, fcntl.F_DUPFD_CLOEXEC, _REPORT_DESCRIPTOR)
     for descriptor in (stdout, stderr, control):
         os.close(descriptor)
-    # It is made only once the last run's processes are gone, so none shares its user.
+    # This fork is created only after the previous run's processes are gone, so no other process has the same user.
     user.become()
     if waiter:
         os.set_inheritable(report, True)

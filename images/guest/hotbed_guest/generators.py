@@ -1,7 +1,8 @@
-"""Gives each run its own random numbers, although all are forks of one process.
+"""Gives each run different random numbers, even though all runs are forks of one process.
 
-A preloaded library may hold generators of its own. Those that a new interpreter would seed differently each time are
-seeded again in each fork. One that the library seeds with a constant keeps its sequence, as without preloading.
+A preloaded library may have random generators of its own. A generator that a new interpreter would seed differently
+each time is reseeded in each fork. A generator that the library seeds with a constant keeps its sequence, as it would
+without preloading.
 """
 
 from __future__ import annotations
@@ -21,20 +22,23 @@ _CLOCK_SHIFT_SECONDS = 86_461
 
 @contextlib.contextmanager
 def find_unpredictable(preload: Callable[[], None]) -> Iterator[list[Any]]:
-    """The caller preloads inside the block. The list is filled at its end."""
+    """Finds the generators that each fork must reseed.
+
+    The caller imports the preloads inside the `with` block. The yielded list is filled when the block ends.
+    """
     second_import = Helper(lambda: _states_after(preload))
     unpredictable: list[Any] = []
     with _noting_seeds() as is_unseeded:
         yield unpredictable
 
-    # `random` seeds its own generator again after a fork, and `reseed` knows NumPy's own.
+    # `random` reseeds its global generator after a fork, and `reseed` always handles NumPy's global one.
     known = [random.random.__self__, *_numpys_own()]  # type: ignore[attr-defined]
     others = [generator for generator in _all_generators() if all(generator is not other for other in known)]
     if all(is_unseeded.get(id(generator)) for generator in others):
         second_import.dismiss()
         unpredictable += others
     else:
-        # Only importing again shows whether a seed is a constant.
+        # To find out which seeds are constants, import the preloads in a second process and compare the states.
         repeatable = second_import.answer() or set()
         unpredictable += [generator for generator in others if _state(generator) not in repeatable]
 
@@ -48,7 +52,7 @@ def reseed(generators: list[Any]) -> None:
         if isinstance(generator, random.Random):
             generator.seed()
         elif isinstance(generator, sys.modules["numpy.random"].RandomState):
-            # It may hold the second of a pair of normal numbers. Its bit generator is in the list by itself.
+            # Drop the normal variate that it may have cached. Its bit generator is a separate entry in the list.
             generator.set_state({**generator.get_state(legacy=False), "has_gauss": 0})
         else:
             generator.__init__()
@@ -56,7 +60,10 @@ def reseed(generators: list[Any]) -> None:
 
 @contextlib.contextmanager
 def _noting_seeds() -> Iterator[dict[int, bool]]:
-    """Notes, by its id, whether each `random.Random` was last seeded by the system. That spares the second import."""
+    """Records, by `id()`, whether each `random.Random` was last seeded by the system.
+
+    If all of them were, the preloads need not be imported a second time.
+    """
     is_unseeded: dict[int, bool] = {}
     original = random.Random.seed
 
@@ -72,7 +79,7 @@ def _noting_seeds() -> Iterator[dict[int, bool]]:
 
 
 def _states_after(preload: Callable[[], None]) -> set[str]:
-    # Otherwise a seed that is the current second could pass for a constant.
+    # Shift the clock, or a seed taken from the current second could be mistaken for a constant.
     now = time.time
     time.time = lambda: now() + _CLOCK_SHIFT_SECONDS
     preload()
@@ -83,7 +90,7 @@ def _all_generators() -> list[Any]:
     kinds: tuple[type, ...] = (random.Random,)
     if numpy := sys.modules.get("numpy.random"):
         kinds += (numpy.RandomState, numpy.BitGenerator, numpy.SeedSequence)
-    # By type, since `isinstance` would wake lazy proxies.
+    # `isinstance` is avoided because it would make lazy proxy objects load their targets.
     found = (item for item in gc.get_objects() if issubclass(type(item), kinds))
     return [generator for generator in found if not isinstance(generator, random.SystemRandom)]
 

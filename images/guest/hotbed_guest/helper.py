@@ -1,4 +1,4 @@
-"""Computes something in a throwaway fork, so that the fork server's own memory stays as it is."""
+"""Computes a value in a temporary fork, so that the fork server's own memory is not changed."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 
 class Helper:
-    """Forks at once, and does the work only when it is asked for the answer."""
+    """Forks immediately, but does the work only when `answer` is called."""
 
     def __init__(self, work: Callable[[], Any]) -> None:
         self._connection, theirs = socket.socketpair()
@@ -25,7 +25,7 @@ class Helper:
         theirs.close()
 
     def answer(self) -> Any:
-        """None if the work failed."""
+        """Returns the result of the work, or None if it failed."""
         self._connection.sendall(b"?")
         with self._connection.makefile("rb") as reader:
             data = reader.read()

@@ -1,4 +1,4 @@
-"""A hook's home folder, which arrives as an archive and leaves as one."""
+"""Unpacks a hook's home folder from a tar archive before a call, and packs it again afterwards."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .link import Message
 
 
 def unpack(job: Message) -> None:
-    """As the user, since the hook chose the archive's links."""
+    """Unpacks and seeds the home folder as the unprivileged user, because the hook controls the archive's links."""
     with user.acting():
         with (
             contextlib.suppress(FileNotFoundError),
@@ -26,7 +26,7 @@ def unpack(job: Message) -> None:
             try:
                 _seed(f"{HOOK_HOME}/{name}", text)
             except OSError as error:
-                # Otherwise the hook has put something of its own in the way.
+                # Any other error means that the hook has put its own file at this path, so the seed is skipped.
                 if error.errno == errno.ENOSPC:
                     raise
 
@@ -42,9 +42,12 @@ def _seed(path: str, text: str | None) -> None:
 
 
 def pack(job: Message) -> bool:
-    """Leaves the archive as the one output, unless nothing has changed. False for a home that is full."""
+    """Archives a home folder that is kept, as the job's only output. Returns False if the folder is full.
+
+    If the folder has not changed, there is no output.
+    """
     space = os.statvfs(HOOK_HOME)
-    # A sparse file takes no room here, and all of its length in an archive.
+    # Count the files' lengths too: a sparse file takes no space here, but takes its full length in an archive.
     sizes = (os.lstat(f"{folder}/{name}").st_size for folder, _, names in os.walk(HOOK_HOME) for name in names)
     if not space.f_bavail or (space.f_files and not space.f_favail) or sum(sizes) > space.f_blocks * space.f_frsize:
         return False

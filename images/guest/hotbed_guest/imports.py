@@ -1,4 +1,4 @@
-"""Changes a library just after it is first imported, whoever imports it."""
+"""Patches a library right after its first import, no matter which code imports it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Patches = dict[str, Patch]
 
 
 def patch_on_import(find_patch: Callable[[str], Patch | None], only_packages: bool = False) -> None:
-    """`find_patch` is given the full name of each module that is imported from now on."""
+    """From now on, calls `find_patch` with the full name of each imported module, and applies the patch it returns."""
     sys.meta_path.insert(0, _ImportWatcher(find_patch, only_packages))
 
 

@@ -1,4 +1,4 @@
-"""What a run can leave in the kernel, where no wipe reaches. Any of it ends the sandbox."""
+"""Detects kernel state that a run left behind. Wiping files cannot remove it, so finding any ends the sandbox."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _SYSTEM_V_TABLES = ("/proc/sysvipc/shm", "/proc/sysvipc/sem", "/proc/sysvipc/msg
 
 class Leftovers:
     def __init__(self, listeners: list[tuple[str, int]]) -> None:
-        # As /proc/net/tcp spells them.
+        # The addresses are in the format of /proc/net/tcp.
         self._listeners = {
             b"%08X:%04X" % (int.from_bytes(socket.inet_aton(address), sys.byteorder), port)
             for address, port in listeners
@@ -19,20 +19,21 @@ class Leftovers:
         self._scheduling = _scheduling()
 
     def check(self) -> None:
-        # Removing another user's System V objects takes a capability that is not worth holding.
+        # Removing another user's System V objects would need a capability that is not worth giving to the sandbox.
         if any(_rows(table)[1:] for table in _SYSTEM_V_TABLES):
             raise RuntimeError("the run left System V objects")
         if self._has_sockets():
             raise RuntimeError("the run left sockets, which would keep their ports from the next")
-        # The supervisor becomes the run's user for a moment to signal it, and can be slowed down then.
+        # The supervisor briefly takes the run's user id to send signals. In that moment, the run can change its
+        # priority or its CPU affinity.
         if _scheduling() != self._scheduling:
             raise RuntimeError("the run changed the supervisor's scheduling")
 
     def _has_sockets(self) -> bool:
-        """Closed connections linger for a minute, except on Docker, which is asked to keep none."""
+        """Whether the run left TCP sockets. Closed ones linger for a minute, except on Docker, where that is off."""
         summaries = _rows("/proc/net/sockstat") + _rows("/proc/net/sockstat6")
         counts = [dict(zip(row[1::2], row[2::2])) for row in summaries if row[0] in (b"TCP:", b"TCP6:")]
-        # The summaries are much quicker to read than the tables.
+        # Check the socket counts first, because they are much quicker to read than the full tables.
         if sum(int(count[b"inuse"]) + int(count.get(b"tw", 0)) for count in counts) <= len(self._listeners):
             return False
         connections = _rows("/proc/net/tcp")[1:] + _rows("/proc/net/tcp6")[1:]

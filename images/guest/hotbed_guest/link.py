@@ -20,14 +20,14 @@ _HEADER = struct.Struct(">IBH")
 _LENGTH_BYTES = 4
 _WORTH_SPLICING_BYTES = 64 << 10
 _SET_PIPE_SIZE = 1031
-# Less than an engine takes to empty an enlarged pipe.
+# Shorter than the time that the container engine needs to empty an enlarged pipe.
 _DRAIN_SECONDS = 0.0005
 
 Message = dict[str, Any]
 
 
 def _enlarge(pipe: int) -> bool:
-    """A larger pipe means fewer switches between the guest and the engine."""
+    """Enlarges a pipe, which reduces context switches between the guest and the engine. Returns whether it worked."""
     try:
         fcntl.fcntl(pipe, _SET_PIPE_SIZE, 4 * CHUNK_BYTES)
     except OSError:
@@ -53,13 +53,14 @@ class Link:
         self._has_large_pipe = _enlarge(writing)
 
     def renew_credit(self) -> None:
-        """Each job starts afresh, so that one run's stalled reader cannot hold up the next."""
+        """Resets the flow-control credit for a new job, so that one run's stalled reader cannot delay the next run."""
         self.credit.update(dict.fromkeys((STDOUT, STDERR, FILES), WINDOW_BYTES))
 
     def receive(self, file: int | None = None) -> Message | bytes | int | None:
-        """Waits for one frame. Credit, and all that is for a tunnel, is dealt with here and gives None.
+        """Waits for one frame, and returns its message or its bytes.
 
-        With a file, an input's bytes go there, and give their number.
+        Credit frames and tunnel frames are handled here, and the result is None. If `file` is given, the bytes of an
+        input file are written to it, and the result is their count.
         """
         length, kind, channel = _HEADER.unpack(self._read(_HEADER.size))
         count = length + _LENGTH_BYTES - _HEADER.size
@@ -89,7 +90,7 @@ class Link:
         self.queue(DATA, channel, data)
 
     def send_from(self, file: int, count: int) -> None:
-        """The next bytes of an output. Many go from the kernel to the kernel."""
+        """Sends the next `count` bytes of an output file. Large chunks use sendfile, which avoids copying them."""
         self.credit[FILES] -= max(count, MIN_COST_BYTES)
         self._outgoing += _HEADER.pack(count + _HEADER.size - _LENGTH_BYTES, DATA, FILES)
         if count >= _WORTH_SPLICING_BYTES or len(self._outgoing) >= CHUNK_BYTES:
@@ -100,7 +101,8 @@ class Link:
                 self._outgoing += piece
                 moved = len(piece)
             else:
-                # Waiting on a full pipe would have the engine wake this process for every few pages that it takes.
+                # Sleep instead of blocking on a full pipe, or this process would be woken each time the engine reads a
+                # few pages.
                 if self._has_large_pipe and not select.select([], [self._writing], [], 0)[1]:
                     time.sleep(_DRAIN_SECONDS)
                 moved = os.sendfile(self._writing, file, None, count)
@@ -126,7 +128,10 @@ class Link:
         _write_all(self._writing, memoryview(payload))
 
     def _pour(self, count: int, file: int) -> None:
-        """Not by splice, which keeps the engine out of the pipe for as long as the file takes."""
+        """Copies `count` bytes from the stream to a file.
+
+        splice is not used, because it would lock the engine out of the pipe while the file is being written.
+        """
         while count:
             length = os.readv(self.reading, [self._incoming[:count]]) or os._exit(0)
             _write_all(file, self._incoming[:length])
@@ -137,7 +142,7 @@ class Link:
         while count:
             piece = os.read(self.reading, count)
             if not piece:
-                # The service is gone. Process 1 takes every other process with it.
+                # The service has closed the stream. When process 1 exits, the kernel kills all other processes.
                 os._exit(0)
             pieces.append(piece)
             count -= len(piece)

@@ -1,4 +1,4 @@
-"""What the container's cgroup, v1 or v2, says of its memory, processes and processor time."""
+"""Reads the sandbox's memory use, process count and CPU time from its cgroup (v1 or v2)."""
 
 from __future__ import annotations
 
@@ -23,25 +23,28 @@ class Meter:
         self._limit_hits_before = self._limit_hits()
 
     def killer(self) -> str | None:
-        """Names what has killed a process since the reset, if anything has: the cap, or a host that ran out."""
+        """Returns the cause of any OOM kill since the last reset: the sandbox's limit, or a host out of memory."""
         if self._kills() == self._kills_before:
             return None
         is_at_cap = self._limit_hits() > self._limit_hits_before or self._has_reached_limit_of_pod()
         return "memory" if is_at_cap else "host_memory"
 
     def _has_reached_limit_of_pod(self) -> bool:
-        """A pod's cgroup has the same limit and a little more in it, so it is hit first, out of sight."""
+        """Estimates from peak usage whether the pod's cgroup, which is not visible from here, reached its limit.
+
+        That cgroup has the same limit as the container's but holds a little more, so it reaches the limit first.
+        """
         peak = _read(f"{_V2}/memory.peak" if self._is_v2 else f"{_V1}/memory.max_usage_in_bytes")
         is_near = not peak or int(peak) + _REST_OF_POD_BYTES > self._settings["memory_bytes"]
         return bool(self._settings["is_pod"] and is_near)
 
     def has_too_many_processes(self) -> bool:
-        """A pod's spec cannot have the kernel refuse them."""
+        """The guest checks this limit itself, because a pod's spec cannot limit the number of processes."""
         count = _read(f"{_V2}/pids.current" if self._is_v2 else "/sys/fs/cgroup/pids/pids.current")
         return int(count or 0) > int(self._settings["processes"])
 
     def used_bytes(self) -> int:
-        """Leaves out the page cache, which the kernel gives back on demand."""
+        """Returns the memory in use, without the page cache, which the kernel can reclaim."""
         stat = _counters(f"{_V2 if self._is_v2 else _V1}/memory.stat")
         return stat.get("anon" if self._is_v2 else "rss", 0) + stat.get("shmem", 0)
 
@@ -67,7 +70,10 @@ def _counters(path: str) -> dict[str, int]:
 
 
 def _read(path: str) -> str:
-    """gVisor shows no cgroup. There the whole sandbox dies at the cap, and the engine says why."""
+    """Returns an empty string if the file cannot be read, as under gVisor, which exposes no cgroup.
+
+    Under gVisor, the whole sandbox dies at the memory limit, and the engine reports the cause.
+    """
     try:
         return os.pread(_descriptor(path), 16384, 0).decode()
     except OSError:

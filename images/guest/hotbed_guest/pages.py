@@ -1,6 +1,7 @@
-"""Page faults are most of what a fork costs its job, so a waiting fork takes the likely ones in advance.
+"""Faults in the memory pages that a job is likely to use, while its forked process is still waiting for the job.
 
-The kernel does that on request, without running any Python, so it changes nothing that a program can see.
+Page faults are most of the cost of running in a fork. The kernel populates the pages through madvise, without running
+any Python, so a program cannot observe a difference.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ _CALLS_BETWEEN_LOOKS = 32
 _MAX_PAGES_PER_CALL = 64
 _PRESENT, _FILE, _EXCLUSIVE = 0x80, 0x20, 0x01
 
-# Maps the top byte of a pagemap entry to the advice that would fault its page in the same way.
+# Maps the top byte of a /proc/self/pagemap entry to the madvise advice that would fault the page in the same way.
 _ADVICE = bytes(
     0 if not flags & _PRESENT else _POPULATE_READ if flags & _FILE else _POPULATE_WRITE if flags & _EXCLUSIVE else 0
     for flags in range(256)
@@ -36,13 +37,13 @@ _malloc.restype, _free.argtypes = ctypes.c_void_p, (ctypes.c_void_p,)
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 _RESERVE_BYTES = 6 << 20
 
-# Address, length and advice.
+# The arguments of each madvise call: address, length and advice.
 Plan = list[tuple[int, int, int]]
 
 
 def learn(stages: Iterable[None]) -> Plan:
-    """Goes through the stages in a throwaway fork, and lists the pages that each is the first to touch."""
-    # Where the kernel shows no page map, forks are only slower.
+    """Runs the stages in a temporary fork, and lists the pages that they touch, in the order of the stages."""
+    # If the kernel exposes no page map, the plan is empty. Forks still work, but are slower.
     return Helper(lambda: _trace(stages)).answer() or []
 
 
@@ -59,7 +60,7 @@ def touch(plan: Plan, has_libraries: bool, until_readable: int) -> None:
 
 
 def _reserve_heap(job: select.poll) -> None:
-    """Leaves malloc some free memory that is already there, and the limits that it would reach by itself in time."""
+    """Gives malloc free memory that is already faulted in, and sets the thresholds it would reach on its own later."""
     libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
     libc.mallopt(_TRIM_THRESHOLD, 64 << 20)
     start = _malloc(_RESERVE_BYTES) or 0

@@ -1,7 +1,8 @@
-"""Importing an environment's preloads, and making up for them in a sandbox that has left them out.
+"""Imports an environment's preloads, and imitates their effect in a sandbox that has skipped them.
 
-Preloading `matplotlib.pyplot` makes `import matplotlib; matplotlib.pyplot` work, which plain Python refuses. So that
-the same code gives the same result in every sandbox, one without preloads imports them when a run needs them that way.
+Preloading `matplotlib.pyplot` makes `import matplotlib; matplotlib.pyplot` work, although it fails in plain Python. The
+same code should give the same result in every sandbox. A sandbox that has skipped the preloads therefore imports them
+when a run accesses a submodule in this way.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ def import_all(names: list[str], show_errors: bool = True) -> None:
         try:
             importlib.import_module(name)
         except Exception:
-            # A run that imports it then meets the same error itself.
+            # Carry on: a run that imports this module will get the same error itself.
             if show_errors:
                 traceback.print_exc()
 
@@ -35,7 +36,7 @@ class LeftOut:
         self._watched: set[str] = set()
 
     def make_up_for(self, sources: list[str]) -> None:
-        """Watches the packages that these sources name."""
+        """Patches the packages that the sources mention, so that using an unimported submodule imports the preloads."""
         if not self._names:
             return
         if not self._is_watching_imports:

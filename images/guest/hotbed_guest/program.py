@@ -1,4 +1,4 @@
-"""A run's own process: does what `python main.py` would, and reports to the supervisor."""
+"""The code of a run's own process. It behaves like `python main.py`, and reports the result to the supervisor."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
 
     namespace = make_main(job["path"])
     sys.argv += job["arguments"]
-    # A stored module comes before a preloaded library of the same name, as it would on sys.path.
+    # A stored module takes precedence over a preloaded library of the same name, as it would on sys.path.
     for name in job["modules"]:
         sys.modules.pop(name, None)
     preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
@@ -46,7 +46,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
             if any(map(awaiting.awaits, pieces)):
                 result = awaiting.run(pieces, namespace)
             else:
-                # Not in a function of its own, which would be one more frame on the program's stack.
+                # This loop is inline, because a helper function would add a frame to the program's stack.
                 for code in pieces:
                     result = eval(code, namespace)
             reporter.send_value(returns.take_value(namespace) if result is None else result)
@@ -80,7 +80,7 @@ def become_command(command: list[str]) -> NoReturn:
 
 
 def _move_to(job: Message, previous: Message, namespace: dict[str, object]) -> Message:
-    """Gives a session's next run its own script and folders."""
+    """Switches the process to the script and the folders of the session's next run."""
     os.environ.update(job["variables"])
     if not _is_working_folder(job["variables"]["PWD"]):
         os.chdir(job["variables"]["PWD"])
@@ -92,7 +92,7 @@ def _move_to(job: Message, previous: Message, namespace: dict[str, object]) -> M
 
 
 def _is_working_folder(path: str) -> bool:
-    """Cheaper than a change to it, whose lookup some storage drivers answer from another process."""
+    """Checking is cheaper than chdir, because some storage drivers resolve paths in a separate process."""
     try:
         return os.getcwd() == path
     except FileNotFoundError:
@@ -110,8 +110,8 @@ def make_main(path: str) -> dict[str, object]:
 
 
 def compile_script(source: str, path: str, may_return: bool = False) -> list[types.CodeType]:
-    """Compiles a last expression apart, so that its value can be had without changing the source."""
-    # As bytes, so that a coding line means what it does in a file.
+    """Compiles a script. A final expression is compiled separately, to get its value without changing the source."""
+    # The source is compiled as bytes, so that an encoding declaration has the same effect as in a file.
     tree = compile(source.encode(), path, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
     assert isinstance(tree, ast.Module)
     if may_return and (function := returns.compile_function(tree, path)):
@@ -124,7 +124,7 @@ def compile_script(source: str, path: str, may_return: bool = False) -> list[typ
 
 
 class Reporter:
-    """Reads jobs from the supervisor, and writes it lines of `name text`, none of which it trusts."""
+    """Reads jobs from the supervisor, and reports to it in `name text` lines. The supervisor does not trust them."""
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -144,7 +144,7 @@ class Reporter:
             self.send(*value.describe(result))
 
     def send_exit(self, exit_code: int) -> None:
-        """Lets the reply go out while the kernel is still taking this process's memory apart."""
+        """Reports the exit early, so that the reply need not wait for the kernel to free this process's memory."""
         peak_kib = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
         self.send("exit", f"{exit_code} {peak_kib}")
 
@@ -193,7 +193,7 @@ def _causes(failure: BaseException) -> Iterator[BaseException]:
 
 
 def _describe(cause: BaseException) -> Message:
-    """The facts that the service makes hints from."""
+    """Returns the details of an exception that the service uses to write hints."""
     described: Message = {"kind": type(cause).__name__}
     if isinstance(cause, OSError):
         described["errno"] = cause.errno if isinstance(cause.errno, int) else None

@@ -1,4 +1,7 @@
-"""urllib3 and http.client ignore the proxy variables, and a sandbox has no resolver. This leads them to the proxy."""
+"""Retries failed connections through the proxy.
+
+urllib3 and http.client need this, because they ignore the proxy variables and a sandbox has no DNS resolver.
+"""
 
 from __future__ import annotations
 
@@ -44,7 +47,7 @@ def _ask_for(connection: socket.socket, host: str, port: int) -> socket.socket:
     answer = b""
     try:
         connection.sendall(b"CONNECT %b:%d HTTP/1.1\r\n\r\n" % (name, int(port)))
-        # Byte by byte, since a server that speaks first may follow at once.
+        # Read one byte at a time, because a server that speaks first may send data right after the proxy's response.
         while not answer.endswith(b"\r\n\r\n") and len(answer) < _MAX_ANSWER_BYTES and (byte := connection.recv(1)):
             answer += byte
         code, _, reason = answer.decode("latin-1").partition("\r\n")[0].partition(" ")[2].partition(" ")

@@ -1,4 +1,4 @@
-"""Small jobs of the commonest kinds. They pull in lazy imports and show which pages real jobs touch."""
+"""Small warm-up jobs of common kinds. They trigger lazy imports, and show which memory pages real jobs touch."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from . import program, scratch, value
 
 _PATH = f"{scratch.PRIVATE}/rehearsal"
 
-# Each is rehearsed only if its library is preloaded. The commonest come first.
+# A job runs only if its library is preloaded. The most common kinds of job come first.
 _JOBS = {
     "builtins": """
 import json, os, re
@@ -46,7 +46,7 @@ figure.tight_layout()
 figure.savefig(io.BytesIO(), format="png")
 plt.close(figure)
 """,
-    # None for scikit-learn: once OpenMP has been used, it hangs in a fork.
+    # There is no job for scikit-learn, because OpenMP hangs in a fork if the parent has used it.
     "plotly.express": """
 import plotly.express as px
 for draw in (px.bar, px.line, px.scatter):
@@ -56,10 +56,10 @@ for draw in (px.bar, px.line, px.scatter):
 
 
 def rehearse() -> Iterator[None]:
-    """Pauses after each job."""
+    """Runs the warm-up jobs, and yields after each one."""
     for library, source in _JOBS.items():
         if library in sys.modules:
-            # Some other release of a library may not take these calls; it is then only slower.
+            # These calls may fail in other versions of a library. That only makes runs slower, so errors are ignored.
             with contextlib.suppress(Exception), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 namespace = {"__file__": _PATH}

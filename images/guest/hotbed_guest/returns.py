@@ -1,8 +1,8 @@
-"""Lets a script `return` from its top level, and stay a script.
+"""Lets a script use `return` at its top level, while it still runs as a module.
 
-Wrapping it in a function would break `import *`, `global` and pickling. Raising an exception would be caught by
-`except:` and would roll back a `with`. So the script becomes the body of a loop, and each `return` a `break`,
-which leaves `try` and `with` blocks exactly as `return` does.
+Wrapping the script in a function would break `import *`, `global` and pickling. An exception in place of `return` would
+be caught by `except:`, and would make a `with` block roll back. So the script becomes the body of a loop, and each
+`return` becomes a `break`, which leaves `try` and `with` blocks exactly as `return` does.
 """
 
 from __future__ import annotations
@@ -17,12 +17,13 @@ import types
 from . import awaiting
 from .constants import RUN_HOME
 
-# Empty until the script returns, and then holds the value. No code can spell this name.
+# A global that is an empty tuple until the script returns, and then holds the value. Its name is not an identifier, so
+# it cannot collide with the script's names.
 _RESULT = "<returned>"
 
 
 def compile_function(tree: ast.Module, path: str) -> types.CodeType | None:
-    """Gives None, and leaves the tree alone, if nothing returns from the top level."""
+    """Compiles a script that has a top-level `return`. If it has none, returns None and leaves the tree unchanged."""
     rewriter = _Rewriter()
     rewriter.generic_visit(tree)
     if not rewriter.count:
@@ -52,11 +53,14 @@ def _set_result(*values: ast.expr) -> ast.stmt:
 
 
 def _leave_for_child_processes(code: types.CodeType, path: str) -> None:
-    """A `spawn` pool's workers run `__file__` again, and plain Python would refuse the source."""
+    """Points `__file__` at a compiled copy of the script.
+
+    The workers of a multiprocessing `spawn` pool run `__file__` again, and would reject the top-level `return`.
+    """
     stem = f"{RUN_HOME}/.main"
     with open(f"{stem}.pyc", "wb") as file:
         file.write(importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code))
-    # Where `inspect` looks for the source.
+    # `inspect` looks for the source next to the .pyc file.
     os.symlink(path, f"{stem}.py")
     sys.modules["__main__"].__file__ = f"{stem}.pyc"
 

@@ -1,4 +1,4 @@
-"""Everything that a run can write to: sizing it, and wiping it."""
+"""Manages the folders that a run can write to: sets their size, measures their use and wipes them."""
 
 from __future__ import annotations
 
@@ -21,12 +21,15 @@ _moved_inputs: str | None = None
 _MAX_WIPED_FILES = 30_000
 _RESULT_ENDINGS = tuple(f".{end}" for end in "csv docx html jpg json md parquet pdf png pptx svg txt xlsx zip".split())
 _MAX_SEARCHED = 200
-# ext4 reserves space in pieces of up to this size, so it may refuse a write while that much is free.
+# ext4 reserves space in pieces of up to this size, so a write can fail while that much is still free.
 _LARGEST_FOLIO_BYTES = 2 << 20
 
 
 def prepare(cap_bytes: int, inodes: int) -> None:
-    """The disk is made a little too large. Ballast leaves exactly the cap, whatever the file system took."""
+    """Wipes the scratch disk, and leaves exactly `cap_bytes` of it free.
+
+    The disk is created slightly too large, to allow for the file system's overhead. A ballast file fills the excess.
+    """
     global _spare_inodes
     wipe()
     os.chmod(ROOT, 0o1777)
@@ -34,7 +37,7 @@ def prepare(cap_bytes: int, inodes: int) -> None:
     os.makedirs(PRIVATE, exist_ok=True)
     os.chmod(PRIVATE, 0o700)
     space = os.statvfs(ROOT)
-    # A pod's volume has as many as its provider likes.
+    # A pod's volume may have more inodes than the limit allows, because its provider chooses their number.
     _spare_inodes = max(space.f_files - inodes, 0)
     excess = space.f_bavail * space.f_frsize - cap_bytes
     if excess > 0:
@@ -43,13 +46,13 @@ def prepare(cap_bytes: int, inodes: int) -> None:
 
 
 def share(folder: str) -> None:
-    """One more folder that runs may write to, and that is wiped."""
+    """Adds a folder that runs may write to, and that is wiped between runs."""
     os.chmod(folder, 0o1777)
     _writable.append(folder)
 
 
 def measure(cap_bytes: int) -> tuple[int, bool]:
-    """The bytes in use, and whether it is full."""
+    """Returns the bytes in use on the scratch disk, and whether the disk is full."""
     space = os.statvfs(ROOT)
     has_no_inodes, free = space.f_files > 0 and space.f_favail <= _spare_inodes, space.f_bavail * space.f_frsize
     # Kubernetes makes a tmpfs no larger than the pod's memory.
@@ -58,7 +61,10 @@ def measure(cap_bytes: int) -> tuple[int, bool]:
 
 
 def make_input_folder(path: str) -> None:
-    """No privilege here can mount a file, but a folder can be renamed with the mounts that are in it."""
+    """Creates the input folder, or renames the folder of mounted inputs to it if there is one.
+
+    The guest has no privilege to mount files, but it can rename a folder that contains mounts.
+    """
     global _moved_inputs
     if os.path.isdir(MOUNTED_INPUTS):
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -89,7 +95,7 @@ def is_slow_to_wipe() -> bool:
 
 
 def wipe() -> None:
-    """Raises if anything might be left, which ends the sandbox."""
+    """Deletes all that a run wrote. Raises an exception, which ends the sandbox, if anything might be left."""
     _take_back_mounted_inputs()
     for folder in filter(os.path.isdir, _writable):
         for entry in list(os.scandir(folder)):
@@ -117,7 +123,7 @@ def _copy_for_user(source: str, target: str) -> None:
 
 
 def stray_files(run_folder: str) -> list[str]:
-    """A few files outside the run's folder that look like results, which the code probably meant to keep."""
+    """Lists a few files outside the run's folder that look like results, which the code probably meant to keep."""
     found, folders, room = [], [RUN_HOME, ROOT], _MAX_SEARCHED
     while folders and room:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:

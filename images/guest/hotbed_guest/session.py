@@ -1,4 +1,4 @@
-"""What the supervisor keeps of a session. Between two runs its processes are stopped, so the time cap holds."""
+"""The supervisor's state for a session. Its processes are paused between runs, so they cannot evade the time limit."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Collection
 from . import user
 
 _PAUSE_SECONDS = 2.0
-# The clock that file times come from.
+# The kernel takes file timestamps from this clock.
 _CLOCK_REALTIME_COARSE = 5
 _LONGEST_TICK_MS = 10
 
@@ -22,10 +22,10 @@ class Session:
         self._newest_change_ns = 0
 
     def pause(self) -> bool:
-        """Says whether every process has stopped."""
+        """Pauses the session's processes, and returns whether all of them stopped in time."""
         deadline = time.monotonic() + _PAUSE_SECONDS
         user.signal_all(signal.SIGSTOP)
-        # A process stops only once it gets the core.
+        # A process stops only when it is next scheduled, so give up the CPU.
         os.sched_yield()
         while user.is_any_awake(self._own_processes):
             if time.monotonic() > deadline:
@@ -38,7 +38,7 @@ class Session:
             raise RuntimeError("the session's code woke itself between two runs")
 
     def resume(self) -> None:
-        # A file that is written again within one tick of the clock would look unchanged.
+        # Wait for the clock to advance. A file that is rewritten within the same tick would look unchanged.
         for _ in range(_LONGEST_TICK_MS + 1):
             if time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > self._newest_change_ns:
                 break
@@ -46,7 +46,7 @@ class Session:
         user.signal_all(signal.SIGCONT)
 
     def is_news(self, path: str, status: os.stat_result) -> bool:
-        """Whether an output is new or has changed since an earlier run left it."""
+        """Returns whether an output is new or has changed since an earlier run, and records its current state."""
         known, self._sent[path] = self._sent.get(path), (status.st_ino, status.st_ctime_ns)
         self._newest_change_ns = max(self._newest_change_ns, status.st_ctime_ns)
         return known != self._sent[path]

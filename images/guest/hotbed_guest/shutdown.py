@@ -1,4 +1,4 @@
-"""The visible part of the interpreter's shutdown, without the 50 ms that unloading preloaded libraries takes."""
+"""Performs the observable part of the interpreter's shutdown, and skips the 50 ms of unloading preloaded libraries."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ class _Marker:
 
 
 def finish_threads_and_handlers() -> bool:
-    """Returns False if daemon threads still run: only the interpreter's own shutdown can halt those."""
+    """Waits for threads and runs the `atexit` handlers.
+
+    Returns False if daemon threads are still running, because only the interpreter's full shutdown can stop them.
+    """
     try:
         threading._shutdown()  # type: ignore[attr-defined]
     except BaseException as error:
@@ -35,7 +38,7 @@ def finish_threads_and_handlers() -> bool:
 
 def release_program(preloaded: Collection[str]) -> None:
     """Runs the finalizers of the program's objects and flushes the files that it left open."""
-    # Collecting a cycle may close a file before the buffer that stands on it.
+    # Flush first, because collecting a reference cycle may close a file before the buffer that wraps it.
     files = [weakref.ref(item) for item in gc.get_objects() if type(item) in _WRITERS]
     _flush(files)
 
@@ -48,7 +51,7 @@ def release_program(preloaded: Collection[str]) -> None:
     gc.collect()
 
     if globals_alive() is not None:
-        # A preloaded library holds one of the program's functions, and through it the globals.
+        # A preloaded library still refers to one of the program's functions, which keeps the program's globals alive.
         for holder in gc.get_referrers(globals_alive()):
             if isinstance(holder, dict):
                 for name in [name for name in holder if name != "__builtins__"]:

@@ -1,4 +1,4 @@
-"""Process 1 of a sandbox. It serves one job at a time and wipes everything between two, unless they share a session."""
+"""Process 1 of a sandbox. It runs one job at a time, and wipes the sandbox between jobs, except within a session."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .session import Session
 from .tunnels import Tunnels
 from .watch import Watch
 
-# Preloaded libraries count towards the memory cap, so they may take only this share of it.
+# Preloaded libraries count towards the memory limit, so they may use only this fraction of it.
 _PRELOAD_SHARE = 1 / 4
 _MIN_MEMORY_TO_PRELOAD = 512 << 20
 _CHECK_EVERY_SECONDS = 1.0
@@ -26,7 +26,7 @@ _FOR_THE_FORK = ("path", "variables", "command", "arguments", "stdin", "may_retu
 
 
 def start(settings: Message) -> forkserver.Run:
-    """Returns only in a run's own process."""
+    """Starts the fork server and the supervisor's loop. Returns only in a process that was forked for a run."""
     stream = os.dup(0), os.dup(1)
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
@@ -73,11 +73,11 @@ class _Supervisor:
         self._has_waiter = bool(settings["waiter"])
 
     def serve(self) -> NoReturn:
-        # Process 1 gets only the signals that it has a handler for.
+        # Process 1 receives only the signals that it has a handler for, so this makes it ignore SIGINT.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         own_processes = (1, self._server.pid)
         while True:
-            # Only now: forking during a run, or during its reply, slows that run down.
+            # The fork is requested only now, because forking during a run or during its reply would slow that run down.
             fork = self._server.request_fork()
             scratch.wipe()
             self._tunnels.close_all()
@@ -96,7 +96,7 @@ class _Supervisor:
                 job = self._next_job(fork, session)
 
             fork.close()
-            # Until then its memory, and any deleted files that it holds open, would count against the next run.
+            # Wait for the fork to exit, or its memory and its open deleted files would count against the next run.
             while fork.exit_code is None:
                 self._server.take_event()
             user.wait_until_gone(ignored=own_processes)
@@ -114,7 +114,7 @@ class _Supervisor:
         raise EOFError("the waiting fork has died")
 
     def _run(self, job: Message, fork: Fork, session: Session | None) -> bool:
-        """Says whether the fork lives on for the session's next job."""
+        """Runs one job, and returns whether the fork stays alive for the session's next job."""
         link = self._link
         link.renew_credit()
         if not files.lay_out(link, job):

@@ -1,4 +1,4 @@
-"""Carries a run's connections over the stream. The service decides where, if anywhere, they lead."""
+"""Tunnels a run's TCP connections over the stream. The service decides whether to connect them, and to what."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _SET_ADDRESS, _SET_NETMASK = 0x8916, 0x891C
 class _Tunnel:
     def __init__(self, channel: int, connection: socket.socket) -> None:
         self.channel, self.connection = channel, connection
-        # From the service, each with the credit that it cost.
+        # Data from the service that has not been written yet, with the flow-control credit that each piece cost.
         self.unwritten: collections.deque[tuple[memoryview, int]] = collections.deque()
         self.owed = 0
         self.is_reading = self.is_receiving = True
@@ -37,7 +37,7 @@ class Tunnels:
         link.on_tunnel_frame = self._take_frame
 
     def wait(self, others: list[int], seconds: float) -> list[int]:
-        """Moves whatever is ready within that time, and returns those of the other descriptors that can be read."""
+        """Waits up to `seconds` for I/O, relays the tunnels' data, and returns those of `others` that are readable."""
         listeners = self._listeners if len(self._open) < MAX_TUNNELS else []
         accepting = {listener.fileno(): number for number, listener in enumerate(listeners)}
         tunnels = {tunnel.connection.fileno(): tunnel for tunnel in self._open.values()}
@@ -56,7 +56,7 @@ class Tunnels:
         return [descriptor for descriptor in readable if descriptor in others]
 
     def pass_on_last_words(self) -> None:
-        """For when the run's processes are gone: what they sent before they ended still goes out."""
+        """After the run's processes have exited, forwards the data that they had already sent."""
         deadline = time.monotonic() + _LAST_WORDS_SECONDS
         while self._listeners and time.monotonic() < deadline:
             is_quiet = not any(tunnel.is_reading for tunnel in self._open.values())
@@ -124,7 +124,7 @@ class Tunnels:
         self._settle(tunnel)
 
     def _take_frame(self, kind: int, channel: int, payload: bytes) -> None:
-        """Sends nothing, since the service may be waiting for a message."""
+        """Handles a frame from the service. It sends no frame back, because the service may be expecting a message."""
         tunnel = self._open.get(channel)
         if tunnel is None:
             return
@@ -156,7 +156,7 @@ class Tunnels:
 
 def _listen(number: int, address: str, port: int) -> socket.socket:
     if not ipaddress.ip_address(address).is_loopback:
-        # No name can stand in for a listed address, so the sandbox's own loopback device takes it.
+        # The address is listed as an IP, so no host name can redirect it. Add it to the loopback device instead.
         with socket.socket() as control:
             for request, value in ((_SET_ADDRESS, address), (_SET_NETMASK, "255.255.255.255")):
                 fields = f"lo:{number}".encode(), socket.AF_INET, socket.inet_aton(value)

@@ -1,4 +1,4 @@
-"""The unprivileged user that every run is, and the end of its processes."""
+"""The unprivileged user that every run executes as: switching to it, and signalling and reaping its processes."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ _prctl = libc.prctl
 
 
 def become() -> None:
-    # The kernel then picks the run, not the supervisor, when memory runs out.
+    # This makes the kernel kill the run, and not the supervisor, when memory runs out.
     adjustment = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
     os.write(adjustment, b"1000")
     os.close(adjustment)
     os.setgroups([])
     os.setresgid(UID, UID, UID)
     os.setresuid(UID, UID, UID)
-    # A change of user closes /proc/self, and so /dev/stdout, to the process itself.
+    # Changing user makes a process non-dumpable, which denies it access to /proc/self and so to /dev/stdout.
     _prctl(_PR_SET_DUMPABLE, 1, 0, 0, 0)
 
 
@@ -37,7 +37,10 @@ def acting() -> Iterator[None]:
 
 
 def signal_all(number: int) -> None:
-    """Signals as the user: kill(-1) then reaches all of its processes at once, and no fork slips past."""
+    """Signals all of the user's processes.
+
+    kill(-1) as that user reaches them at once, so none can escape by forking.
+    """
     with acting(), contextlib.suppress(ProcessLookupError):
         os.kill(-1, number)
 

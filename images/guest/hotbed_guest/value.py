@@ -1,4 +1,4 @@
-"""Turns a program's last expression into JSON where it can be, and else into a bounded repr."""
+"""Converts the value of a program's last expression to JSON if possible, or else to a repr of limited length."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ MAX_JSON_BYTES = 1 << 20
 # The service shortens a repr much further, once it has masked the secrets in it.
 _MAX_REPR_CHARACTERS = 150_000
 _MAX_DEPTH = 64
-# By name, so that their modules need not be imported.
+# These types are matched by name, so that their modules need not be imported.
 _SHOWN_AS_TEXT = ("Decimal", "Interval", "Period", "UUID")
 
 
@@ -24,8 +24,8 @@ class _NotJson(Exception):
 
 
 def describe(value: object) -> tuple[str, str]:
-    """Returns "value" or "repr", and JSON."""
-    # Conversions and reprs are the program's own code, so anything may be raised.
+    """Returns the kind of result ("value" or "repr"), and the result as JSON text."""
+    # Conversions and reprs can run the program's own code, so they may raise any exception.
     with contextlib.suppress(Exception):
         plain = _Converter().convert(value, 0)
         text = dumps(plain, ensure_ascii=False, separators=(",", ":"))
@@ -35,7 +35,7 @@ def describe(value: object) -> tuple[str, str]:
 
 
 class _Converter:
-    """Gives up as soon as the value is sure to be too large, however large it is."""
+    """Converts a value to plain JSON data. It stops as soon as the size limit is exceeded, so a huge value is cheap."""
 
     def __init__(self) -> None:
         self._room = MAX_JSON_BYTES
@@ -82,7 +82,10 @@ class _Converter:
 
 
 class _Shortener(reprlib.Repr):
-    """Leaves out items, and the end of a long text, but never the middle of one, where a secret might be cut."""
+    """Shortens a repr by dropping items and the end of a long text.
+
+    It never drops the middle of a text, because that could cut a secret in two and keep it from being masked.
+    """
 
     def __init__(self) -> None:
         super().__init__()

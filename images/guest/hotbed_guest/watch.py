@@ -1,4 +1,4 @@
-"""Follows a run from its start to its end: relays what it prints, and looks for a breached cap."""
+"""Monitors a run from start to end: relays its output, and checks whether it has exceeded a limit."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from .session import Session
 from .tunnels import Tunnels
 
 _CHECK_EVERY_SECONDS = 0.05
-# A job that ends within this time is told of in one write, and each write wakes three processes on its way.
+# Frames are held back for this long, so that a short job is reported in one write. Each write wakes three processes.
 _QUIET_SECONDS = 0.003
-# A run counts as waiting if it has used less than this share of one core over this time.
+# A run counts as waiting if it uses less than `_WAITING_SHARE` of one core over `_WAITING_SECONDS`.
 _WAITING_SHARE = 0.1
 _WAITING_SECONDS = 0.2
 _MAX_REPORT_BYTES = 2 * value.MAX_JSON_BYTES
-# The most that a pipe can be made to hold.
+# The largest size to which a pipe can be enlarged.
 _MAX_PIPE_BYTES = 1 << 20
 
 
@@ -39,15 +39,15 @@ class Watch:
         self._began = time.monotonic()
         self._quiet_seconds = 0.0
         self._is_waiting = False
-        # The time of the last look at the processor time, and what that showed.
+        # When the CPU time was last sampled, and its value then.
         self._last_usage: tuple[float, float] | None = None
 
     def until_ended(self, session: Session | None) -> Message:
-        """Leaves no process of the run that can still act, and returns the fields of the `ended` message."""
+        """Waits for the run to end, kills or pauses its processes, and returns the fields of the `ended` message."""
         try:
             self._follow()
         except EOFError:
-            # A run can lower its own score, so that the kernel picks the fork server instead.
+            # The fork server died. A run can cause that by lowering its own OOM score and then exhausting memory.
             if not self._meter.killer():
                 raise
         self._breach = self._breach or self._find_breach()
@@ -60,7 +60,7 @@ class Watch:
             if has_ended_itself:
                 self._tunnels.pass_on_last_words()
 
-        # What is still in the pipes goes out regardless of credit, or a stalled reader would hold up the verdict.
+        # Send the remaining output even without credit, or a stalled reader would delay the run's final status.
         for pipe in list(self._pipes):
             self._relay(pipe, _MAX_PIPE_BYTES)
         while self._read_report():
@@ -108,7 +108,7 @@ class Watch:
                 self._report_activity()
 
     def _report_activity(self) -> None:
-        """The service lets another run use the processors while this one only sleeps or waits for the network."""
+        """Reports when the run starts or stops waiting, so that the service can let another run use the CPU."""
         now = time.monotonic()
         if self._last_usage and now - self._last_usage[0] < _WAITING_SECONDS:
             return

@@ -1,4 +1,4 @@
-//! Reads the YAML files that admins write, and the files that those name. The CLI does this, never the service.
+//! Reads definitions from YAML files, along with the files they refer to. Only the CLI does this, never the service.
 
 mod reading;
 mod requirements;
@@ -15,9 +15,11 @@ use reading::{Located, read};
 use crate::model::{Definition, Document, Language, Lock, Mistakes, Name, Origin, Problem};
 use crate::text;
 
-/// Takes files, and folders in which every `.yaml` and `.yml` file counts unless it is hidden.
+/// Loads the given files, and every `.yaml` and `.yml` file under the given folders that is not hidden.
 pub fn load(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
-    let (mut documents, mut mistakes, mut seen) = (Vec::new(), Mistakes::default(), BTreeSet::new());
+    let mut documents = Vec::new();
+    let mut mistakes = Mistakes::default();
+    let mut seen = BTreeSet::new();
     for root in paths {
         let is_shown =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
@@ -42,12 +44,12 @@ pub fn load(paths: &[PathBuf]) -> Result<Vec<Document>, Problem> {
     mistakes.into_result().map(|()| documents)
 }
 
-/// Beside the file that defines the environment.
+/// The path of an environment's lock file, which is next to the file that defines the environment.
 pub fn lock_path(origin: &Origin, environment: &Name) -> PathBuf {
     beside(origin, &format!("{environment}.lock"))
 }
 
-/// For editors.
+/// The JSON Schema of a definition, for use in editors.
 pub fn schema() -> schemars::Schema {
     schemars::generate::SchemaSettings::draft07()
         .with(|settings| settings.inline_subschemas = true)

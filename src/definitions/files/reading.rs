@@ -1,11 +1,11 @@
-//! What the readers of the different kinds of file share.
+//! Helpers shared by the readers of the different kinds of file.
 
 use std::path::Path;
 
 use crate::model::Problem;
 use crate::text;
 
-/// The file and line that a problem is about, and the problem.
+/// A problem, preceded by the file and line where it was found.
 pub type Located = (String, Problem);
 
 pub fn read(path: &Path) -> Result<String, Problem> {

@@ -1,4 +1,4 @@
-//! Requirements files, as pip reads them.
+//! Reads requirements files in pip's format.
 
 use std::path::Path;
 
@@ -7,7 +7,8 @@ use crate::model::{Environment, Index, Problem, logical_lines};
 
 const MAX_NESTING: usize = 8;
 
-/// `named_at` is the line that names the file.
+/// Adds the file's packages and indexes to `environment`. `named_at` is the location that refers to the file, which is
+/// used in error messages.
 pub fn read_into(environment: &mut Environment, path: &Path, named_at: &str, nesting: usize) -> Result<(), Located> {
     if nesting > MAX_NESTING {
         return Err((
@@ -34,7 +35,7 @@ pub fn read_into(environment: &mut Environment, path: &Path, named_at: &str, nes
                     password_secret: None,
                 });
             }
-            // Every install is checked against hashes, and takes a wheel where there is one.
+            // These change nothing: every install already checks hashes and prefers wheels.
             ("--require-hashes" | "--prefer-binary", _) => {}
             _ => {
                 let hint = "A file may list packages, other files with -r, and indexes with --index-url.";

@@ -1,4 +1,4 @@
-//! The folder that a hook's home starts from.
+//! Reads the folder that provides the initial files of a hook's or an action's home folder.
 
 use std::path::Path;
 
@@ -8,15 +8,16 @@ use super::reading::read;
 use crate::model::{HomeFolder, Problem};
 use crate::text;
 
-/// Nothing larger fits a request.
+/// A larger folder would not fit in a request to the service.
 const MAX_BYTES: usize = 64 << 20;
 
-/// What the definition itself gives comes first. Hidden files are left out, as by `apply`.
+/// Adds the folder's contents to `home`. Files that the definition lists itself take precedence. Hidden files are
+/// skipped, as they are when `apply` looks for definitions.
 pub fn read_into(home: &mut HomeFolder, folder: &Path) -> Result<(), Problem> {
     let label = folder.display().to_string();
     folder.read_dir().map_err(|error| text::unreadable(&label, &error))?;
-    let (entries, mut bytes) =
-        (WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter(), 0);
+    let entries = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    let mut bytes = 0;
     for entry in entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
         let entry = entry.map_err(|error| text::unreadable(&label, &error.into()))?;
         let path = entry.path().strip_prefix(folder).expect("found below it").to_string_lossy().parse()?;

@@ -1,4 +1,4 @@
-//! From a YAML file to definitions, with every mistake on its line.
+//! Parses a YAML file into definitions, and reports each mistake with its line number.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -41,11 +41,11 @@ pub fn parse(path: &Path, text: &str, mistakes: &mut Mistakes) -> Vec<(Definitio
 fn definition(document: &str) -> Result<Option<Definition>, serde_yaml::Error> {
     let is_blank =
         |line: &str| line.trim().is_empty() || line.trim_start().starts_with(['#', '%']) || line.trim() == "---";
-    // Read as a plain value first, which also finds a key that is given twice.
+    // Parsing as an untyped value first also detects duplicate keys.
     if document.lines().all(is_blank) || serde_yaml::from_str::<serde_yaml::Value>(document)?.is_null() {
         return Ok(None);
     }
-    // Not through the tagged enum, which would lose the lines.
+    // Deserializing `Definition` directly would lose the errors' line numbers, because it is a tagged enum.
     Ok(Some(match serde_yaml::from_str::<Head>(document)?.kind {
         Kind::Agent => Definition::Agent(serde_yaml::from_str(document)?),
         Kind::Environment => Definition::Environment(serde_yaml::from_str(document)?),
@@ -93,7 +93,7 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
             hint,
         );
     }
-    // A checked value's own remedy follows its cause.
+    // The error from a validated type already contains a hint, after the separator.
     if let Some((fault, hint)) = text.rsplit_once(HINT_SEPARATOR) {
         return Problem::invalid(fault, hint);
     }

@@ -1,3 +1,5 @@
+//! Builds an image from a Dockerfile, and turns the build's output into progress updates and error messages.
+
 use std::collections::{HashMap, VecDeque};
 
 use bollard::errors::Error;
@@ -11,7 +13,8 @@ use crate::engine::{Engine, EngineError};
 use crate::model::{Code, Problem};
 use crate::updates::{Update, Updates};
 
-/// Not the containers' label: containers inherit their image's, and a user's own must never pass for ours.
+/// Marks the images that hotbed built. It differs from the label on hotbed's containers, because a container inherits
+/// its image's labels, and a user's own container must never be mistaken for one of hotbed's.
 pub const BUILDER_LABEL: &str = "hotbed.built-by";
 const REPORTED_LINES: usize = 30;
 
@@ -27,11 +30,12 @@ pub async fn build(
     let options = BuildImageOptions {
         dockerfile: "Dockerfile".to_owned(),
         t: Some(recipe.reference().to_owned()),
-        // The key is the cache. The engine's own would share layers between builds that may yet be removed.
+        // The image's tag already acts as a cache key. The engine's own cache would let this build share layers with
+        // another build that may yet remove them.
         nocache: true,
         rm: true,
         forcerm: true,
-        // `online.sh` says why this is the argument that carries them.
+        // The settings travel in FTP_PROXY, because proxy arguments stay out of the image's history. See `online.sh`.
         buildargs: Some(HashMap::from([("FTP_PROXY".to_owned(), host.settings())])),
         labels: Some(HashMap::from([(BUILDER_LABEL.to_owned(), engine.owner().to_owned())])),
         networkmode: host.network(),
@@ -49,7 +53,7 @@ pub async fn build(
                 log.push(&text);
             }
             Err(Error::DockerStreamError { error }) => {
-                // The first is the parent, and the second the nameless step that holds the context.
+                // The first image is the parent. The second is the untagged intermediate image that holds the context.
                 if let Some(id) = printed_images.get(1) {
                     let options = RemoveImageOptions { noprune: true, ..Default::default() };
                     let _ = engine.docker.remove_image(id, Some(options), None).await;
@@ -92,16 +96,17 @@ impl<'a> Log<'a> {
         let finished = self.unfinished.rfind(['\n', '\r']).map_or(0, |end| end + 1);
         for line in self.unfinished.drain(..finished).as_str().split(['\n', '\r']) {
             let line = self.host.hide_passwords(console::strip_ansi_codes(line).trim_end());
-            let is_the_builders = [" --->", "Step ", "Removing intermediate", "Successfully "]
+            let is_builder_progress = [" --->", "Step ", "Removing intermediate", "Successfully "]
                 .iter()
                 .any(|start| line.starts_with(start));
-            if !line.is_empty() && !is_the_builders {
+            if !line.is_empty() && !is_builder_progress {
                 self.updates.send(Update::Log(line.clone()));
-                // The first line of an error names the package, however long its explanation runs.
+                // Keep the first lines of an error, however long it is, because they name the package.
                 if !self.has_error
                     && ["error:", "Err:", "E:", "×"].iter().any(|start| line.trim_start().starts_with(start))
                 {
-                    (self.has_error, self.last) = (true, VecDeque::new());
+                    self.has_error = true;
+                    self.last = VecDeque::new();
                 }
                 if self.last.len() == REPORTED_LINES {
                     self.last.remove(if self.has_error { REPORTED_LINES / 4 } else { 0 });
@@ -111,7 +116,7 @@ impl<'a> Log<'a> {
         }
     }
 
-    /// Pushes all that an installer writes, until it ends.
+    /// Adds an installer's output to the log, until the stream ends.
     pub async fn follow(&mut self, output: impl AsyncBufRead + Unpin) -> std::io::Result<()> {
         let mut lines = output.split(b'\n');
         while let Some(line) = lines.next_segment().await? {
@@ -120,7 +125,7 @@ impl<'a> Log<'a> {
         Ok(())
     }
 
-    /// The installer's last words say why; `fallback` serves where it said nothing.
+    /// Gives the remembered lines as the cause of the failure, or `fallback` if the installer printed nothing.
     pub fn into_problem(mut self, what: &str, fallback: &str) -> Problem {
         self.push("\n");
         let why = if self.last.is_empty() { fallback.to_owned() } else { Vec::from(self.last).join("\n") };

@@ -1,7 +1,7 @@
-//! Adds to an environment's finished image in one commit.
+//! Builds on another environment's image by running the install command in a container, and committing it once.
 //!
-//! The engine's builder commits each line of a Dockerfile, and some storage drivers compare every file of the
-//! image each time. On top of `default` that takes far longer than installing a small package does.
+//! The engine's builder commits after each line of a Dockerfile, and some storage drivers compare every file of the
+//! image at each commit. On a large image such as `default`, that takes far longer than installing a small package.
 
 use bollard::models::{ContainerConfig, HostConfig};
 use bollard::query_parameters::CommitContainerOptions;
@@ -32,13 +32,13 @@ pub async fn commit_build(
     };
     let (container, pipes) = helper_container.start(engine, recipe.context("").collect(), host).await?;
     let mut log = Log::new(host, updates);
-    // The exit code decides, however the stream ends.
+    // An error in reading the output is ignored, because the exit code says whether the install worked.
     let _ = log.follow(pipes.stdout).await;
     if !container.has_succeeded().await {
         return Err(log.into_problem("the image was not built", &container.stderr()));
     }
 
-    // An image takes over its container's labels, and a user's container would inherit them in turn.
+    // Blank the container's labels. The image would inherit them, and pass them on to a user's own containers.
     let mut labels = engine.labels();
     labels.values_mut().for_each(String::clear);
     labels.insert(BUILDER_LABEL.to_owned(), engine.owner().to_owned());

@@ -1,4 +1,5 @@
-//! The image that all others start from: Debian's own, or the same made here where no registry answers.
+//! Provides the Debian image that the base image is built on. It pulls the official image, or creates an equivalent
+//! with mmdebstrap if no registry is reachable.
 
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -16,9 +17,9 @@ use crate::engine::{Engine, EngineError};
 use crate::model::{Code, Problem};
 use crate::updates::Updates;
 
-const HOME_MADE: &str = "hotbed/debian:bookworm-slim";
+const BOOTSTRAPPED_DEBIAN: &str = "hotbed/debian:bookworm-slim";
 
-/// What the official slim image leaves out, and how it keeps services from starting.
+/// mmdebstrap options that imitate the official slim image: they omit the same files, and keep services from starting.
 const SLIM_OPTIONS: [&str; 7] = [
     "--variant=minbase",
     "--format=tar",
@@ -30,7 +31,7 @@ const SLIM_OPTIONS: [&str; 7] = [
 ];
 
 pub async fn ensure(engine: &Engine, host: &HostSettings, updates: &Updates) -> Result<&'static str, Problem> {
-    for reference in [OFFICIAL_DEBIAN, HOME_MADE] {
+    for reference in [OFFICIAL_DEBIAN, BOOTSTRAPPED_DEBIAN] {
         if engine.find_image(reference).await?.is_some() {
             return Ok(reference);
         }
@@ -56,7 +57,7 @@ pub async fn ensure(engine: &Engine, host: &HostSettings, updates: &Updates) -> 
     }
     io::Seek::rewind(&mut &archive).map_err(unavailable)?;
     import(engine, archive).await?;
-    Ok(HOME_MADE)
+    Ok(BOOTSTRAPPED_DEBIAN)
 }
 
 async fn bootstrap(
@@ -66,7 +67,7 @@ async fn bootstrap(
     log: &mut Log<'_>,
 ) -> io::Result<std::process::ExitStatus> {
     let is_arm = matches!(engine.info.architecture.as_deref(), Some("aarch64" | "arm64"));
-    // The host's apt does the downloading. These settings are for it alone, so they are taken out afterwards.
+    // The host's apt downloads the packages. Its settings suit only this host, so hooks remove them from the image.
     let mut certificates = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile()?;
     io::Write::write_all(&mut certificates, host.certificates.as_bytes())?;
     let mut child = tokio::process::Command::new("mmdebstrap")
@@ -89,7 +90,7 @@ async fn bootstrap(
 async fn import(engine: &Engine, archive: std::fs::File) -> Result<(), EngineError> {
     let options = CreateImageOptions {
         from_src: Some("-".to_owned()),
-        repo: Some(HOME_MADE.to_owned()),
+        repo: Some(BOOTSTRAPPED_DEBIAN.to_owned()),
         changes: vec![format!("LABEL {BUILDER_LABEL}={}", engine.owner())],
         ..Default::default()
     };

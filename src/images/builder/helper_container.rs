@@ -1,4 +1,5 @@
-//! A throwaway container that gets its files, and the host's settings with their passwords, on stdin.
+//! Runs a script in a temporary container. The script's files and the host's settings, which may include passwords, are
+//! sent on stdin.
 
 use bollard::models::{ContainerCreateBody, HostConfig};
 use tokio::io::AsyncWriteExt;
@@ -27,7 +28,7 @@ impl HelperContainer<'_> {
         let settings = host.settings();
         let hosts = [("settings", settings.as_str()), ("ca.pem", &host.certificates)];
         let files = archive(files.iter().copied().chain(hosts));
-        // The stream stays open, so tar is told where to stop. `online.sh` looks in FTP_PROXY.
+        // stdin stays open, so `head` gives tar the end of its input. `online.sh` reads the settings from FTP_PROXY.
         let unpack = format!("mkdir -p {0} && cd {0} && head -c {1} | tar x", self.folder, files.len());
         let command = format!("{unpack} && export FTP_PROXY=\"$(cat settings)\" && {}", self.script);
         let body = ContainerCreateBody {
@@ -38,7 +39,7 @@ impl HelperContainer<'_> {
             ..Default::default()
         };
         let (container, mut pipes) = engine.start(self.purpose, body).await?;
-        // A container that has gone says why in its output.
+        // Write errors are ignored, because a container that has exited gives the reason in its output.
         let _ = pipes.stdin.write_all(&files).await;
         let _ = pipes.stdin.flush().await;
         Ok((container, pipes))

@@ -1,4 +1,5 @@
-//! How this host reaches packages. It decides no image's content, so it is in no key.
+//! The proxies, indexes and certificates that this host uses to download packages. They do not affect an image's
+//! content, so they are not part of its cache key.
 
 use std::env;
 use std::path::PathBuf;
@@ -15,18 +16,19 @@ const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "N
 /// An environment's own package indexes.
 #[derive(Default)]
 pub struct Access {
-    /// The workspace whose credentials these are, or nothing.
+    /// The workspace that owns the credentials. It is empty if there are none.
     pub scope: String,
-    /// Each with its password.
+    /// Each index, with its password if it has one.
     pub indexes: Vec<(Index, Option<SecretString>)>,
 }
 
 pub struct HostSettings {
     pub(super) certificates: String,
     pub(super) debian_mirror: Option<String>,
-    /// What `online.sh` exports to apt, pip and uv.
+    /// The variables that `online.sh` exports for apt, pip and uv.
     variables: Vec<(String, String)>,
-    /// Likewise, for an environment's indexes. These never decide the build's network, which is the operator's to grant.
+    /// The variables for an environment's own indexes. They are separate so that they cannot affect the build's network
+    /// mode, which only the operator may choose.
     index_variables: Vec<(String, String)>,
 }
 
@@ -49,7 +51,8 @@ impl HostSettings {
         Ok(Self { certificates: certificates()?, debian_mirror, variables, index_variables: index_variables(access) })
     }
 
-    /// The engine's default, unless a proxy or index is on loopback, which only the host's network reaches.
+    /// The build's network mode, or `None` for the engine's default. Unless HOTBED_BUILD_NETWORK is set, the host's
+    /// network is used if a proxy or an index is on loopback, because no other network can reach it.
     pub(super) fn network(&self) -> Option<String> {
         let is_loopback = |url: Url| match url.host() {
             Some(Host::Domain(name)) => name == "localhost",
@@ -60,13 +63,13 @@ impl HostSettings {
         variable("HOTBED_BUILD_NETWORK").or_else(|| self.urls().any(is_loopback).then(|| "host".to_owned()))
     }
 
-    /// One variable a line, as `online.sh` takes them.
+    /// All variables as `NAME=value` lines, which is the format that `online.sh` reads.
     pub(super) fn settings(&self) -> String {
         let all = self.variables.iter().chain(&self.index_variables);
         all.map(|(name, value)| format!("{name}={}\n", value.replace('\n', " "))).collect()
     }
 
-    /// In both spellings, since apt reads only the lower-case one.
+    /// The proxy variables in both upper and lower case, because apt reads only the lower-case names.
     pub(super) fn proxy_variables(&self) -> impl Iterator<Item = (&String, &String)> {
         let all = self.variables.iter().map(|(name, value)| (name, value));
         all.filter(|(name, _)| PROXY_VARIABLES.contains(&name.to_uppercase().as_str()))
@@ -86,7 +89,8 @@ impl HostSettings {
 }
 
 fn index_variables(access: &Access) -> Vec<(String, String)> {
-    let (mut variables, mut named) = (Vec::new(), Vec::new());
+    let mut variables = Vec::new();
+    let mut named = Vec::new();
     for (number, (index, password)) in access.indexes.iter().enumerate() {
         named.push(format!("own{number}={}", index.url));
         if let Some(password) = password {
@@ -115,7 +119,7 @@ fn pip_setting(key: &str) -> Option<String> {
     })
 }
 
-/// What the host trusts, as one PEM bundle.
+/// The host's trusted root certificates, as one PEM bundle.
 fn certificates() -> Result<String, Problem> {
     let found = rustls_native_certs::load_native_certs();
     if let (true, Some(error)) = (found.certs.is_empty(), found.errors.first()) {

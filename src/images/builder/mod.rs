@@ -55,7 +55,8 @@ impl Builder {
         !self.builds.lock().unwrap().is_empty()
     }
 
-    /// Returns whether this call caused a build. The build goes on if the caller leaves.
+    /// Builds the image if it is missing, and returns whether this call caused a build. The build continues even if the
+    /// caller stops waiting.
     pub async fn ensure(self: &Arc<Self>, recipe: &Arc<Recipe>, updates: &Updates) -> Result<bool, Problem> {
         let (mut built, mut news, is_first) = {
             let mut builds = self.builds.lock().unwrap();
@@ -72,7 +73,7 @@ impl Builder {
         }
     }
 
-    /// Pulls someone else's image unless the engine has it. The result names it by its id.
+    /// Pulls an image that hotbed does not build, unless the engine already has it. The result holds the image's id.
     pub async fn ensure_foreign(&self, reference: &str, updates: &Updates) -> Result<Delivered, Problem> {
         if let Some(id) = self.id_of(reference).await? {
             return Ok(Delivered { image: id, is_new: false });
@@ -88,11 +89,11 @@ impl Builder {
         Ok(Delivered { image: id, is_new: true })
     }
 
-    /// Pulls again an image that came from a registry, and returns whether its name has moved to another.
+    /// Pulls an image again if it came from a registry, and returns whether its name now refers to a different image.
     pub async fn refresh(&self, reference: &str, updates: &Updates) -> Result<bool, Problem> {
         let engine = self.engine.get().await?;
         let Ok(Some(old)) = engine.find_image(reference).await else { return Ok(false) };
-        // An image that was built locally must not be replaced by a stranger's of the same name.
+        // A locally built image must not be replaced by an unrelated one that has the same name in a registry.
         if old.repo_digests.unwrap_or_default().is_empty() {
             return Ok(false);
         }
@@ -107,7 +108,7 @@ impl Builder {
         Ok(self.engine.get().await?.find_image(reference).await?.and_then(|image| image.id))
     }
 
-    /// Does not connect to the engine for this.
+    /// The image's size in bytes. Returns `None` instead of connecting if the engine is not connected yet.
     pub async fn size_of(&self, reference: &str) -> Option<u64> {
         Some(self.engine.if_connected()?.find_image(reference).await.ok()??.size? as u64)
     }
@@ -116,7 +117,7 @@ impl Builder {
         Ok(self.engine.get().await?.describe())
     }
 
-    /// Returns the image's name in the repository, by its digest.
+    /// Pushes the image, and returns its reference in the form `repository@digest`.
     pub async fn push(&self, image: &str, repository: &str, updates: &Updates) -> Result<String, Problem> {
         let pushed =
             self.stopping.run_until_cancelled(registry::push(self.engine.get().await?, image, repository, updates));
@@ -150,7 +151,7 @@ impl Builder {
 
     pub async fn prune(&self, needed: &BTreeSet<String>) -> Result<Vec<String>, Problem> {
         let engine = self.engine.get().await?;
-        // A container that is still being removed would keep its image.
+        // An image cannot be removed while a container that uses it is still being removed.
         engine.await_removals().await;
         Ok(prune::prune(engine, needed).await?)
     }

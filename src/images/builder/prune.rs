@@ -7,7 +7,8 @@ use bollard::query_parameters::{ListImagesOptions, RemoveImageOptions};
 use super::build::BUILDER_LABEL;
 use crate::engine::{Engine, EngineError, has_status};
 
-/// Keeps `needed` with all that they were built on, and whatever a container uses. Returns what it removed.
+/// Returns the tags of the removed images. It keeps the images in `needed`, the images that those were built on, and
+/// any image that a container uses.
 pub async fn prune(engine: &Engine, needed: &BTreeSet<String>) -> Result<Vec<String>, EngineError> {
     let mut needed_layers = Vec::new();
     for reference in needed {
@@ -20,7 +21,7 @@ pub async fn prune(engine: &Engine, needed: &BTreeSet<String>) -> Result<Vec<Str
     built.sort_by_key(|image| std::cmp::Reverse(image.created));
 
     let mut removed = Vec::new();
-    // An image that a user has built on one of ours inherits its label, but not its name.
+    // Check the name too, because an image that a user has built on one of hotbed's inherits the label.
     for tag in built
         .into_iter()
         .flat_map(|image| image.repo_tags)

@@ -1,4 +1,4 @@
-//! All that decides an image's content, and the key made from it.
+//! A recipe holds everything that determines an image's content. Its hash is the image's tag and cache key.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,7 +17,7 @@ macro_rules! embedded {
     };
 }
 
-/// A name and its text.
+/// A file's name and content.
 type File = (&'static str, &'static str);
 
 pub(super) const ONLINE: File = embedded!("online.sh");
@@ -44,7 +44,7 @@ const ENVIRONMENT: Layout = Layout {
 static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     let mut templates = Handlebars::new();
     templates.set_strict_mode(true);
-    // Only checked names are written into a Dockerfile. All other text travels in files.
+    // Escaping is not needed, because only validated names go into a Dockerfile. All other text is passed in files.
     templates.register_escape_fn(handlebars::no_escape);
     for (name, text) in [BASE.template, ENVIRONMENT.template, INSTALL] {
         templates.register_template_string(name, text).expect("the embedded templates are valid");
@@ -54,7 +54,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
 
 pub enum Parent {
     Debian,
-    /// Someone else's image, by the id or digest that its name had when it was looked up.
+    /// An image that hotbed does not build, pinned to the id or digest that its name had when it was looked up.
     Foreign {
         id: String,
     },
@@ -80,7 +80,7 @@ impl Recipe {
         Self::bare(parent, &BASE).keyed()
     }
 
-    /// An image of its own, so that a change of Python packages installs none of these again.
+    /// System packages get a separate image, so that changing the Python packages does not reinstall them.
     pub fn with_system_packages(self: Arc<Self>, packages: &[SystemPackage]) -> Arc<Self> {
         if packages.is_empty() {
             return self;
@@ -96,8 +96,14 @@ impl Recipe {
     }
 
     fn bare(parent: Parent, layout: &'static Layout) -> Self {
-        let (lock, reference) = Default::default();
-        Self { parent, access: Access::default(), layout, system_packages: Vec::new(), lock, reference }
+        Self {
+            parent,
+            access: Access::default(),
+            layout,
+            system_packages: Vec::new(),
+            lock: String::new(),
+            reference: String::new(),
+        }
     }
 
     fn keyed(mut self) -> Arc<Self> {
@@ -137,7 +143,7 @@ impl Recipe {
         self.render(self.layout.template.0, from)
     }
 
-    /// What an environment's Dockerfile runs.
+    /// The shell command that an environment's Dockerfile runs.
     pub(super) fn install_command(&self) -> String {
         self.render(INSTALL.0, "")
     }
@@ -147,7 +153,8 @@ impl Recipe {
         TEMPLATES.render(template, &fields).expect("every field of the templates is given")
     }
 
-    /// Names and contents. The scope keeps what one workspace's credentials fetched from serving another.
+    /// The names and contents of the files in the build context. The `scope` file changes the cache key, so that an
+    /// image built with one workspace's credentials is never used for another workspace.
     pub(super) fn context<'a>(&'a self, dockerfile: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         let made = [("Dockerfile", dockerfile), ("requirements.lock", &self.lock), ("scope", &self.access.scope)];
         self.layout.files.iter().copied().chain(made)

@@ -15,7 +15,7 @@ const HUB: &str = "https://index.docker.io/v1/";
 
 pub async fn pull(engine: &Engine, reference: &str, updates: &Updates) -> Result<(), Error> {
     updates.step(format!("Pulling {reference}"));
-    // Without a tag the engine would pull every one.
+    // Without a tag, the engine would pull all of the repository's tags.
     let has_tag = reference.rsplit('/').next().is_some_and(|name| name.contains(':'));
     let image = if has_tag { reference.to_owned() } else { format!("{reference}:latest") };
     let options = CreateImageOptions { from_image: Some(image), ..Default::default() };
@@ -33,7 +33,10 @@ pub async fn pull_as(engine: &Engine, pinned: &str, name: &str, updates: &Update
     tag(engine, pinned, name).await
 }
 
-/// A registry may collect what has no tag. Each push has its own, since two that share an engine would remove each other's.
+/// Pushes the image under a new, unique tag, and returns `repository@digest`.
+///
+/// The tag is needed because a registry may garbage-collect untagged images. It is unique because each push removes its
+/// local tag afterwards, which would break another push that used the same tag on the same engine.
 pub async fn push(engine: &Engine, image: &str, repository: &str, updates: &Updates) -> Result<String, Error> {
     updates.step(format!("Pushing the image to {repository}"));
     let own_tag = Name::generate().to_string();
@@ -70,7 +73,7 @@ fn registry(reference: &str) -> &str {
 async fn credentials(reference: &str) -> Option<DockerCredentials> {
     let registry = registry(reference).to_owned();
     let anonymous = DockerCredentials { serveraddress: Some(registry.clone()), ..Default::default() };
-    // A credential helper is another program.
+    // The lookup may block, because it can run a credential helper program.
     let found = tokio::task::spawn_blocking(move || docker_credential::get_credential(&registry).ok()).await.ok()??;
     Some(match found {
         DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..anonymous },

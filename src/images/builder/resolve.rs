@@ -1,4 +1,4 @@
-//! From requirements to a lock, with uv.
+//! Resolves requirements to a lock, by running uv in a container.
 
 use std::time::Duration;
 
@@ -18,7 +18,8 @@ const MEMORY_BYTES: i64 = 4 << 30;
 const MAX_LOCK_BYTES: u64 = 4 << 20;
 const NOBODY: &str = "65534:65534";
 
-/// Versions stay as in `preferred` where they can. Finding a source package's needs runs its code, hence the locks.
+/// Keeps the versions in `preferred` where possible. The container is locked down, because finding a source package's
+/// dependencies runs that package's code.
 pub async fn resolve(
     engine: &Engine,
     image: &str,
@@ -43,7 +44,8 @@ pub async fn resolve(
     let script = "HOME=/tmp sh resolve.sh </dev/null";
     let helper_container = HelperContainer { purpose: "resolver", image, user: NOBODY, folder: "/tmp", script, config };
     let (container, pipes) = helper_container.start(engine, files, host).await?;
-    let (mut stdout, mut answer) = (pipes.stdout.take(MAX_LOCK_BYTES), String::new());
+    let mut stdout = pipes.stdout.take(MAX_LOCK_BYTES);
+    let mut answer = String::new();
     let is_in_time = tokio::time::timeout(TIMEOUT, stdout.read_to_string(&mut answer)).await.is_ok();
     let fallback = match Lock::parse(&answer) {
         Ok(lock) if answer.ends_with("# resolved\n") => return Ok(lock.pins),

@@ -1,4 +1,4 @@
-//! The service's side of `images/loop_device.py`.
+//! Creates a sandbox's scratch disk on a loop device, using a helper container that runs `images/loop_device.py`.
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 
@@ -7,7 +7,7 @@ use crate::engine::{Container, Engine, Pipes};
 use crate::guest::link::STALL_TIMEOUT;
 use crate::model::{Code, Problem, Size};
 
-/// A formatted disk that lasts while its helper does, and then for as long as it is mounted.
+/// A formatted disk. It exists while its helper container runs, and after that for as long as it is mounted.
 pub struct LoopDevice {
     path: String,
     helper: Container,
@@ -26,9 +26,10 @@ impl LoopDevice {
         &self.path
     }
 
-    /// Fails unless the helper has held the device until now, which proves that the disk mounted is ours.
+    /// Releases the device once the sandbox has mounted it. Fails unless the helper held the device until now, because
+    /// only that proves that the sandbox mounted this disk, and not another one that reused the device's number.
     pub async fn hand_over(mut self) -> Result<(), Problem> {
-        // A helper that has gone shows in the missing answer.
+        // Write errors are ignored, because `answer` fails if the helper has exited.
         let _ = self.pipes.stdin.write_all(b"\n").await;
         let _ = self.pipes.stdin.flush().await;
         self.answer().await.map(drop)

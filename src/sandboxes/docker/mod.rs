@@ -1,4 +1,4 @@
-//! Sandboxes as Docker containers.
+//! The backend that runs each sandbox as a Docker container.
 
 mod loop_device;
 mod request;
@@ -45,7 +45,7 @@ impl DockerBackend {
                 "Install gVisor and register it, then `hotbed stop`.",
             ));
         }
-        // The first sandbox is the probe: it tries a disk, and all later ones use what worked.
+        // The first sandbox finds out whether scratch disks work here. Later ones use the same kind of scratch space.
         let mut first = None;
         let probe = async {
             let sandbox = self.probe(spec).await?;
@@ -65,7 +65,7 @@ impl DockerBackend {
         if self.choice == ScratchChoice::Loop {
             return self.create(spec, Scratch::Disk).await;
         }
-        // Twice, so that one cut connection does not decide for good.
+        // Try twice, so that one dropped connection does not rule out scratch disks until the service restarts.
         for _ in 0..if self.choice == ScratchChoice::Auto { 2 } else { 0 } {
             match self.create(spec, Scratch::Disk).await {
                 Ok(sandbox) => return Ok(sandbox),
@@ -135,7 +135,8 @@ impl Backend for DockerBackend {
         self.engine.check_caps().map(|()| Limits { cpus: limits.cpus.min(self.engine.cpus()), ..limits })
     }
 
-    /// An engine that has once refused a mount, because it sees other files than the service, is not asked again.
+    /// Mounts need a local engine. If it has rejected one, because it cannot see the service's files, no more are
+    /// tried.
     fn may_mount(&self) -> bool {
         self.engine.address.starts_with("unix://") && !self.has_refused_mount.load(Ordering::Relaxed)
     }

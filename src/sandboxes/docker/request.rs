@@ -1,4 +1,4 @@
-//! What the engine is asked for.
+//! Builds the container configurations for a sandbox, and for the helper that creates its scratch disk.
 
 use std::collections::HashMap;
 
@@ -39,7 +39,7 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
     let host = HostConfig {
         memory,
         memory_swap: memory,
-        // Keeps a run out of swap on v1 kernels that do not account for it.
+        // Keeps a run out of swap on cgroup v1 kernels that have no swap accounting.
         memory_swappiness: (!engine.has_cgroup_v2()).then_some(0),
         shm_size: memory,
         nano_cpus: Some(i64::from(limits.cpus) * 1_000_000_000),
@@ -50,7 +50,7 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         ipc_mode: Some("private".to_owned()),
         extra_hosts: Some(setup::hosts(spec).iter().map(|(name, address)| format!("{name}:{address}")).collect()),
         tmpfs: Some(tmpfs),
-        // A closed connection would otherwise keep its port from the next run for a minute.
+        // Turns off TIME_WAIT, in which a closed connection would keep the next run from using its port for a minute.
         sysctls: Some(HashMap::from([("net.ipv4.tcp_max_tw_buckets".to_owned(), "0".to_owned())])),
         mounts: Some(
             device.map(|device| volume(engine, "/tmp", Some(disk(device)))).into_iter().chain(inputs).collect(),
@@ -65,7 +65,7 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
 }
 
 pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCreateBody {
-    // Room for the file system's own tables. The guest fills whatever exceeds the cap.
+    // Leave room for the file system's own tables. The guest fills any space above the limit.
     let inodes = inodes(storage);
     let disk_bytes = (storage.0 + storage.0 / 25 + inodes * 256 + (4 << 20)).next_multiple_of(1 << 20);
     let control = Some("/dev/loop-control".to_owned());
@@ -83,7 +83,7 @@ pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCrea
     python(image, &[include_str!("../../../images/loop_device.py"), &disk_bytes.to_string(), &inodes.to_string()], host)
 }
 
-/// Overrides all that an image could say about how it starts.
+/// Runs `python3 -c` as root, overriding the image's entrypoint, command, user, working folder and health check.
 fn python(image: &str, arguments: &[&str], host: HostConfig) -> ContainerCreateBody {
     ContainerCreateBody {
         image: Some(image.to_owned()),
@@ -97,7 +97,7 @@ fn python(image: &str, arguments: &[&str], host: HostConfig) -> ContainerCreateB
     }
 }
 
-/// Anonymous, so that it goes with its container and nothing can mount it again.
+/// An anonymous volume, so that it is removed with its container and can never be mounted again.
 fn volume(engine: &Engine, target: &str, driver_config: Option<MountVolumeOptionsDriverConfig>) -> Mount {
     let options =
         MountVolumeOptions { no_copy: Some(true), labels: Some(engine.labels()), driver_config, ..Default::default() };

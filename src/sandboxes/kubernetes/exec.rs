@@ -1,6 +1,6 @@
-//! A pod's stream. It is an `exec`, since a node logs all that it passes to an attach.
+//! Opens the stream to a pod's guest. It uses `exec`, because a node logs all output that goes through `attach`.
 //!
-//! kube's own wrapper stops reading while it waits to write, and both ends could then wait for each other.
+//! kube's own `exec` wrapper is not used, because it stops reading while it waits to write, which could deadlock.
 
 use std::io;
 use std::time::Duration;
@@ -20,14 +20,14 @@ use super::request::{CONTAINER, HAND_OVER};
 use crate::engine::{Pipes, Tail};
 use crate::guest::link::CHUNK_BYTES;
 
-/// The first byte of each message.
+/// The first byte of each WebSocket message says which stream it belongs to.
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 /// Load balancers drop a connection that is silent for a minute.
 const PING_AFTER: Duration = Duration::from_secs(25);
 
-/// kube's own leaves Nagle's algorithm on, which holds a small frame back for up to 40 ms.
+/// Builds a client with Nagle's algorithm off. kube's default leaves it on, which delays small frames by up to 40 ms.
 pub fn client(config: &Config) -> kube::Result<Client> {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);

@@ -1,4 +1,4 @@
-//! Sandboxes as pods.
+//! The backend that runs each sandbox as a Kubernetes pod.
 
 mod exec;
 mod phase;
@@ -26,7 +26,7 @@ use pods::{Held, Pods};
 
 const STORE_LABEL: &str = "hotbed.store";
 const REPLICA_LABEL: &str = "hotbed.replica";
-/// Long enough for a new node to come and pull a large image.
+/// Long enough for the cluster to add a node, and for that node to pull a large image.
 const START_TIMEOUT: Duration = Duration::from_secs(600);
 const ASK_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -88,7 +88,7 @@ impl KubernetesBackend {
         sandbox.greet(true).await.map(|()| sandbox)
     }
 
-    /// A ResourceQuota refuses where the scheduler would wait, so this waits in its place.
+    /// Creates the pod. A full ResourceQuota rejects a pod instead of leaving it pending, so this retries in that case.
     async fn create(
         &self,
         held: &Held,
@@ -101,7 +101,7 @@ impl KubernetesBackend {
             let created = ask("create a pod", self.pods.api.create(&PostParams::default(), &pod)).await;
             match created.as_ref().err().and_then(|refusal| refusal.message.split_once("exceeded quota")) {
                 Some((_, why))
-                    if Instant::now() < deadline && tell(wait_reason, format!("a quota is used up{why}")) =>
+                    if Instant::now() < deadline && report_wait(wait_reason, format!("a quota is used up{why}")) =>
                 {
                     self.pods.note_room(&held.name, true);
                     tokio::time::sleep(ASK_AGAIN_AFTER).await;
@@ -111,7 +111,7 @@ impl KubernetesBackend {
         }
     }
 
-    /// Fails unless the cluster answers, and lets this service list its pods.
+    /// Describes the cluster. Fails if the cluster does not answer, or does not let this service list its pods.
     async fn describe(&self) -> Result<String, Problem> {
         let version = ask("describe itself", self.client.apiserver_version()).await?.git_version;
         ask("list pods", self.pods.api.list_metadata(&self.of_this_store().limit(1))).await?;
@@ -123,22 +123,23 @@ impl KubernetesBackend {
     }
 }
 
-/// Says whether anyone is listening.
-fn tell(wait_reason: &WaitReason, why: String) -> bool {
+/// Publishes why the sandbox has not started yet, and returns whether anyone is still listening.
+fn report_wait(wait_reason: &WaitReason, why: String) -> bool {
     wait_reason.send_if_modified(|told| std::mem::replace(told, why) != *told);
     !wait_reason.is_closed()
 }
 
 async fn await_start(held: &mut Held, spec: &Spec, wait_reason: &WaitReason, deadline: Instant) -> Result<(), Problem> {
     let why = loop {
-        let (phase, is_late) = (held.phase.borrow_and_update().clone(), Instant::now() > deadline);
+        let phase = held.phase.borrow_and_update().clone();
+        let is_late = Instant::now() > deadline;
         match phase {
             Phase::Running => return Ok(()),
             Phase::LacksImage => {
                 let message = format!("the registry does not have {}", spec.image);
                 return Err(Problem::new(Code::NotFound, message, "Check the image's name."));
             }
-            Phase::Unschedulable(why) if is_late || !tell(wait_reason, why.clone()) => break why,
+            Phase::Unschedulable(why) if is_late || !report_wait(wait_reason, why.clone()) => break why,
             Phase::Starting if is_late => break "its pod is still pending".to_owned(),
             Phase::Ended(EndCause::Other(why)) => break why.unwrap_or_else(|| "its container ended".to_owned()),
             Phase::Ended(_) => break "its caps are too small to start in".to_owned(),
@@ -204,8 +205,8 @@ impl Backend for KubernetesBackend {
 
     fn sweep<'a>(&'a self, living: Pending<'a, BTreeSet<String>>) -> Pending<'a, ()> {
         Box::pin(async {
-            let (found, living) =
-                (ask("list pods", self.pods.api.list_metadata(&self.of_this_store())).await?, living.await?);
+            let found = ask("list pods", self.pods.api.list_metadata(&self.of_this_store())).await?;
+            let living = living.await?;
             let left = found.iter().filter(|pod| match pod.labels().get(REPLICA_LABEL) {
                 Some(replica) if !living.contains(replica) => true,
                 replica => replica == self.labels.get(REPLICA_LABEL) && !self.pods.holds(&pod.name_any()),

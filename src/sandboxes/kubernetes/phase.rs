@@ -1,17 +1,17 @@
-//! What a pod's status says of its sandbox.
+//! Derives a sandbox's phase from its pod's status.
 
 use k8s_openapi::api::core::v1::{ContainerState, Pod};
 
 use crate::guest::EndCause;
 
 pub const DELETED: &str = "its pod was deleted";
-const HOPELESS: [&str; 5] =
+const FATAL_WAIT_REASONS: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerError", "CreateContainerConfigError"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Phase {
     Starting,
-    /// With the scheduler's reasons.
+    /// No node can take the pod yet. The text is the scheduler's explanation.
     Unschedulable(String),
     Running,
     LacksImage,
@@ -36,7 +36,7 @@ pub fn of(pod: &Pod) -> Phase {
             return ended(format!("its pod was ended ({reason}): {message}"));
         }
         _ if pod.metadata.deletion_timestamp.is_some() => return ended(DELETED),
-        // The control plane changes only the first when it loses touch with a node.
+        // When the control plane loses contact with a node, it clears `Ready` but leaves `ContainersReady` set.
         _ if is("Ready", "False") && is("ContainersReady", "True") => return ended("its node stopped answering"),
         _ => {}
     }
@@ -58,9 +58,11 @@ fn of_container(state: &ContainerState, is_init: bool) -> Option<Phase> {
             _ => Some(Phase::Ended(EndCause::Other(None))),
         };
     }
-    let hopeless =
-        state.waiting.as_ref().filter(|wait| wait.reason.as_deref().is_some_and(|reason| HOPELESS.contains(&reason)));
-    match hopeless.map(|wait| wait.message.as_deref().unwrap_or_default()) {
+    let fatal_wait = state
+        .waiting
+        .as_ref()
+        .filter(|wait| wait.reason.as_deref().is_some_and(|reason| FATAL_WAIT_REASONS.contains(&reason)));
+    match fatal_wait.map(|wait| wait.message.as_deref().unwrap_or_default()) {
         Some(why) if why.contains("code = NotFound") || why.contains("manifest unknown") => Some(Phase::LacksImage),
         Some(why) => Some(ended(why)),
         None => (state.running.is_some() && !is_init).then_some(Phase::Running),

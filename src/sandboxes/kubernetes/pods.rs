@@ -1,4 +1,4 @@
-//! The pods that this replica holds, each with the latest word on it from one watch over all.
+//! Tracks this replica's pods. A single watch on all of the store's pods keeps their phases up to date.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
@@ -19,14 +19,15 @@ use crate::engine::Tail;
 use crate::guest::{EndCause, Instance};
 
 /// A node reports a container's end a second or two after its stream has closed.
-const WORD_WAIT: Duration = Duration::from_secs(10);
-/// What a pod sent before its end may still be on its way.
-const LAST_WORDS_WAIT: Duration = Duration::from_secs(2);
+const END_STATUS_WAIT: Duration = Duration::from_secs(10);
+/// How long the stream stays open after a pod has ended, because the pod's last output may still be in transit.
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Pods {
     pub api: Api<Pod>,
     held: Mutex<HashMap<String, Entry>>,
-    /// Those of other replicas too, since this one's idle pods may be in their way.
+    /// The pods that are waiting for cluster capacity. Other replicas' pods are included, because this replica's idle
+    /// pods may be using the capacity that they need.
     lacking_room: Mutex<HashSet<String>>,
 }
 
@@ -35,13 +36,13 @@ struct Entry {
     cut: CancellationToken,
 }
 
-/// Dropping it deletes the pod.
+/// A handle to one of this replica's pods. Dropping it deletes the pod.
 pub struct Held {
     pods: Arc<Pods>,
     pub name: String,
     pub phase: watch::Receiver<Phase>,
     pub stderr: Tail,
-    /// Cancelled once nothing more can come. The stream from a dead node would otherwise just stay silent.
+    /// Cancelled once no more output can arrive. Without it, the stream from a dead node would stay open and silent.
     pub cut: CancellationToken,
 }
 
@@ -51,7 +52,7 @@ impl Pods {
         let pods = Arc::new(Self { api, held: Mutex::default(), lacking_room: Mutex::default() });
         let watched = pods.clone();
         tokio::spawn(async move {
-            // After a break in the watch, those that the new list has not shown yet.
+            // When the watch restarts, it lists all pods again. These are the known pods that it has not listed yet.
             let mut unlisted = HashSet::new();
             while let Some(event) = events.next().await {
                 match event {
@@ -69,7 +70,7 @@ impl Pods {
         pods
     }
 
-    /// Those that are sure to have been created.
+    /// The names of the pods that have certainly been created.
     fn known(&self) -> HashSet<String> {
         let mut known = self.lacking_room.lock().unwrap().clone();
         let held = self.held.lock().unwrap();
@@ -93,7 +94,7 @@ impl Pods {
         !self.lacking_room.lock().unwrap().is_empty()
     }
 
-    /// The first word of an end stands.
+    /// Records a pod's phase. Once a pod has ended, later updates are ignored, so the first reported cause is kept.
     fn note(&self, name: &str, news: Phase) {
         self.note_room(name, matches!(news, Phase::Unschedulable(_)));
         let held = self.held.lock().unwrap();
@@ -104,16 +105,17 @@ impl Pods {
         if matches!(news, Phase::Ended(_)) {
             let cut = cut.clone();
             tokio::spawn(async move {
-                tokio::time::sleep(LAST_WORDS_WAIT).await;
+                tokio::time::sleep(LAST_OUTPUT_WAIT).await;
                 cut.cancel();
             });
         }
         phase.send_replace(news);
     }
 
-    /// From before it exists, so that it is deleted even if the cluster's answer is cut off.
+    /// Call this before creating the pod, so that the pod is deleted even if the response to its creation is lost.
     pub fn hold(self: &Arc<Self>, name: String) -> Held {
-        let ((sender, phase), cut) = (watch::channel(Phase::Starting), CancellationToken::new());
+        let (sender, phase) = watch::channel(Phase::Starting);
+        let cut = CancellationToken::new();
         self.held.lock().unwrap().insert(name.clone(), Entry { phase: sender, cut: cut.clone() });
         Held { pods: self.clone(), name, phase, stderr: Tail::default(), cut }
     }
@@ -122,7 +124,7 @@ impl Pods {
         self.held.lock().unwrap().contains_key(name)
     }
 
-    /// At once, even where its node can no longer confirm it.
+    /// Deletes the pod immediately, even if its node can no longer confirm the deletion.
     pub async fn delete(&self, name: &str) -> kube::Result<()> {
         match self.api.delete(name, &DeleteParams::default().grace_period(0)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
@@ -143,7 +145,7 @@ impl Instance for Held {
     fn end_cause(&mut self) -> BoxFuture<'_, EndCause> {
         Box::pin(async {
             let ended = self.phase.wait_for(|phase| matches!(phase, Phase::Ended(_)));
-            match tokio::time::timeout(WORD_WAIT, ended).await.as_ref().map(Result::as_deref) {
+            match tokio::time::timeout(END_STATUS_WAIT, ended).await.as_ref().map(Result::as_deref) {
                 Ok(Ok(Phase::Ended(end_cause))) => end_cause.clone(),
                 _ => EndCause::Other(None),
             }
@@ -152,9 +154,10 @@ impl Instance for Held {
 }
 
 impl Drop for Held {
-    /// One that this fails to delete goes with the next sweep.
+    /// If the deletion fails, the next sweep deletes the pod.
     fn drop(&mut self) {
-        let (pods, name) = (self.pods.clone(), std::mem::take(&mut self.name));
+        let pods = self.pods.clone();
+        let name = std::mem::take(&mut self.name);
         pods.held.lock().unwrap().remove(&name);
         pods.note_room(&name, false);
         self.cut.cancel();

@@ -1,4 +1,4 @@
-//! What the cluster is asked for.
+//! Builds the specification of a sandbox's pod.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,8 @@ const START: &str = include_str!("../../../images/pod/start.py");
 const UNPLUG: &str = include_str!("../../../images/pod/unplug.py");
 
 pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &Kubernetes) -> Pod {
-    let (limits, is_unplugged) = (spec.limits, settings.isolation == Isolation::InterfacesDown);
+    let limits = spec.limits;
+    let is_unplugged = settings.isolation == Isolation::InterfacesDown;
     let container = |name: &str, command: &[&str], capabilities: &[&str]| {
         let millicores = settings.requests.millicores.min(limits.cpus * 1000);
         json!({
@@ -72,11 +73,11 @@ pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &
     })).expect("it is a pod")
 }
 
-/// An emptyDir on disk would be held only by eviction, which comes late.
+/// The volume for `/tmp`. An emptyDir on disk is never used, because only eviction enforces its size, and too late.
 fn scratch(spec: &Spec, labels: &BTreeMap<&str, String>, settings: &Kubernetes) -> Value {
     let cap = spec.limits.storage;
     let Some(class) = &settings.storage_class else { return in_memory(cap) };
-    // Room for a journal, tables and reserved blocks. The guest fills whatever exceeds the cap.
+    // Leave room for the file system's journal, tables and reserved blocks. The guest fills any space above the limit.
     let size = bytes(Size((cap.0 + cap.0 / 8 + (64 << 20)).next_multiple_of(1 << 20)));
     let claim = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": size}}});
     json!({"ephemeral": {"volumeClaimTemplate": {"metadata": {"labels": labels}, "spec": claim}}})

@@ -1,4 +1,4 @@
-"""The client of hotbed, which runs AI agents' Python in sandboxes."""
+"""The Python client for hotbed, a service that runs AI agents' code in sandboxes."""
 
 from ._blocking import Hotbed, Session
 from ._client import AsyncHotbed, AsyncSession

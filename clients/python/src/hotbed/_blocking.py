@@ -1,4 +1,4 @@
-"""The sync client: each of the async one's calls, carried out on the spot."""
+"""The sync client. It wraps each method of the async client, and runs it to completion without an event loop."""
 
 from __future__ import annotations
 
@@ -38,10 +38,11 @@ def _yielding(
 
 
 class Hotbed:
-    """A client that threads may share.
+    """A blocking client that is safe to share between threads.
 
-    What is not given comes from HOTBED_URL, HOTBED_TOKEN and HOTBED_WORKSPACE. With no URL it uses this machine's
-    service, and starts that if need be. `retries` bounds how often a call is sent again where that is safe.
+    `url`, `token` and `workspace` default to HOTBED_URL, HOTBED_TOKEN and HOTBED_WORKSPACE. With no URL, the client
+    uses the service on this machine, and starts it if necessary. `retries` is the most times that a request is retried.
+    A request is retried only when that is safe.
     """
 
     def __init__(
@@ -72,7 +73,10 @@ class Hotbed:
     close = _returning(Calls.close)
 
     def session(self, **options: Unpack[RunOptions]) -> Session:
-        """Runs that share variables and files, in a new chat unless one is named. The options apply to each."""
+        """Returns a session, whose runs share variables and files.
+
+        The session uses a new chat unless `chat` is given. The options apply to each of its runs.
+        """
         return Session(self._calls.session(**options))
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""The client's calls. The sync client makes the same ones, on a wire that blocks."""
+"""The async client's methods. The sync client reuses them with a blocking transport."""
 
 from __future__ import annotations
 
@@ -45,47 +45,50 @@ class Calls:
         self._connection = connection
 
     async def run(self, code: str | None = None, **options: Unpack[RunOptions]) -> Run:
-        """Runs code or a snippet to its end. The run is cancelled if the caller leaves, unless it has a key."""
+        """Runs code or a snippet, and waits for the result.
+
+        If the caller disconnects, the run is cancelled, unless it has an `idempotency_key`.
+        """
         [run] = [event async for event in self._submit(code, options, is_live=False)]
         assert isinstance(run, Run)
         return run
 
     def stream(self, code: str | None = None, **options: Unpack[RunOptions]) -> AsyncGenerator[Update | Run, None]:
-        """As `run`, but yields updates as they come, and last the run."""
+        """Like `run`, but yields each `Update` as it arrives, and finally the `Run`."""
         return self._submit(code, options, is_live=True)
 
     async def start(self, code: str | None = None, **options: Unpack[RunOptions]) -> Run:
-        """Returns as soon as the run is accepted."""
+        """Starts a run, and returns as soon as the service has accepted it."""
         request = await self._request(code, options, wait=False)
         return parse_run(await self._connection.json(await self._call(request)))
 
     async def get(self, run: RunSummary | str) -> Run:
-        """The run as it stands."""
+        """Returns the run's current state, without waiting for it to end."""
         return parse_run(await self._connection.json(Call("GET", _run_path(run))))
 
     async def wait(self, run: RunSummary | str) -> Run:
-        """The run once it has ended."""
+        """Waits for the run to end, and returns it."""
         return parse_run(await self._connection.json(Call("GET", f"{_run_path(run)}/follow")))
 
     def follow(self, run: RunSummary | str) -> AsyncGenerator[Update | Run, None]:
-        """As `wait`, but yields updates as they come, and last the run."""
+        """Like `wait`, but yields each `Update` as it arrives, and finally the `Run`."""
         return self._events(Call("GET", f"{_run_path(run)}/follow"))
 
     async def cancel(self, run: RunSummary | str) -> Run:
-        """Stops a run, which keeps what it has printed and written."""
+        """Stops a run. What it has printed and the files that it has written are kept."""
         return parse_run(await self._connection.json(Call("POST", f"{_run_path(run)}/cancel")))
 
     async def runs(
         self, *, chat: str | None = None, message: str | None = None, agent: str | None = None
     ) -> AsyncGenerator[RunSummary, None]:
-        """Newest first."""
+        """Lists runs, newest first."""
         async for item in self._connection.items("runs", {"chat": chat, "message": message, "agent": agent}):
             yield parse(RunSummary, item)
 
     async def outputs(
         self, *, chat: str | None = None, message: str | None = None, agent: str | None = None
     ) -> AsyncGenerator[Output, None]:
-        """The newest run's first."""
+        """Lists output files, starting with those of the newest run."""
         async for item in self._connection.items("outputs", {"chat": chat, "message": message, "agent": agent}):
             yield parse(Output, item)
 
@@ -96,7 +99,7 @@ class Calls:
         return content.getvalue()
 
     async def download(self, source: RunSummary | Output | str, folder: str | os.PathLike[str]) -> list[Path]:
-        """Saves one output, or all of a run's, under their own paths in the folder. Files there are replaced."""
+        """Saves one output, or all outputs of a run, at their relative paths in `folder`. Replaces existing files."""
         outputs: Iterable[Output]
         if isinstance(source, Output):
             outputs, path = [source], _output_path(source)
@@ -110,7 +113,7 @@ class Calls:
             return [await pack.save(output, Path(folder)) for output in outputs]
 
     async def upload(self, source: str | os.PathLike[str] | bytes) -> Upload:
-        """Stores a file or bytes, for any number of runs to take as an input."""
+        """Stores a file or bytes in the service, so that any number of runs can use it as an input."""
         file = _inputs.find_one(source)
         headers = {"Content-Type": "application/octet-stream", "Content-Length": str(file.size)}
         stored = await self._connection.json(Call("POST", "files", headers=headers, content=file.chunks))
@@ -122,31 +125,34 @@ class Calls:
         )
 
     async def select(self, task: str, *, code: str | None = None, files: Iterable[str] = ()) -> Selection:
-        """Chooses the environment for a task, with the help of its code and its input files' names."""
+        """Chooses an environment for a task. The task's code and the names of its input files improve the choice."""
         body = {"task": task, "code": code, "files": [files] if isinstance(files, str) else list(files)}
         return parse_selection(await self._connection.json(post("select", body, {})))
 
     async def fire(self, event: str, /, **fields: Any) -> dict[str, Any]:
-        """Reports an event to its hooks and actions. The decision has `continue`, `stopReason` and any rewrite."""
+        """Reports an event to its hooks and actions. Returns the decision: `continue`, `stopReason` and any rewrite."""
         return await self._connection.json(post(f"events/{_name(event)}", fields, {}))
 
     async def environments(self) -> list[Environment]:
-        """Those in which the caller may run code."""
+        """Lists the environments in which the caller may run code."""
         return [parse_environment(item) async for item in self._connection.items("environments", {})]
 
     async def environment(self, name: str) -> Environment:
         return parse_environment(await self._connection.json(Call("GET", f"environments/{_name(name)}")))
 
     async def snippets(self) -> list[Snippet]:
-        """Those that are assigned to the caller."""
+        """Lists the snippets that are assigned to the caller."""
         return [parse(Snippet, item) async for item in self._connection.items("snippets", {})]
 
     async def tools(self) -> list[SnippetTool]:
-        """The snippets that the caller may run, with tool names and schemas that model providers accept."""
+        """Lists the snippets that the caller may run, with tool names and schemas that model providers accept."""
         return [parse(SnippetTool, item) async for item in self._connection.items("tools", {})]
 
     def session(self, **options: Unpack[RunOptions]) -> AsyncSession:
-        """Runs that share variables and files, in a new chat unless one is named. The options apply to each."""
+        """Returns a session, whose runs share variables and files.
+
+        The session uses a new chat unless `chat` is given. The options apply to each of its runs.
+        """
         return AsyncSession(self, options)
 
     async def close(self) -> None:
@@ -165,7 +171,7 @@ class Calls:
                     yield parse_run(await self._connection.json(call))
                 return
             except HotbedError as error:
-                # Unless the session has lost its inputs since it listed them, in which case nothing ran.
+                # If the session has lost its inputs since it listed them, nothing ran. Retry with the files included.
                 if request is whole or error.code not in ("conflict", "invalid_input"):
                     raise
 
@@ -191,7 +197,7 @@ class Calls:
 
 
 class AsyncHotbed(Calls):
-    """As `Hotbed`, for one asyncio event loop."""
+    """The async version of `Hotbed`. Use each instance in only one asyncio event loop."""
 
     def __init__(
         self, url: str | None = None, *, token: str | None = None, workspace: str | None = None, retries: int = RETRIES
@@ -222,7 +228,7 @@ class AsyncSession:
         return await self._calls.start(code, **self._with(options))
 
     async def close(self) -> None:
-        """Drops the state, and cancels the live runs. Outputs stay."""
+        """Discards the session's state, and cancels its unfinished runs. The outputs are kept."""
         try:
             await self._calls._connection.json(Call("DELETE", f"sessions/{self.chat}"))
         except HotbedError as error:
@@ -240,7 +246,7 @@ class AsyncSession:
 
 
 def _name(text: str) -> str:
-    """Checked here because it goes into a URL's path."""
+    """Validates a name or an id. The client must do this itself, because the value becomes part of a URL's path."""
     if not (isinstance(text, str) and re.fullmatch(r"(?!\.)[A-Za-z0-9_.-]{1,128}", text)):
         hint = "Use a str of 1 to 128 ASCII letters, digits, '-', '_' and '.', with no dot first."
         raise invalid(f"{text!r} cannot be a name or id", hint)

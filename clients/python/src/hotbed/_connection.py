@@ -1,4 +1,4 @@
-"""Sends requests, again where that cannot run code twice, and reads answers: JSON, pages, events and bytes."""
+"""Sends requests and reads the responses as JSON, pages, events or bytes. It retries only if code cannot run twice."""
 
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -21,10 +21,10 @@ _EVENT_STREAM = "text/event-stream"
 _PAGE_ITEMS = 1000
 _LONGEST_WAIT_SECONDS = 60
 _RECONNECT_SECONDS = 0.25
-# Enough to meet a local service that is leaving, then none, then the new one.
+# Enough attempts to outlast a restart of the local service: the old one stops, none answers, and a new one starts.
 _RESTARTS = 6
 
-# Most calls go to the same few, and parsing one is slow.
+# Parsing a URL is slow, and most calls use the same few URLs.
 _parse_url = lru_cache(maxsize=64)(httpx.URL)
 
 
@@ -35,7 +35,7 @@ class Call:
     query: Json = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     content: Callable[[], Content] = bytes
-    """Called for each attempt."""
+    """Returns the request's body. It is called again for each attempt."""
 
     @property
     def is_repeatable(self) -> bool:
@@ -83,14 +83,14 @@ class Connection:
             await self.wire.release(response)
 
     async def events(self, call: Call) -> AsyncGenerator[tuple[str, Any], None]:
-        """The name and data of each. The last is `result`."""
+        """Yields the name and the data of each server-sent event. The last event is `result`."""
         pending, result = bytearray(), None
         async with aclosing(self.chunks(call, _EVENT_STREAM)) as chunks:
             async for chunk in chunks:
                 pending += chunk
                 if b"\n" not in chunk:
                     continue
-                # Not httpx's lines, which also end at separators that JSON leaves unescaped.
+                # httpx's line iterator is not used, because it also splits at separators that JSON leaves unescaped.
                 *lines, pending = pending.split(b"\n")
                 for event in (json.loads(line[5:]) for line in lines if line.startswith(b"data:")):
                     name, data = event.popitem()

@@ -1,10 +1,10 @@
-"""Why hotbed refused or failed."""
+"""The exception that the client raises, and helpers that create it."""
 
 from typing import Any
 
 
 class HotbedError(Exception):
-    """A refusal, or a failure of hotbed's own. Code that fails in a sandbox is a `Run`, and raises nothing."""
+    """hotbed refused a request, or failed itself. Code that fails in a sandbox returns a `Run`, and raises nothing."""
 
     def __init__(self, code: str, message: str, hint: str, retry_after: float | None = None) -> None:
         super().__init__(code, message, hint, retry_after)

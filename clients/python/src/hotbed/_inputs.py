@@ -1,4 +1,4 @@
-"""Finds the files that a run is to get, and reads them."""
+"""Finds and reads a run's input files."""
 
 import hashlib
 import os
@@ -13,7 +13,7 @@ from ._results import Json, Output, Upload
 
 Named = str | os.PathLike[str] | Upload | Output
 Inputs = Named | Iterable[Named] | Mapping[str, Named | bytes]
-"""Paths, uploads and earlier outputs, under their own names. A mapping gives other names, and also takes bytes."""
+"""Paths, uploads or earlier outputs, which keep their names. Use a mapping to choose the names, or to pass bytes."""
 
 CHUNK_BYTES = 256 << 10
 _MAX_FILES = 50_000
@@ -50,13 +50,13 @@ class Local:
 
 
 Input = Local | Json
-"""What is not local is as the request lists it."""
+"""A local file, or the JSON that describes any other input in the request."""
 
 
 def find(inputs: Inputs) -> list[Input]:
     found = (each for name, source in by_name(inputs) for each in _expand(name, source))
     try:
-        # One past the limit is enough for the service to refuse, however many there are.
+        # Stop at one file over the limit, which is enough for the service to reject the request.
         return list(islice(found, _MAX_FILES + 1))
     except OSError as error:
         raise _unreadable(error) from error
@@ -111,7 +111,7 @@ def _walk(name: str, folder: Path, root: Path) -> Iterator[Input]:
     if not paths:
         yield {"name": name, "folder": True}
     for path in paths:
-        # A link in a downloaded folder must not hand the code some other file of this machine.
+        # A symlink in a downloaded folder must not give the code access to other files on this machine.
         if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(root)):
             hint = "Remove the link, or pass its target as an input."
             raise invalid(f"the input {path} is a link, and not to a file in its own folder", hint)
@@ -125,7 +125,7 @@ def _file(name: str, path: Path) -> Local:
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise invalid(f"the input {path} is not a regular file", "Save its content to a file, or pass it as bytes.")
-    # Found now, before the service has begun a run.
+    # Detect an unreadable file now, before the service starts a run.
     path.open("rb").close()
     return Local(name, status.st_size, path)
 

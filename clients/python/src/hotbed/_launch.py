@@ -10,7 +10,7 @@ from ._errors import from_problem, unavailable
 
 
 def start_service(socket: Path) -> None:
-    """Any command starts it, and returns once it listens."""
+    """Runs `hotbed status`. Like other commands, it starts the service and returns once the service is listening."""
     program = shutil.which("hotbed")
     if program is None:
         raise unavailable(

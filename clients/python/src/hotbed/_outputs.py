@@ -1,4 +1,4 @@
-"""Takes outputs off a stream of bytes, and saves them. A sandbox chose their names, so none is trusted."""
+"""Reads output files from a byte stream and saves them. Their names come from a sandbox, so they are not trusted."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from ._results import Output
 
 
 class Pack:
-    """Outputs, end to end."""
+    """A stream that holds the contents of outputs, one after another."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         self._chunks, self._unread = chunks, memoryview(b"")
@@ -32,7 +32,7 @@ class Pack:
             raise HotbedError("store_failed", message, "Download it again. If that fails too, run the code again.")
 
     async def save(self, output: Output, folder: Path) -> Path:
-        """The file appears whole or not at all, and replaces a link instead of writing through it."""
+        """Saves an output atomically. A symlink at its path is replaced, not followed."""
         try:
             path = _make_way(folder, output.path)
             partial = path.with_name(f".hotbed-{secrets.token_hex(8)}")

@@ -1,4 +1,4 @@
-"""Text for a model. The service writes that of a run."""
+"""Formats results as text for a model. A run's report is written by the service."""
 
 from ._results import Environment, Run, Selection
 
@@ -8,7 +8,7 @@ _SHOWN_GUIDES = 3
 
 
 def report(run: Run) -> str:
-    """The run as a model should see it: the start and end of each long text, and the hint last."""
+    """Returns the run as text for a model. Long texts are cut to their start and end, and the hint comes last."""
     return run.report
 
 
@@ -34,7 +34,7 @@ def list_network(environment: Environment) -> str:
 
 
 def lines(*fields: tuple[str, str | None]) -> str:
-    """Without what is empty."""
+    """Formats the fields as `name: text` lines, and omits the empty ones."""
     shown = ((name, _shorten(text.rstrip())) for name, text in fields if text)
     return "\n".join(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}" for name, text in shown)
 

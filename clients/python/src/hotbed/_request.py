@@ -1,4 +1,4 @@
-"""From a run's options to its request."""
+"""Builds the HTTP request for a run from its options."""
 
 import base64
 import re
@@ -13,22 +13,22 @@ from ._inputs import CHUNK_BYTES, Input, Inputs, Local
 from ._results import Json
 
 _RUN_WITH_INPUTS = "application/vnd.hotbed.run"
-# The service's limit on the inputs that are inside a request's JSON.
+# The service's limit on the total size of the inputs that are embedded in a request's JSON.
 _MAX_INLINE_BYTES = 8 << 20
 
 
 class RunOptions(TypedDict, total=False):
     snippet: str | None
-    """A stored script or function, in place of code."""
+    """The name of a stored script or function to run instead of code."""
     parameters: Mapping[str, Any] | None
     environment: str | None
     task: str | None
-    """A description of the work, by which the environment is chosen."""
+    """A description of the work, which is used to choose the environment."""
     inputs: Inputs | None
     chat: str | None
     message: str | None
     user_id: str | None
-    """The person for whom it is run, for hooks and actions."""
+    """The end user on whose behalf the code runs. It is passed to hooks and actions."""
     timeout: float | str | timedelta | None
     """Seconds, or text such as "5m"."""
     memory: int | str | None
@@ -36,7 +36,7 @@ class RunOptions(TypedDict, total=False):
     storage: int | str | None
     keep_state: bool
     idempotency_key: str | None
-    """A repeat with the same key gets the first one's run. Such a run outlives its caller."""
+    """Repeating a request with the same key returns the first run. The run continues if its caller disconnects."""
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,16 @@ class RunRequest:
 
     @property
     def may_spare_inputs(self) -> bool:
-        """Not where a repeat must be the same request, or where nobody would be there to send them after all."""
+        """Whether files that the session already has may be left out of the request.
+
+        They may not if there is an idempotency key, because a retry must be identical. Nor may they if the caller does
+        not wait, because it could not send the files if the session turned out to have lost them.
+        """
         in_session = self.fields.get("keep_state") and "chat" in self.fields
         return bool(in_session) and not self.outlives_caller and self.local_bytes > 0
 
     def without(self, held: list[Json]) -> "RunRequest":
-        """Names by its checksum, in place of sending it, each file that the session has."""
+        """Returns a request that sends only the checksum of each file that the session already has."""
         sizes, checksums = {each["size"] for each in held}, {each["sha256"] for each in held}
 
         def spared(each: Input) -> Input:
@@ -113,7 +117,7 @@ class RunRequest:
         ]
 
     def _chunks(self, line: bytes) -> Iterator[bytes]:
-        """Small files share a chunk, and so a write."""
+        """Yields the request's body. Small files are combined into one chunk, which saves writes."""
         pending = bytearray(line)
         for chunk in (chunk for each in self.inputs if isinstance(each, Local) for chunk in each.chunks()):
             if len(pending) >= CHUNK_BYTES:

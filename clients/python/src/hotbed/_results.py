@@ -1,4 +1,4 @@
-"""What the service answers. Fields that a newer service adds are ignored."""
+"""The types of the service's responses. Fields that a newer service adds are ignored."""
 
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -35,7 +35,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Skipped:
-    """Something in the output folder that was not stored."""
+    """An entry in the output folder that was not stored, and the reason."""
 
     path: str
     reason: str
@@ -98,7 +98,7 @@ class Run(RunSummary):
 
 @dataclass(frozen=True)
 class Update:
-    """News of a live run. Its kind is `accepted` (with the run's id), `step`, `log`, `stdout` or `stderr`."""
+    """Progress of a run. `kind` is `accepted` (`text` is then the run's id), `step`, `log`, `stdout` or `stderr`."""
 
     kind: str
     text: str
@@ -110,7 +110,7 @@ class Upload:
     size: int
     sha256: str
     name: str | None = None
-    """That of the file it was read from."""
+    """The name of the uploaded file, or None if bytes were uploaded."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Environment:
     packages: tuple[str, ...]
     limits: Limits
     network: tuple[str, ...]
-    """What its runs may reach: hosts, `public`, or nothing."""
+    """What the environment's runs may connect to: a list of hosts, `public`, or nothing."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class Snippet:
     environment: str
     mode: str
     parameters: dict[str, Json] = field(default_factory=dict)
-    """A JSON schema for each. One with no `default` is required."""
+    """The JSON schema of each parameter. A parameter with no `default` is required."""
     code: str | None = None
 
 
@@ -164,7 +164,7 @@ class SnippetTool:
 
     name: str
     python_name: str
-    """For a framework whose tool names must be Python identifiers."""
+    """The name to use in frameworks whose tool names must be Python identifiers."""
     snippet: str
     description: str
     input_schema: Json

@@ -1,4 +1,4 @@
-"""Where the service is, and who calls it."""
+"""Works out the service's address and the caller's credentials from arguments and environment variables."""
 
 import os
 import re
@@ -34,7 +34,7 @@ def resolve(url: str | None, token: str | None, workspace: str | None, retries: 
 
 
 def _checked_token(token: str) -> str:
-    # On the socket, a caller with no token is the operator.
+    # An empty token must not be treated as no token: on the local socket, a caller without one is the operator.
     if not token:
         raise invalid("the token is empty", "Give what `hotbed token create` printed, or unset HOTBED_TOKEN.")
     if not re.fullmatch("[!-~]+", token):

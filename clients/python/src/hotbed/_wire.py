@@ -1,6 +1,7 @@
-"""All that differs between the sync and the async client.
+"""The HTTP transports, which are the only difference between the sync and the async client.
 
-The rest is written once, as coroutines. On a `BlockingWire` they never suspend, so they need no event loop.
+The rest of the client is written once, as coroutines. With a `BlockingWire` they never suspend, so they need no event
+loop.
 """
 
 import asyncio
@@ -16,9 +17,9 @@ from ._settings import Settings
 
 T = TypeVar("T")
 
-# A cancel must never wait for a connection behind the runs that it is to stop.
+# Connections are unlimited, so that a cancel request never waits for one that is held by the run it should stop.
 _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-# A run takes as long as its queue, its build and its own time cap allow.
+# Only connecting has a timeout, because a run takes as long as its queue, its build and its own time limit allow.
 _EXTENSIONS = {"timeout": httpx.Timeout(None, connect=15).as_dict()}
 
 Content = bytes | Iterator[bytes]
@@ -92,7 +93,7 @@ class AsyncWire:
 
 
 def finish(call: Coroutine[Any, Any, T]) -> T:
-    """Carries out a call on a `BlockingWire`."""
+    """Runs a coroutine to completion without an event loop. The coroutine must use a `BlockingWire`."""
     try:
         call.send(None)
     except StopIteration as end:
@@ -101,7 +102,7 @@ def finish(call: Coroutine[Any, Any, T]) -> T:
 
 
 def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-    """Likewise, for a call that yields."""
+    """Like `finish`, but for an async generator."""
     try:
         while True:
             yield finish(items.asend(None))
@@ -113,5 +114,5 @@ def iterate(items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
 
 @functools.cache
 def _tls(needs_roots: bool) -> ssl.SSLContext:
-    """Loading the roots takes longer than many runs do."""
+    """Loads the root certificates only if they are needed, because that takes longer than many runs do."""
     return httpx.create_ssl_context() if needs_roots else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -26,17 +26,18 @@ __all__ = ["chat_of", "tools"]
 
 _RUN_CODE, _CHOOSE_ENVIRONMENT = "run_code", "choose_environment"
 _NAMED_ENVIRONMENTS = 30
-# Nothing that a model tries will mend these, so they are raised to the application.
+# The model cannot fix these errors, so they are raised to the application.
 _BEYOND_THE_MODEL = ("unauthorized", "service_unavailable")
 
 _Answer = tuple[str, Json | None]
 
 
 def tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[BaseTool]:
-    """`run_code` and `choose_environment`, if the caller may run code, and a tool for each script and function.
+    """Returns a tool for each script and function, plus `run_code` and `choose_environment` if the caller may run code.
 
-    The options apply to every run. With `keep_state`, `run_code` has a session for each `thread_id`. A conversation's
-    own files go in the config, as `configurable["hotbed_inputs"]`. A model can name no file, chat or run.
+    The options apply to every run. With `keep_state`, `run_code` uses one session for each `thread_id`. Pass a
+    conversation's own files in the config, as `configurable["hotbed_inputs"]`. The model cannot choose a file, a chat
+    or a run.
     """
     if fixed := options.keys() & {"chat", "snippet", "parameters", "idempotency_key"}:
         raise TypeError(f"{min(fixed)!r} cannot be shared by all of the tools' runs; leave it out")
@@ -47,7 +48,10 @@ def tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[BaseTool]:
 
 
 def chat_of(thread_id: object) -> str:
-    """The chat that holds a thread's runs, outputs and session. A thread's id may be any text, and a chat's may not."""
+    """Returns the id of the chat that holds a thread's runs, outputs and session.
+
+    The thread's id is hashed, because it may contain characters that a chat's id may not.
+    """
     return f"thread-{hashlib.sha256(str(thread_id).encode()).hexdigest()[:32]}"
 
 
@@ -67,7 +71,7 @@ class _Actions:
         except HotbedError as error:
             if error.code != "conflict" or not options.get("keep_state"):
                 raise
-        # The model wants another environment than its session's. The result tells it that the state is gone.
+        # The model asked for a different environment, which needs a new session. The result says the state is gone.
         await calls.session(chat=options["chat"]).close()
         return _answer(await calls.run(arguments["code"], **options))
 
@@ -98,12 +102,13 @@ class _Tool(BaseTool):
     hotbed: Hotbed
     action: Callable[[Calls, Json, Json], Coroutine[Any, Any, _Answer]]
 
-    # LangChain finds the config's parameter by its type. This name leaves `config` free for a snippet's own.
+    # LangChain finds the config parameter by its type. It is not named `config`, since a snippet may use that name.
     def _run(self, /, hotbed_config: RunnableConfig, **arguments: Any) -> _Answer:
         return finish(self._act(self.hotbed._calls, arguments, hotbed_config))
 
     async def _arun(self, /, hotbed_config: RunnableConfig, **arguments: Any) -> _Answer:
-        # A connection belongs to one event loop, and a tool may be called in many.
+        # Each call gets a new connection, because a connection is tied to one event loop and a tool may be used in
+        # many.
         settings = self.hotbed._settings
         calls = Calls(Connection(settings, AsyncWire(settings)))
         try:

@@ -24,13 +24,13 @@ _ANSWERED = "[the final answer was given]\n"
 _VARIABLES_FILE = ".variables.pickle"
 _STATE_GONE = "Variables and files that earlier steps made are gone."
 
-# Pickles only ever travel into the sandbox. What comes back is JSON.
+# Pickles are only sent into the sandbox, and never loaded from it. Results come back as JSON.
 _LOAD_VARIABLES = f"""
 import os, pathlib, pickle
 globals().update(pickle.loads(pathlib.Path(os.environ["INPUT_DIR"], {_VARIABLES_FILE!r}).read_bytes()))
 """
 
-# SystemExit passes `except Exception`, and ends the step as a success with the session alive.
+# SystemExit is not caught by `except Exception`. It ends the step successfully, and the session stays alive.
 _DEFINE_FINAL_ANSWER = """
 def final_answer({parameters}):
     globals()["_hotbed_answer"] = dict(locals())
@@ -48,9 +48,9 @@ class RunFailed(Exception):
 
 
 class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
-    """Runs a CodeAgent's steps in a session. The options apply to each.
+    """Runs a CodeAgent's steps in a session. The options apply to every step.
 
-    Each `agent.run()` gets a new session, since the next task may be another user's. Name a `chat` to keep one
+    Each `agent.run()` gets a new session, because the next task may belong to another user. Pass `chat` to keep one
     session for a whole conversation.
     """
 
@@ -65,11 +65,11 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
 
     @property
     def chat(self) -> str:
-        """That of the latest task, by which its runs and outputs are listed."""
+        """The chat id of the latest task. Use it to list the task's runs and outputs."""
         return self._session.chat
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        """The agent calls this first for each task."""
+        """The agent calls this at the start of each task."""
         if self._options.get("chat") is None:
             self._session.close()
             self._session = self._hotbed.session(**self._options)
@@ -118,7 +118,7 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         self._is_prepared = True
 
     def _fetch_answer(self) -> Any:
-        """Each argument apart, so that one with no JSON form does not turn the others into text."""
+        """Fetches each argument in its own run, so that one with no JSON form does not turn the others into text."""
         arguments = {}
         for name in self._final_answer.inputs:
             run = self._session.run(f"_hotbed_answer[{name!r}]")
@@ -129,7 +129,7 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
 
 
 def snippet_tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[Tool]:
-    """A tool for each script and function, for a ToolCallingAgent. The options apply to every run."""
+    """Returns a tool for each script and function, for a ToolCallingAgent. The options apply to every run."""
     options["inputs"] = dict(by_name(options.get("inputs") or ()))
     return [_SnippetTool(hotbed, tool, options) for tool in hotbed.tools()]
 
@@ -160,7 +160,7 @@ def _tool_input(schema: Json, is_required: bool) -> Json:
 
 
 def _sources(tools: dict[str, Tool]) -> str:
-    """Code cannot call out of its sandbox, so each tool goes in as source."""
+    """Returns the tools' source code. The tools must run inside the sandbox, because code cannot call out of it."""
     hint = "Give such tools and managed agents to a ToolCallingAgent. Here a tool must be self-contained."
     for name, tool in tools.items():
         if isinstance(tool, _SnippetTool) or not isinstance(tool, Tool):
