@@ -35,7 +35,10 @@ pub async fn back_up(client: &Client, path: &Path, printer: &Printer) -> Result<
         )
     };
     let mut first_name = [0; 7];
-    let has_content = std::fs::File::open(path).and_then(|mut file| file.read(&mut first_name)).unwrap_or(0) > 0;
+    let has_content = match std::fs::File::open(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => false,
+        opened => opened.and_then(|mut file| file.read(&mut first_name)).map_err(failed)? > 0,
+    };
     if has_content && first_name != *b"format\0" {
         return Err(Problem::invalid(format!("{} exists, and is no backup", path.display()), "Name another file."));
     }

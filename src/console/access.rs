@@ -47,7 +47,8 @@ async fn create_token(visit: Visit, form: Form) -> Shown {
     let (role, agent) = match form.get("holder").strip_prefix("agent:") {
         Some(name) => (Role::Agent, Some(name.parse()?)),
         None if form.get("holder") == "operator" => (Role::Operator, None),
-        None => (Role::Admin, None),
+        None if form.get("holder") == "admin" => (Role::Admin, None),
+        None => return Err(Problem::invalid("the token has no holder", "Choose one from the list.").into()),
     };
     let made = visit
         .service

@@ -108,7 +108,7 @@ fn environment() -> Vec<Group> {
                 field("examples", "Example tasks", Lines, "One a line. They help to choose it"),
                 field("file_types", "File types", Words, "Such as `shp geojson`"),
                 field("preload", "Preload", Words, "Modules to import once for many runs"),
-                field("preload_on_use", "Preload on use", Words, "More of them, for the code that names any"),
+                field("preload_on_use", "Preload on use", Words, "Modules to preload only for code that imports them"),
                 field("base", "Base image", Line, "A Debian-based image to build on. The operator sets it"),
                 field(
                     "indexes",

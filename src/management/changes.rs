@@ -127,20 +127,32 @@ impl Changes {
         self.commit(admin, lock, vec![change_set]).await.map(|()| definition)
     }
 
-    /// Deletes the workspace with all that it holds. Await this to its end.
-    pub async fn delete_workspace(&self, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
+    /// Deletes the workspace with all that it holds.
+    pub async fn delete_workspace(self: &Arc<Self>, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
+        let changes = self.clone();
+        let operator = operator.clone();
+        let name = name.clone();
+        self.context.run_to_end(async move { changes.close_and_delete(&operator, &name).await }).await
+    }
+
+    async fn close_and_delete(&self, operator: &Operator, name: &Name) -> Result<Definition, Problem> {
         let store = &self.context.store;
         let settings = self.definitions.workspace(operator, name).await?;
-        let closed = self.runs.live.close_workspace(name);
-        if closed.is_none() || store.has_runs_elsewhere(name).await? {
-            let message = format!("`{name}` has live runs");
-            return Err(Problem::new(Code::Conflict, message, "Wait for them, or cancel them."));
+        let in_use =
+            || Problem::new(Code::Conflict, format!("`{name}` has live runs"), "Wait for them, or cancel them.");
+        let _closed = self.runs.live.close_workspace(name).ok_or_else(in_use)?;
+        if store.has_runs_elsewhere(name).await? {
+            return Err(in_use());
         }
         // Before the deletion, so that its SessionEnd hooks are still there to be called.
         self.runs.sessions.close_all(&self.operator_in(name)?, |_| true).await?;
 
         let lock = self.lock(operator, [name]).await?;
         let old = self.definitions.catalogs.get(name).await?;
+        // Other replicas have gone on admitting runs while the hooks ran.
+        if store.has_runs_elsewhere(name).await? {
+            return Err(in_use());
+        }
         let written = store.begin_deleting_workspace(name, operator.audit_for_all("delete workspace", name)).await;
         self.definitions.catalogs.invalidate(name);
         written?;

@@ -86,7 +86,7 @@ impl Admission {
         let mut failure = None;
         if waits_for_code {
             let code = plan.job.mask.text(&plan.job.code);
-            failure = self.context.store.set_code_of_run(&plan.run, &code).await.err().map(Problem::from);
+            failure = self.recorder.store_code(&plan.run, &code).await.err();
             plan.room.note_first_record_stored();
         }
         Ok(Some(Admitted { plan, ticket, listing, events, failure }))

@@ -159,10 +159,7 @@ impl RunFlow {
                 plan.run.summary.status = Status::Cancelled;
                 plan.run.reason = Some("The run was cancelled before it began.".to_owned());
             }
-            Err(problem) => {
-                plan.run.mark_lost(format!("The run could not be carried out: {}", problem.message));
-                plan.run.hint = Some(problem.hint.clone());
-            }
+            Err(problem) => mark_not_carried_out(&mut plan.run, problem),
         }
         // If its code never began and its caller is still waiting, the run is refused after all.
         listing.refusal = executed.err().filter(|_| !is_polled && waited.is_none());
@@ -192,6 +189,8 @@ impl RunFlow {
             None => Ok(()),
         };
         if let Some(refusal) = refusal {
+            // There was no result, so it makes no difference if a hook has withheld or replaced it.
+            mark_not_carried_out(&mut plan.run, refusal);
             self.recorder.withdraw(&mut plan.run, refusal).await;
         } else {
             let stored = async {
@@ -229,6 +228,11 @@ impl RunStarter for RunFlow {
         let context = self.context.clone();
         Box::pin(async move { context.run_to_end(async move { self.run(actor, request, None, caller).await }).await })
     }
+}
+
+fn mark_not_carried_out(run: &mut Run, problem: &Problem) {
+    run.mark_lost(format!("The run could not be carried out: {}", problem.message));
+    run.hint = Some(problem.hint.clone());
 }
 
 /// Equal for equal requests, in whatever order their parameters come.

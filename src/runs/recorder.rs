@@ -38,11 +38,13 @@ impl Recorder {
         inserted
     }
 
+    /// For a run whose record was inserted without its code.
+    pub(super) async fn store_code(&self, run: &Run, code: &str) -> Result<(), Problem> {
+        check_still_ours(self.context.store.set_code_of_run(run, code).await?)
+    }
+
     pub(super) async fn store_result(&self, run: &Run) -> Result<(), Problem> {
-        match self.context.store.update_run(run).await? {
-            true => Ok(()),
-            false => Err(Problem::new(Code::StoreFailed, "its replica had been taken for dead", "")),
-        }
+        check_still_ours(self.context.store.update_run(run).await?)
     }
 
     /// Deletes the record of a run that is refused after it was admitted.
@@ -80,4 +82,8 @@ impl Recorder {
             self.unrecorded.lock().unwrap().remove(&run.summary.id);
         }
     }
+}
+
+fn check_still_ours(is_ours: bool) -> Result<(), Problem> {
+    if is_ours { Ok(()) } else { Err(Problem::new(Code::StoreFailed, "its replica had been taken for dead", "")) }
 }

@@ -132,16 +132,27 @@ impl Sessions {
         if let Err(problem) = recorded {
             tracing::warn!(%problem, "a session's end was not recorded");
         }
+        let closed_elsewhere = self.close_on_other_replicas(admin, is_closed).await;
+        self.call_end_hooks(&admin.workspace).await;
+        closed_elsewhere
+    }
+
+    /// Returns the first failure, but only after trying every session.
+    async fn close_on_other_replicas(
+        &self,
+        admin: &Admin,
+        is_closed: impl Fn(&SessionKey) -> bool,
+    ) -> Result<(), Problem> {
+        let mut result = Ok(());
         for SessionInfo { key, .. } in self.leases.sessions_elsewhere(admin).await? {
             if is_closed(&key)
                 && let Err(problem) = self.close(admin, key.chat, key.agent).await
                 && problem.code != Code::NotFound
             {
-                return Err(problem);
+                result = result.and(Err(problem));
             }
         }
-        self.call_end_hooks(&admin.workspace).await;
-        Ok(())
+        result
     }
 
     /// Cancels their live runs first. Closes all of them even if the store fails.

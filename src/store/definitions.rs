@@ -22,7 +22,6 @@ impl Store {
 
     async fn write_in_one_transaction(&self, writes: &[Write<'_>], audit: &[AuditEntry]) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(audit).await?;
-        self.note_changes(&mut transaction, writes.iter().map(|&(workspace, ..)| &**workspace)).await?;
         for &(workspace, (kind, name), document) in writes {
             let statement = match document {
                 Some(_) => {
@@ -43,6 +42,7 @@ impl Store {
                 note_deletion(&mut transaction, workspace, *kind, name).await?;
             }
         }
+        self.note_changes(&mut transaction, writes.iter().map(|&(workspace, ..)| &**workspace)).await?;
         Ok(transaction.commit().await?)
     }
 

@@ -80,7 +80,6 @@ impl Store {
     pub async fn begin_deleting_workspace(&self, workspace: &Name, audit: AuditEntry) -> Result<(), StoreError> {
         let delete = async {
             let mut transaction = self.begin_audited(&[audit]).await?;
-            self.note_changes(&mut transaction, [&**workspace]).await?;
             for statement in [
                 "DELETE FROM definitions WHERE workspace = $1",
                 "DELETE FROM secrets WHERE workspace = $1",
@@ -96,6 +95,7 @@ impl Store {
                 sqlx::query(statement).bind(&**workspace).execute(&mut *transaction).await?;
             }
             note_deletion(&mut transaction, workspace, Kind::Workspace, workspace).await?;
+            self.note_changes(&mut transaction, [&**workspace]).await?;
             Ok(transaction.commit().await?)
         };
         self.erasing(delete).await

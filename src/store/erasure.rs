@@ -6,11 +6,13 @@
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, fallocate};
 use sqlx::{Executor, Row};
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::{Store, StoreError, free_bytes};
 
@@ -26,11 +28,12 @@ pub struct Eraser {
     folder: PathBuf,
     /// Held by a deletion that may have removed the ballast file.
     turn: Mutex<()>,
+    log_has_deleted_text: AtomicBool,
 }
 
 impl Eraser {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), turn: Mutex::default() }
+        Self { folder: folder.to_owned(), turn: Mutex::default(), log_has_deleted_text: AtomicBool::new(false) }
     }
 
     pub fn is_short_of_space(&self) -> bool {
@@ -122,13 +125,29 @@ impl Store {
     ///
     /// The log cannot be emptied during a read. This polls instead of blocking, because blocking would hold the one
     /// connection that all runs write through.
+    /// If that takes too long, housekeeping goes on trying.
     pub(super) async fn clear_log(&self) {
+        let Some(eraser) = &self.eraser else { return };
         let deadline = Instant::now() + CLEAR_LOG_FOR;
-        while self.eraser.is_some() && matches!(self.truncate_log().await, Ok(false)) {
-            if Instant::now() > deadline {
-                return tracing::warn!("deleted text stays in the database's log until the next deletion");
+        let failure = loop {
+            match self.truncate_log().await {
+                Ok(true) => return,
+                Ok(false) if Instant::now() < deadline => tokio::time::sleep(CLEAR_LOG_EVERY).await,
+                Ok(false) => break "a read is in the way".to_owned(),
+                Err(error) => break error.to_string(),
             }
-            tokio::time::sleep(CLEAR_LOG_EVERY).await;
+        };
+        eraser.log_has_deleted_text.store(true, Ordering::Relaxed);
+        tracing::warn!(failure, "deleted text is still in the database's log, and will be removed as soon as possible");
+    }
+
+    /// For housekeeping: tries once more to empty the log, if `clear_log` has given up.
+    pub async fn retry_clearing_log(&self) {
+        if let Some(eraser) = &self.eraser
+            && eraser.log_has_deleted_text.swap(false, Ordering::Relaxed)
+            && !matches!(self.truncate_log().await, Ok(true))
+        {
+            eraser.log_has_deleted_text.store(true, Ordering::Relaxed);
         }
     }
 

@@ -115,6 +115,8 @@ impl Store {
     }
 
     /// Tells the other replicas to reload the tokens and these workspaces' definitions.
+    ///
+    /// Call this just before the commit, since it locks a table that every workspace's changes need.
     pub(super) async fn note_changes<'a>(
         &self,
         transaction: &mut Transaction,

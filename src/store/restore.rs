@@ -92,7 +92,9 @@ impl Store {
                 ("format", _) if let Some(theirs) = text.parse().ok().filter(|&theirs| theirs <= format()) => {
                     their_format = theirs;
                 }
-                ("format", _) => return Err(StoreError::Backup("a newer hotbed made it".to_owned())),
+                ("format", _) if text.parse::<i64>().is_ok() => {
+                    return Err(StoreError::Backup("a newer hotbed made it".to_owned()));
+                }
                 ("sha256", _) if text == expected => {
                     if their_format <= 7 {
                         self.upgrade_calls(transaction).await?;

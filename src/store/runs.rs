@@ -1,6 +1,7 @@
 //! Stores and queries the records of runs.
 
-use sqlx::Row;
+use sqlx::any::AnyArguments;
+use sqlx::{Any, AssertSqlSafe, Row};
 
 use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page, without_nul};
 use crate::model::{IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
@@ -10,6 +11,8 @@ pub struct Retry {
     pub key: IdempotencyKey,
     pub request_digest: String,
 }
+
+type BoundQuery = sqlx::query::Query<'static, Any, AnyArguments>;
 
 impl Store {
     /// Inserts a run's record. Returns false, and stores nothing, if the caller has already used the idempotency key.
@@ -23,23 +26,14 @@ impl Store {
         retry: Option<&Retry>,
         is_durable: bool,
     ) -> Result<bool, StoreError> {
-        macro_rules! insert {
-            () => {
-                "INSERT INTO runs (
-                     id, workspace, chat, message, status, summary, record, code, agent, idempotency_key,
-                     request_digest, environment, created, owner, output_count, duration_ms, bytes
-                 ) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, 0, 0, 0)
-                 ON CONFLICT DO NOTHING"
-            };
-        }
-        let is_durable = is_durable || self.is_shared();
-        let statements = match is_durable {
-            true => insert!(),
-            false => concat!("PRAGMA synchronous = NORMAL;", insert!(), "; PRAGMA synchronous = FULL"),
-        };
+        let statement = "INSERT INTO runs (
+                             id, workspace, chat, message, status, summary, record, code, agent, idempotency_key,
+                             request_digest, environment, created, owner, output_count, duration_ms, bytes
+                         ) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, 0, 0, 0)
+                         ON CONFLICT DO NOTHING";
         let summary = &run.summary;
-        let mut connection = self.database.acquire().await?;
-        let inserted = sqlx::query(statements)
+        let query = self
+            .query_syncing_if(is_durable, statement)
             .bind(&*summary.id)
             .bind(&*summary.workspace)
             .bind(&*summary.chat)
@@ -53,22 +47,44 @@ impl Store {
             .bind(retry.map(|retry| &retry.request_digest))
             .bind(&*summary.environment)
             .bind(summary.created_at.0.as_second())
-            .bind(&*self.replica)
-            .execute(&mut *connection)
-            .await;
-        if inserted.is_err() && !is_durable {
-            // The failure may have skipped the last statement, which restores this setting.
-            sqlx::query("PRAGMA synchronous = FULL").execute(&mut *connection).await?;
-        }
-        Ok(inserted?.rows_affected() > 0 || retry.is_none())
+            .bind(&*self.replica);
+        Ok(self.execute_and_keep_syncing(query).await? > 0 || retry.is_none())
     }
 
     /// Stores the code and the environment of a run whose record was inserted before its hooks could rewrite them.
-    pub async fn set_code_of_run(&self, run: &Run, code: &str) -> Result<(), StoreError> {
-        let query = "UPDATE runs SET code = $2, environment = $3, summary = $4, record = $5 WHERE id = $1";
-        let query = sqlx::query(query).bind(&*run.summary.id).bind(&*without_nul(code));
-        query.bind(&*run.summary.environment).bind(Json(&run.summary)).bind(Json(run)).execute(&self.database).await?;
-        Ok(())
+    ///
+    /// Returns false, and stores nothing, if another replica has taken over the run.
+    pub async fn set_code_of_run(&self, run: &Run, code: &str) -> Result<bool, StoreError> {
+        let statement =
+            "UPDATE runs SET code = $3, environment = $4, summary = $5, record = $6 WHERE id = $1 AND owner = $2";
+        let query = self
+            .query_syncing_if(false, statement)
+            .bind(&*run.summary.id)
+            .bind(&*self.replica)
+            .bind(&*without_nul(code))
+            .bind(&*run.summary.environment)
+            .bind(Json(&run.summary))
+            .bind(Json(run));
+        Ok(self.execute_and_keep_syncing(query).await? > 0)
+    }
+
+    /// On SQLite, a write that is not durable does not wait for the disk. Run it with `execute_and_keep_syncing`.
+    fn query_syncing_if(&self, is_durable: bool, statement: &str) -> BoundQuery {
+        sqlx::query(AssertSqlSafe(match is_durable || self.is_shared() {
+            true => statement.to_owned(),
+            false => format!("PRAGMA synchronous = NORMAL; {statement}; PRAGMA synchronous = FULL"),
+        }))
+    }
+
+    /// Returns the number of changed rows.
+    async fn execute_and_keep_syncing(&self, query: BoundQuery) -> Result<u64, StoreError> {
+        let mut connection = self.database.acquire().await?;
+        let executed = query.execute(&mut *connection).await;
+        if executed.is_err() && !self.is_shared() {
+            // The failure may have skipped the last statement, which restores this setting.
+            sqlx::query("PRAGMA synchronous = FULL").execute(&mut *connection).await?;
+        }
+        Ok(executed?.rows_affected())
     }
 
     /// Returns false, and stores nothing, if another replica has declared this one dead and taken over the run.
@@ -169,7 +185,11 @@ impl Store {
 
     /// Deletes the record of a run that was refused after it had been inserted. Such a run has stored nothing else.
     pub async fn withdraw_run(&self, id: &Name) -> Result<(), StoreError> {
-        sqlx::query("DELETE FROM runs WHERE id = $1").bind(&**id).execute(&self.database).await?;
+        sqlx::query("DELETE FROM runs WHERE id = $1 AND owner = $2")
+            .bind(&**id)
+            .bind(&*self.replica)
+            .execute(&self.database)
+            .await?;
         Ok(())
     }
 

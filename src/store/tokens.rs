@@ -13,7 +13,6 @@ impl Store {
 
     pub async fn insert_token(&self, hash: &str, info: &TokenInfo, audit: AuditEntry) -> Result<(), StoreError> {
         let mut transaction = self.begin_audited(&[audit]).await?;
-        self.note_changes(&mut transaction, [""]).await?;
         let query = sqlx::query(
             "INSERT INTO tokens (hash, workspace, agent, info)
                          VALUES ($1, $2, $3, $4)",
@@ -21,14 +20,15 @@ impl Store {
         .bind(hash)
         .bind(or_empty(&info.workspace));
         query.bind(or_empty(&info.agent)).bind(Json(info)).execute(&mut *transaction).await?;
+        self.note_changes(&mut transaction, [""]).await?;
         Ok(transaction.commit().await?)
     }
 
     pub async fn delete_token(&self, hash: &str, audit: AuditEntry) -> Result<(), StoreError> {
         let delete = async {
             let mut transaction = self.begin_audited(&[audit]).await?;
-            self.note_changes(&mut transaction, [""]).await?;
             sqlx::query("DELETE FROM tokens WHERE hash = $1").bind(hash).execute(&mut *transaction).await?;
+            self.note_changes(&mut transaction, [""]).await?;
             Ok(transaction.commit().await?)
         };
         self.erasing(delete).await

@@ -218,7 +218,7 @@ impl TestService {
         query.fetch_one(&mut self.connect().await).await.unwrap()
     }
 
-    async fn connect(&self) -> AnyConnection {
+    pub async fn connect(&self) -> AnyConnection {
         AnyConnection::connect(&format!("sqlite:{}/hotbed.db", self.folder.path().display())).await.unwrap()
     }
 }

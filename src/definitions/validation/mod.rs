@@ -172,11 +172,17 @@ impl Validator<'_> {
         };
         let names: Vec<_> = snippet.parameters.keys().collect();
         match Template::new(code, &names).check(names.len(), dialect) {
-            Err(faults) => faults.into_iter().for_each(|fault| self.fault(fault, origin)),
-            Ok(unused) => unused.into_iter().map(|place| names[place]).for_each(|name| {
-                let hint = format!("Write <<{name}>> in the code, or remove the parameter.");
-                self.refuse(origin, "parameters", format!("the parameter `{name}` is never used"), &hint);
-            }),
+            Err(faults) => {
+                for fault in faults {
+                    self.fault(fault, origin);
+                }
+            }
+            Ok(unused) => {
+                for name in unused.into_iter().map(|place| names[place]) {
+                    let hint = format!("Write <<{name}>> in the code, or remove the parameter.");
+                    self.refuse(origin, "parameters", format!("the parameter `{name}` is never used"), &hint);
+                }
+            }
         }
     }
 

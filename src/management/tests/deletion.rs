@@ -1,5 +1,8 @@
 //! Deleting agents and workspaces while they are in use.
 
+use futures_util::FutureExt;
+use sqlx::Executor;
+
 use crate::auth::Actor;
 use crate::testing::*;
 
@@ -107,4 +110,39 @@ async fn other_workspaces_go_on_while_a_large_one_is_being_deleted() {
         deleted = delete => panic!("the other workspace waited for the whole deletion: {:?}", deleted.err()),
         left = meanwhile => assert!(left > 0),
     }
+}
+
+#[tokio::test]
+async fn a_client_that_leaves_during_a_workspaces_deletion_leaves_no_token_working() {
+    let hotbed = TestService::new().await;
+    let admin = hotbed.admin("gone").await;
+    assert!(hotbed.changes.delete_workspace(&hotbed.operator(), &name("gone")).now_or_never().is_none());
+    hotbed.settle().await;
+    assert!(admin.lifetime().is_cancelled());
+}
+
+#[tokio::test]
+async fn deleted_text_that_a_long_read_keeps_in_the_log_is_removed_after_the_read() {
+    let hotbed = TestService::new().await;
+    let id = hotbed.run(r#"print("private")"#).await.summary.id;
+    let mut reader = hotbed.connect().await;
+    reader.execute("BEGIN; SELECT count(*) FROM runs").await.unwrap();
+    let is_in_files = || {
+        let read = |file| std::fs::read(hotbed.state_folder().path().join(file)).unwrap();
+        ["hotbed.db", "hotbed.db-wal"].iter().any(|file| String::from_utf8_lossy(&read(file)).contains("private"))
+    };
+
+    let records = hotbed.runs.records.clone();
+    let operator = hotbed.operator();
+    let delete = tokio::spawn(async move { records.delete(&operator, &id).await });
+    while !delete.is_finished() {
+        // This waits its turn for the connection, so the deletion gets on between two steps of the clock.
+        hotbed.context.store.check_writable().await.unwrap();
+        hotbed.advance(SECOND).await;
+    }
+    delete.await.unwrap().unwrap();
+    assert!(is_in_files());
+    reader.execute("COMMIT").await.unwrap();
+    hotbed.advance(SECOND).await;
+    assert!(!is_in_files());
 }

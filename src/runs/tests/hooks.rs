@@ -95,7 +95,8 @@ async fn a_run_that_succeeds_raises_no_error() {
 #[tokio::test]
 async fn a_run_that_is_refused_after_its_hooks_gets_its_closing_events() {
     let hotbed = listening().await;
-    hotbed.apply(&environment("broken", json!({}))).await;
+    let filter = hook("withhold", "PostToolUse", "exit(2)", json!({}));
+    hotbed.apply(&(environment("broken", json!({})) + &filter)).await;
     // This run has the hooks' own image built, so that only the image of `broken` is missing.
     hotbed.run("").await;
     let earlier = events_raised(&hotbed).await.len();
@@ -109,7 +110,7 @@ async fn a_run_that_is_refused_after_its_hooks_gets_its_closing_events() {
         assert_eq!(event["result"]["status"], "lost");
     }
     assert!(events.iter().any(|event| event["event"] == "error"));
-    assert_eq!(hotbed.statuses().await, [Status::Succeeded]);
+    assert_eq!(hotbed.statuses().await, [Status::Denied]);
 }
 
 #[tokio::test]

@@ -1,0 +1,6 @@
+//! Postgres, S3, replicas and Kubernetes.
+
+mod chart;
+mod pods;
+mod replicas;
+mod stores;

@@ -1,0 +1,9 @@
+//! Environments and their images, snippets and secrets.
+
+mod apply;
+mod builds;
+mod libraries;
+mod secrets;
+mod selection;
+mod shipped;
+mod snippets;

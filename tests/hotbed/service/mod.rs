@@ -1,0 +1,13 @@
+//! The service on one machine: its API, its store and its life.
+
+mod access;
+mod api;
+mod connections;
+mod deletion;
+mod deploy;
+mod engine;
+mod lifecycle;
+mod load;
+mod log;
+mod storage;
+mod upgrade;
