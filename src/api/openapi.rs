@@ -92,6 +92,7 @@ signature!(A);
 signature!(A, B);
 signature!(A, B, C);
 signature!(A, B, C, D);
+signature!(A, B, C, D, E);
 
 /// The only way to add a route, so that none is missing from the document.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::answer::Answer;
 use super::body::SentRun;
@@ -40,20 +40,36 @@ pub fn add_to(routes: &mut Routes) {
 struct RunAnswer {
     #[serde(flatten)]
     run: Run,
-    /// The result as text for a model: the start and end of each long field, and the hint last.
-    report: String,
+    /// With `?report=true`: the result as text for a model, with the start and end of each long field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("type" = "string"))]
+    report: Option<String>,
 }
 
-impl From<Run> for RunAnswer {
-    fn from(run: Run) -> Self {
-        Self { report: agent_text::report(&run), run }
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+struct Wanted {
+    /// Add the result as text for a model.
+    #[serde(default)]
+    report: bool,
+}
+
+impl Wanted {
+    fn answer(self, run: Run) -> RunAnswer {
+        RunAnswer { report: self.report.then(|| agent_text::report(&run)), run }
     }
 }
 
-async fn start(actor: Actor, work: Work, Key(key): Key, SentRun(request, input_bytes): SentRun) -> Outcome<RunAnswer> {
+async fn start(
+    actor: Actor,
+    work: Work,
+    Key(key): Key,
+    Options(wanted): Options<Wanted>,
+    SentRun(request, input_bytes): SentRun,
+) -> Outcome<RunAnswer> {
     let status = if request.wait == Some(false) { StatusCode::ACCEPTED } else { StatusCode::OK };
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
-        service.runs.flow.run(actor, request, key, Caller { input_bytes, updates, cancel }).await.map(RunAnswer::from)
+        let run = service.runs.flow.run(actor, request, key, Caller { input_bytes, updates, cancel }).await?;
+        Ok(wanted.answer(run))
     });
     Ok(answer.await?.with_status(status))
 }
@@ -67,23 +83,30 @@ async fn list(
     service.runs.records.list(&actor, filter, &paging).await.map(Json)
 }
 
-async fn show(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<RunAnswer> {
-    service.runs.records.show(&actor, &id).await.map(|run| Json(run.into()))
+async fn show(
+    State(service): Shared,
+    actor: Actor,
+    Named(id): Named,
+    Options(wanted): Options<Wanted>,
+) -> Answer<RunAnswer> {
+    service.runs.records.show(&actor, &id).await.map(|run| Json(wanted.answer(run)))
 }
 
-async fn follow(actor: Actor, work: Work, Named(id): Named) -> Outcome<RunAnswer> {
+async fn follow(actor: Actor, work: Work, Named(id): Named, Options(wanted): Options<Wanted>) -> Outcome<RunAnswer> {
     let answer = work.answer(actor.lifetime().clone(), async move |service, updates, cancel| {
-        cancel
-            .run_until_cancelled(service.runs.records.follow(&actor, &id, &updates))
-            .await
-            .ok_or_else(Problem::cut_off_while_waiting)?
-            .map(RunAnswer::from)
+        let followed = cancel.run_until_cancelled(service.runs.records.follow(&actor, &id, &updates)).await;
+        Ok(wanted.answer(followed.ok_or_else(Problem::cut_off_while_waiting)??))
     });
     answer.await
 }
 
-async fn cancel(State(service): Shared, actor: Actor, Named(id): Named) -> Answer<RunAnswer> {
-    service.runs.records.cancel(&actor, &id).await.map(|run| Json(run.into()))
+async fn cancel(
+    State(service): Shared,
+    actor: Actor,
+    Named(id): Named,
+    Options(wanted): Options<Wanted>,
+) -> Answer<RunAnswer> {
+    service.runs.records.cancel(&actor, &id).await.map(|run| Json(wanted.answer(run)))
 }
 
 async fn delete(State(service): Shared, admin: Admin, Named(id): Named) -> Answer<RunSummary> {

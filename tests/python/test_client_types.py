@@ -67,10 +67,12 @@ def test_each_field_of_a_result_is_in_the_document_with_the_same_type(kind, sche
     fields = [field for field in dataclasses.fields(kind) if (kind.__name__, field.name) not in OWN_FIELDS]
     in_client = {field.name: types_in_annotation(field.type) for field in fields}
     in_document = {name: types_in_schema(properties[name], schemas) for name in in_client if name in properties}
-    # A request may write a size or a time as text, and shares its schema with the answer, which is always a number.
+    # Requests and answers share these schemas. A request may also write a size or a time as text, and a size as 1e9.
     for name, found in in_document.items():
         if name.endswith(("_bytes", "_seconds")):
             found.discard("string")
+        if name.endswith("_bytes") and "number" in found:
+            in_document[name] = found - {"number"} | {"integer"}
     assert in_client == in_document
 
 

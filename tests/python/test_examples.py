@@ -19,7 +19,7 @@ def test_the_example_agents_do_their_tasks(service):
     service.ask("apply", REPOSITORY / "snippets/sales.yaml", EXAMPLES / "agents.yaml")
 
     printed = run("programmer_agent.py", "programmer")
-    assert 'The totals are {"east": 385.75, "north": 750.5, "south": 630.0, "west": 300.0}.' in printed
+    assert 'The totals are {"east":385.75,"north":750.5,"south":630.0,"west":300.0}.' in printed
     runs = [(run["environment"], run["status"]) for run in service.ask("runs", "list")]
     assert runs == [("sales", "succeeded"), ("sales", "failed")]
     assert "north,750.5" in (service.folder / "out/totals.csv").read_text()

@@ -21,8 +21,11 @@ fn a_run_can_be_awaited_streamed_polled_and_cancelled() {
     let run = agent.succeed(json!({"code": "print('hi'); 1 + 1", "chat": "c", "timeout": "30s"}));
     assert_eq!((&run["value"], &run["agent"], &run["limits"]["timeout_seconds"]), (&json!(2), &json!("a"), &json!(30)));
     assert_eq!(agent.ask(&format!("GET /v1/runs/{}", text(&run["id"]))), run);
-    assert_mentions(&run["report"], "stdout: hi\nvalue: 2");
-    assert_eq!(with(served.json(&["runs", "show", text(&run["id"])]), json!({"report": run["report"]})), run);
+    assert_eq!(served.json(&["runs", "show", text(&run["id"])]), run);
+    assert_mentions(
+        &agent.ask(&format!("GET /v1/runs/{}?report=true", text(&run["id"])))["report"],
+        "stdout: hi\nvalue: 2",
+    );
 
     let mut stream = events(agent.request("POST /v1/runs").json(&light(json!({"code": SLEEP}))));
     let (_, id) = stream.next().filter(|(name, _)| name == "accepted").unwrap();

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from . import _inputs, _settings
-from ._connection import Call, Connection, post
+from ._connection import WITH_REPORT, Call, Connection, post
 from ._errors import HotbedError, invalid
 from ._outputs import Pack
 from ._request import RunOptions, RunRequest
@@ -64,19 +64,19 @@ class Calls:
 
     async def get(self, run: RunSummary | str) -> Run:
         """Returns the run's current state, without waiting for it to end."""
-        return parse_run(await self._connection.json(Call("GET", _run_path(run))))
+        return parse_run(await self._connection.json(Call("GET", _run_path(run), WITH_REPORT)))
 
     async def wait(self, run: RunSummary | str) -> Run:
         """Waits for the run to end, and returns it."""
-        return parse_run(await self._connection.json(Call("GET", f"{_run_path(run)}/follow")))
+        return parse_run(await self._connection.json(Call("GET", f"{_run_path(run)}/follow", WITH_REPORT)))
 
     def follow(self, run: RunSummary | str) -> AsyncGenerator[Update | Run, None]:
         """Like `wait`, but yields each `Update` as it arrives, and finally the `Run`."""
-        return self._events(Call("GET", f"{_run_path(run)}/follow"))
+        return self._events(Call("GET", f"{_run_path(run)}/follow", WITH_REPORT))
 
     async def cancel(self, run: RunSummary | str) -> Run:
         """Stops a run. What it has printed and the files that it has written are kept."""
-        return parse_run(await self._connection.json(Call("POST", f"{_run_path(run)}/cancel")))
+        return parse_run(await self._connection.json(Call("POST", f"{_run_path(run)}/cancel", WITH_REPORT)))
 
     async def runs(
         self, *, chat: str | None = None, message: str | None = None, agent: str | None = None

@@ -17,6 +17,9 @@ from ._wire import Content, Wire
 
 T = TypeVar("T")
 
+# The query of every call that returns a run.
+WITH_REPORT: Json = {"report": "true"}
+
 _EVENT_STREAM = "text/event-stream"
 _PAGE_ITEMS = 1000
 _LONGEST_WAIT_SECONDS = 60
@@ -50,9 +53,9 @@ def encode(body: Json) -> bytes:
         raise invalid(f"the request cannot be written as JSON: {error}", hint) from error
 
 
-def post(path: str, body: Json, headers: dict[str, str]) -> Call:
+def post(path: str, body: Json, headers: dict[str, str], query: Json | None = None) -> Call:
     content = encode(body)
-    return Call("POST", path, headers={"Content-Type": "application/json", **headers}, content=lambda: content)
+    return Call("POST", path, query or {}, {"Content-Type": "application/json", **headers}, lambda: content)
 
 
 class Connection:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any, TypedDict
 
-from ._connection import Call, encode, post
+from ._connection import WITH_REPORT, Call, encode, post
 from ._errors import HotbedError, invalid
 from ._inputs import CHUNK_BYTES, Input, Inputs, Local
 from ._results import Json
@@ -92,15 +92,15 @@ class RunRequest:
     def call(self) -> Call:
         headers = {} if self.key is None else {"Idempotency-Key": self.key}
         if self.outlives_caller or self.local_bytes == 0:
-            return post("runs", {**self.fields, "inputs": self._inline_inputs()}, headers)
+            return post("runs", {**self.fields, "inputs": self._inline_inputs()}, headers, WITH_REPORT)
         listed = [{"name": each.name, "size": each.size} if isinstance(each, Local) else each for each in self.inputs]
         line = encode({**self.fields, "inputs": listed}) + b"\n"
         size = len(line) + self.local_bytes
         headers = {"Content-Type": _RUN_WITH_INPUTS, "Content-Length": str(size)}
         if size > CHUNK_BYTES:
-            return Call("POST", "runs", headers=headers, content=lambda: self._chunks(line))
+            return Call("POST", "runs", WITH_REPORT, headers=headers, content=lambda: self._chunks(line))
         whole = b"".join(self._chunks(line))
-        return Call("POST", "runs", headers=headers, content=lambda: whole)
+        return Call("POST", "runs", WITH_REPORT, headers=headers, content=lambda: whole)
 
     def _inline_inputs(self) -> list[Json]:
         if self.local_bytes > _MAX_INLINE_BYTES:
