@@ -190,7 +190,7 @@ async fn post(invocation: Invocation<'_>, endpoint: &Endpoint, key: &str, call: 
     let Invocation { handler, event, .. } = invocation;
     let time_cap = handler.definition.time_cap();
     let began = Instant::now();
-    let posted = tokio::time::timeout(time_cap.0, endpoint.post(handler.line_of(event), key, call)).await;
+    let posted = tokio::time::timeout(time_cap.0, endpoint.post(handler.json_line_of(event), key, call)).await;
     call.duration_ms = began.elapsed().as_millis() as u64;
     posted.unwrap_or_else(|_| {
         call.end(CallStatus::TimedOut, format!("it timed out after {time_cap}"));

@@ -67,7 +67,7 @@ impl Dispatcher {
         decision
     }
 
-    /// Like `raise`, for an event that cannot stop anything.
+    /// Like `raise`, for an event that cannot stop anything. It waits for blocking hooks, but ignores their decision.
     pub async fn announce(
         &self,
         catalog: &Catalog,
@@ -92,7 +92,7 @@ impl Dispatcher {
         }
     }
 
-    /// None if the event's sender has left.
+    /// None if the caller who reported the event has left.
     pub(super) async fn call_blocking_hooks(
         &self,
         catalog: &Catalog,
@@ -131,7 +131,8 @@ impl Dispatcher {
         (!is_abandoned).then_some(decision)
     }
 
-    /// Waits for the handler's turn, calls it, and waits for its end. None if the event's sender left before it began.
+    /// Waits for the handler's turn, calls it, and waits for its end. None if the caller who reported the event left
+    /// before the call began.
     pub(super) async fn call_in_turn(
         &self,
         invocation: Invocation<'_>,
@@ -150,13 +151,14 @@ impl Dispatcher {
         };
         let prepared = match source {
             EventSource::Own => prepare.await,
-            EventSource::Reported(sender) => sender.run_until_cancelled(prepare).await?,
+            EventSource::Reported(caller_left) => caller_left.run_until_cancelled(prepare).await?,
         };
         let answer = self.calls.perform(invocation, prepared, &mut call).await;
         Some((call, answer))
     }
 
-    /// A full quota never keeps a hook from deciding. Its call is then recorded in short, or not at all.
+    /// A full quota never keeps a hook from deciding. Its call is then recorded without its output and its event, or
+    /// not at all.
     async fn record(&self, catalog: &Catalog, finished: Vec<FinishedCall<'_>>) -> Result<(), Problem> {
         if finished.is_empty() {
             return Ok(());
@@ -166,12 +168,12 @@ impl Dispatcher {
         for FinishedCall { hook, mut call, event } in finished {
             let shortage = allowance.take_for_record(BARE_CALL_BYTES).await?;
             if shortage.is_none() {
-                let mut line = event.map(|event| hook.line_of(&event));
-                fit_call(&allowance, &mut call, &mut line).await?;
-                fitting.push((&hook.id, call, line));
+                let mut event_json = event.map(|event| hook.json_line_of(&event));
+                fit_call(&allowance, &mut call, &mut event_json).await?;
+                fitting.push((&hook.id, call, event_json));
             }
         }
-        let rows: Vec<_> = fitting.iter().map(|(id, call, line)| (*id, call, line.as_deref())).collect();
+        let rows: Vec<_> = fitting.iter().map(|(id, call, event_json)| (*id, call, event_json.as_deref())).collect();
         Ok(self.context.store.insert_calls(&rows).await?)
     }
 }

@@ -97,7 +97,7 @@ impl EventDelivery {
             if self.waiting(&handler.id) >= MAX_WAITING {
                 return Err(send_later(format!("{MAX_WAITING} events are waiting for {}", handler.id)));
             }
-            match allowance.take_for_record(handler.line_of(event).len() as u64 + BARE_CALL_BYTES).await? {
+            match allowance.take_for_record(handler.json_line_of(event).len() as u64 + BARE_CALL_BYTES).await? {
                 Some(Shortage::Disk) => return Err(send_later("the service's disk has no room for events".to_owned())),
                 Some(shortage) => return Err(shortage.refuse("the event")),
                 None => {}
@@ -127,7 +127,7 @@ impl EventDelivery {
                 self.note_overflow(&handler.id);
                 call.end(CallStatus::Skipped, format!("{MAX_WAITING} events were waiting already."));
             }
-            calls.push((&handler.id, call, handler.line_of(event)));
+            calls.push((&handler.id, call, handler.json_line_of(event)));
         }
         let rows: Vec<_> = calls.iter().map(|(id, call, line)| (*id, call, Some(&**line))).collect();
         self.context.store.insert_calls(&rows).await?;

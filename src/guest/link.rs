@@ -58,8 +58,9 @@ pub struct Link {
     incoming: FramedRead<Pin<Box<dyn AsyncBufRead + Send>>, LengthDelimitedCodec>,
     outgoing: FramedWrite<Pin<Box<dyn AsyncWrite + Send>>, BytesCodec>,
     pub tunnels: Tunnels,
+    /// The credit that the service has used to send input files, and not yet got back.
     input_spent: usize,
-    /// By channel, the credit that the guest has used and not yet got back.
+    /// By channel number, the credit that the guest has used and not yet got back. Channel 0, for messages, uses none.
     spent: [usize; 4],
     /// By channel, the part of `spent` whose data has been passed on, and which is waiting to be returned.
     due: [usize; 4],
@@ -89,14 +90,14 @@ impl Link {
                 frame = self.tunnels.next(), if unsent < CHUNK_BYTES => self.queue(frame.kind, frame.channel, &frame.payload)?,
                 bytes = self.incoming.next() => match Frame::decode(bytes.ok_or(LinkError::Closed)??.freeze()) {
                     None => return Err(LinkError::Violation("a frame is of no known kind")),
-                    Some(frame) if frame.channel < tunnels::FIRST_CHANNEL => return self.take(frame),
+                    Some(frame) if frame.channel < tunnels::FIRST_CHANNEL => return self.interpret(frame),
                     Some(frame) => self.tunnels.take(frame).map_err(LinkError::Violation)?,
                 },
             }
         }
     }
 
-    fn take(&mut self, Frame { kind, channel, payload }: Frame) -> Result<Incoming, LinkError> {
+    fn interpret(&mut self, Frame { kind, channel, payload }: Frame) -> Result<Incoming, LinkError> {
         let channel = [Channel::Stdout, Channel::Stderr, Channel::Files].into_iter().find(|&c| c as u16 == channel);
         match (kind, channel) {
             (Kind::Message, None) => serde_json::from_slice(&payload)
@@ -118,7 +119,7 @@ impl Link {
         }
     }
 
-    pub async fn receive_soon(&mut self) -> Result<Incoming, LinkError> {
+    pub async fn receive_or_time_out(&mut self) -> Result<Incoming, LinkError> {
         tokio::time::timeout(STALL_TIMEOUT, self.receive()).await.map_err(|_| LinkError::Stalled)?
     }
 

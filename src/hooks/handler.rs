@@ -57,7 +57,7 @@ impl LoadedHandler {
     }
 
     /// The line of JSON that this handler receives. It omits the tool's output unless the handler has `reads_output`.
-    pub fn line_of(&self, event: &Event) -> String {
+    pub fn json_line_of(&self, event: &Event) -> String {
         if self.definition.reads_output { event.line() } else { event.without_output().line() }
     }
 

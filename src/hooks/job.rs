@@ -32,7 +32,7 @@ pub fn folders_written_to(handler: &Handler) -> Vec<RelativePath> {
 pub fn job(handler: &LoadedHandler, event: &Event) -> Result<Job, Problem> {
     let definition = &handler.definition;
     let source = definition.code.clone().unwrap_or_default();
-    let line = handler.line_of(event);
+    let line = handler.json_line_of(event);
     let mut extras = Extras {
         arguments: Vec::from_iter((event.name == EventName::SessionStart).then(|| line.clone())),
         stdin: Some(line + "\n"),

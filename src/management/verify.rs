@@ -104,7 +104,7 @@ impl Checks<'_> {
         };
         let command =
             arguments.map(|arguments| ["python3".to_owned(), "-".to_owned()].into_iter().chain(arguments).collect());
-        self.runs.run_check(self.admin, request, command, self.cancel.child_token()).await
+        self.runs.run_for_verify(self.admin, request, command, self.cancel.child_token()).await
     }
 }
 

@@ -174,7 +174,7 @@ impl<'a> Exchange<'a> {
 
     /// Returns None if the guest only sent credit.
     async fn next_answer(&mut self) -> Result<Option<FromGuest>, Interruption> {
-        match self.link.receive_soon().await? {
+        match self.link.receive_or_time_out().await? {
             Incoming::Credit => Ok(None),
             Incoming::Message(message) => Ok(Some(message)),
             Incoming::Data(..) => Err(OUT_OF_TURN),

@@ -42,7 +42,7 @@ pub async fn receive(
     let mut deadline = tokio::time::Instant::now() + STALL_TIMEOUT;
     let mut filter = LazyCell::new(|| file_mask(job).map(|mask| FileFilter::new(mask, storage.0)));
     loop {
-        match link.receive_soon().await? {
+        match link.receive_or_time_out().await? {
             _ if tokio::time::Instant::now() > deadline => return Err(LinkError::Stalled.into()),
             Incoming::Message(FromGuest::File { path, size }) => {
                 let masked = job.mask.text(&path).parse();
@@ -107,7 +107,7 @@ async fn receive_file(
     let mut file = FileWriter { pack, filter, reserved: size, size: 0, digest: Sha256::new() };
     let mut missing = size;
     while missing > 0 {
-        let Incoming::Data(Channel::Files, data) = link.receive_soon().await? else { return Err(OUT_OF_TURN) };
+        let Incoming::Data(Channel::Files, data) = link.receive_or_time_out().await? else { return Err(OUT_OF_TURN) };
         missing = missing.checked_sub(data.len() as u64).ok_or(LinkError::Violation("a file outgrew its size"))?;
         if omission.is_none() {
             omission = file.append(data.clone(), missing == 0).await?;

@@ -31,7 +31,7 @@ pub struct Admission {
 }
 
 /// How a request wants its run to be handled.
-pub struct RunOptions {
+pub struct Handling {
     /// Set if the request has an idempotency key.
     pub retry: Option<Retry>,
     /// Whether the caller is answered at once, and asks for the result later.
@@ -44,7 +44,7 @@ pub struct Admitted {
     pub ticket: Ticket,
     pub listing: Listing,
     /// The context for the run's closing events. None if it has none, because it was denied or is hotbed's own check.
-    pub events: Option<EventContext>,
+    pub event_context: Option<EventContext>,
     /// Set if something went wrong after the hooks had let the run through.
     pub failure: Option<Problem>,
 }
@@ -55,12 +55,12 @@ impl Admission {
         &self,
         actor: &Actor,
         request: RunRequest,
-        options: &RunOptions,
+        handling: &Handling,
         updates: &Updates,
         callers_cancel: &CancellationToken,
     ) -> Result<Option<Admitted>, Problem> {
         self.check_open(actor)?;
-        let outlives_caller = options.is_polled || options.retry.is_some();
+        let outlives_caller = handling.is_polled || handling.retry.is_some();
         if outlives_caller && request.inputs.iter().any(|input| input.size.is_some()) {
             let message = "inputs cannot follow the request of a run that outlives it";
             return Err(Problem::invalid(message, "Upload them, and name each by `file`."));
@@ -74,26 +74,26 @@ impl Admission {
         // A hook may rewrite the code to take something out of it, so only the code that it lets through is stored.
         let waits_for_code = run_hooks::may_rewrite_input(&plan);
         let code = if waits_for_code { "".into() } else { plan.job.mask.text(&plan.job.code) };
-        let inserted = self.recorder.insert(&mut plan.run, &code, options.retry.as_ref(), outlives_caller).await;
+        let inserted = self.recorder.insert(&mut plan.run, &code, handling.retry.as_ref(), outlives_caller).await;
         if !waits_for_code {
-            plan.room.note_first_record_stored();
+            plan.record_quota.note_first_record_stored();
         }
         if !inserted? {
             return Ok(None);
         }
 
-        let events = self.hooks.run_pre_hooks(actor, &mut plan, updates).await;
+        let event_context = self.hooks.run_pre_hooks(actor, &mut plan, updates).await;
         let mut failure = None;
         if waits_for_code {
             let code = plan.job.mask.text(&plan.job.code);
             failure = self.recorder.store_code(&plan.run, &code).await.err();
-            plan.room.note_first_record_stored();
+            plan.record_quota.note_first_record_stored();
         }
-        Ok(Some(Admitted { plan, ticket, listing, events, failure }))
+        Ok(Some(Admitted { plan, ticket, listing, event_context, failure }))
     }
 
     /// For the runs of `env verify`, which raise no events. With a command, the request's code is that command's stdin.
-    pub async fn admit_check(
+    pub async fn admit_for_verify(
         &self,
         actor: &Actor,
         request: RunRequest,
@@ -107,8 +107,8 @@ impl Admission {
         }
         let listing = self.live.list(workspace, &plan.run.summary, None, cancel.clone());
         self.recorder.insert(&mut plan.run, &plan.job.mask.text(&plan.job.code), None, false).await?;
-        plan.room.note_first_record_stored();
-        Ok(Admitted { plan, ticket, listing, events: None, failure: None })
+        plan.record_quota.note_first_record_stored();
+        Ok(Admitted { plan, ticket, listing, event_context: None, failure: None })
     }
 
     /// Refuses new runs while the service drains. An action that is already under way may still start its own.

@@ -144,12 +144,12 @@ impl Executor {
         &self,
         sandbox: Sandbox,
         slot: &Slot,
-        RunPlan { job, run, room, .. }: &mut RunPlan,
+        RunPlan { job, run, record_quota, .. }: &mut RunPlan,
         caller: &mut Caller,
     ) -> Result<Afterwards, Problem> {
         let store = &self.context.store;
         let mut pack = store.write_pack(&run.summary.id);
-        pack.allowance = Some(room.allowance.clone());
+        pack.allowance = Some(record_quota.allowance.clone());
         let placement = Placement {
             environment: run.summary.environment.clone(),
             folders: run.summary.folders(),

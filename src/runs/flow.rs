@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::admission::{Admission, Admitted, RunOptions};
+use super::admission::{Admission, Admitted, Handling};
 use super::execution::Executor;
 use super::plan::RunPlan;
 use super::recorder::Recorder;
@@ -42,8 +42,8 @@ pub struct RunFlow {
 }
 
 impl RunFlow {
-    /// Await this to its end, and use `caller.cancel` to stop the run. A run that is polled, or that has an idempotency
-    /// key, goes on if its caller leaves.
+    /// Await this to its end, and never drop it. Cancelling `caller.cancel` stops the run, unless the run is polled or
+    /// has an idempotency key. Such a run goes on without its caller, and only a request to cancel it stops it.
     pub async fn run(
         self: &Arc<Self>,
         actor: Actor,
@@ -62,14 +62,14 @@ impl RunFlow {
         };
 
         let is_polled = request.wait.take() == Some(false);
-        let options = RunOptions { retry: key.map(|key| Retry { key, request_digest: digest(&request) }), is_polled };
-        if let Some(run) = self.earlier_run(&actor, &options, &mut caller).await? {
+        let handling = Handling { retry: key.map(|key| Retry { key, request_digest: digest(&request) }), is_polled };
+        if let Some(run) = self.earlier_run(&actor, &handling, &mut caller).await? {
             return Ok(run);
         }
-        let Some(admitted) = self.admission.admit(&actor, request, &options, &caller.updates, &caller.cancel).await?
+        let Some(admitted) = self.admission.admit(&actor, request, &handling, &caller.updates, &caller.cancel).await?
         else {
             let message = "another request with this key has just been refused";
-            let earlier = self.earlier_run(&actor, &options, &mut caller).await?;
+            let earlier = self.earlier_run(&actor, &handling, &mut caller).await?;
             return earlier.ok_or_else(|| Problem::new(Code::Conflict, message, "Try again."));
         };
         caller.updates.send(Update::Accepted(admitted.plan.run.summary.id.clone()));
@@ -87,14 +87,14 @@ impl RunFlow {
     }
 
     /// A run for `env verify`, which calls no hooks. With a command, the request's code is that command's stdin.
-    pub async fn run_check(
+    pub async fn run_for_verify(
         &self,
         actor: &Actor,
         request: RunRequest,
         command: Option<Vec<String>>,
         cancel: CancellationToken,
     ) -> Result<Run, Problem> {
-        let admitted = self.admission.admit_check(actor, request, command, &cancel).await?;
+        let admitted = self.admission.admit_for_verify(actor, request, command, &cancel).await?;
         self.carry_out(admitted, false, Caller::silent(cancel)).await
     }
 
@@ -116,17 +116,17 @@ impl RunFlow {
     async fn earlier_run(
         &self,
         actor: &Actor,
-        options: &RunOptions,
+        handling: &Handling,
         caller: &mut Caller,
     ) -> Result<Option<Run>, Problem> {
-        let Some(retry) = &options.retry else { return Ok(None) };
+        let Some(retry) = &handling.retry else { return Ok(None) };
         let found = self.context.store.run_with_key(&actor.workspace, &actor.agent, &retry.key).await?;
         let Some((id, digest)) = found else { return Ok(None) };
         if digest != retry.request_digest {
             let message = format!("the idempotency key was used for another request, which became the run `{id}`");
             return Err(Problem::new(Code::Conflict, message, "Use a new key for each new request."));
         }
-        if !options.is_polled
+        if !handling.is_polled
             && let Some(ended) =
                 caller.cancel.run_until_cancelled(self.records.follow(actor, &id, &caller.updates)).await
         {
@@ -136,9 +136,9 @@ impl RunFlow {
     }
 
     async fn carry_out(&self, admitted: Admitted, is_polled: bool, mut caller: Caller) -> Result<Run, Problem> {
-        let Admitted { mut plan, ticket, mut listing, events, failure } = admitted;
+        let Admitted { mut plan, ticket, mut listing, event_context, failure } = admitted;
         caller.updates.copy_to(&listing.live.feed);
-        let is_filtered = events.is_some() && run_hooks::may_filter_output(&plan);
+        let is_filtered = event_context.is_some() && run_hooks::may_filter_output(&plan);
         let updates_for_filtered_output = is_filtered.then(|| caller.updates.hold_back_output());
 
         let admitted_at = Instant::now();
@@ -148,6 +148,7 @@ impl RunFlow {
             waited = Some(admitted_at.elapsed());
         };
         let executed = if failure.is_some() || plan.run.summary.status == Status::Denied {
+            // The code will not run, so others may have its place in the queue and its session.
             drop((ticket, plan.session.take()));
             failure.map_or(Ok(()), Err)
         } else {
@@ -162,9 +163,10 @@ impl RunFlow {
             Err(problem) => mark_not_carried_out(&mut plan.run, problem),
         }
         // If its code never began and its caller is still waiting, the run is refused after all.
-        listing.refusal = executed.err().filter(|_| !is_polled && waited.is_none());
+        let has_begun = waited.is_some();
+        listing.refusal = executed.err().filter(|_| !is_polled && !has_begun);
 
-        self.finish(&mut plan, events.as_ref(), listing.refusal.as_ref(), &caller.updates).await;
+        self.finish(&mut plan, event_context.as_ref(), listing.refusal.as_ref(), &caller.updates).await;
         if let Some(refusal) = &listing.refusal {
             return Err(refusal.clone());
         }
@@ -180,29 +182,29 @@ impl RunFlow {
     async fn finish(
         &self,
         plan: &mut RunPlan,
-        events: Option<&EventContext>,
+        event_context: Option<&EventContext>,
         refusal: Option<&Problem>,
         updates: &Updates,
     ) {
-        let filtered = match events {
+        let filtered = match event_context {
             Some(about) => self.hooks.filter_result(plan, about, updates).await,
             None => Ok(()),
         };
         if let Some(refusal) = refusal {
-            // There was no result, so it makes no difference if a hook has withheld or replaced it.
+            // The caller gets the refusal, whatever the hooks did with the empty result.
             mark_not_carried_out(&mut plan.run, refusal);
             self.recorder.withdraw(&mut plan.run, refusal).await;
         } else {
             let stored = async {
                 filtered?;
-                plan.room.fit(&mut plan.run).await?;
+                plan.record_quota.fit(&mut plan.run).await?;
                 self.recorder.store_result(&plan.run).await
             };
             if let Err(problem) = stored.await {
                 self.recorder.record_as_lost(&mut plan.run, &problem).await;
             }
         }
-        if let Some(about) = events {
+        if let Some(about) = event_context {
             self.hooks.announce_end(plan, about).await;
         }
         self.sessions.call_end_hooks(&plan.run.summary.workspace).await;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::inputs::{self, InputResolver};
 use super::rates::RateLimiter;
-use super::record_size::RecordRoom;
+use super::record_size::RecordQuota;
 use super::session_table::SessionHandle;
 use super::sessions::Sessions;
 use crate::auth::Actor;
@@ -37,7 +37,7 @@ pub struct RunPlan {
     /// A snippet's parameters, with their defaults.
     pub parameters: Map<String, Value>,
     /// The room for the record, which is held until the result is stored.
-    pub room: RecordRoom,
+    pub record_quota: RecordQuota,
     asked_limits: LimitRequest,
 }
 
@@ -110,7 +110,7 @@ impl Planner {
         let asked_limits = request.limits();
         let limits = self.equip(&mut job, &catalog, &environment, own.unwrap_or_default(), asked_limits).await;
         let limits = limits.map_err(mention_terms)?;
-        let room = RecordRoom::reserve(catalog.allowance(&self.context.store), &job.code).await?;
+        let record_quota = RecordQuota::reserve(catalog.allowance(&self.context.store), &job.code).await?;
 
         let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
         let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
@@ -122,7 +122,7 @@ impl Planner {
         if let Some(agent) = view.agent {
             self.rates.count(&catalog, agent, &EventContext::of_run(&run.summary, actor.origin().depth)).await?;
         }
-        Ok((RunPlan { run, job, catalog, environment, session, parameters, room, asked_limits }, ticket))
+        Ok((RunPlan { run, job, catalog, environment, session, parameters, record_quota, asked_limits }, ticket))
     }
 
     /// Applies a hook's `updatedInput`, under the same checks as the caller's own request.

@@ -15,12 +15,12 @@ const KEPT_BYTES: usize = 400;
 const KEPT_SKIPPED: usize = 3;
 
 /// Room for the record of a run that has been accepted.
-pub struct RecordRoom {
+pub struct RecordQuota {
     pub allowance: Allowance,
     first_record_bytes: u64,
 }
 
-impl RecordRoom {
+impl RecordQuota {
     pub async fn reserve(allowance: Allowance, code: &str) -> Result<Self, Problem> {
         let first_record_bytes = code.len() as u64 + BARE_RECORD_BYTES;
         match allowance.take_for_record(first_record_bytes + SHORT_RESULT_BYTES).await? {

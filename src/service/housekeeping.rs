@@ -46,7 +46,7 @@ impl Housekeeping {
             tracing::warn!(%problem, "a scheduled action was not started");
         }
         self.runs.recorder.retry_unrecorded().await;
-        self.context.store.retry_clearing_log().await;
+        self.context.store.retry_clearing_wal().await;
         if let Some(engine) = self.engine.if_connected().filter(|engine| engine.may_have_leftovers()).cloned() {
             tokio::spawn(async move { engine.sweep().await });
         }

@@ -72,7 +72,7 @@ impl Store {
         };
         self.erasing(delete).await?;
         self.output_indexes.remove(id);
-        self.clear_log().await;
+        self.clear_wal().await;
         Ok(())
     }
 
@@ -107,7 +107,7 @@ impl Store {
         let rows: Vec<(String, String, String, String)> = query.bind(&**workspace).fetch_all(&self.database).await?;
         for (workspace, kind, name, last) in rows {
             self.finish_deletion(&Pending { workspace, kind, name, last }).await?;
-            self.clear_log().await;
+            self.clear_wal().await;
         }
         Ok(())
     }
@@ -151,7 +151,7 @@ impl Store {
             expired.extend(self.delete_batch(table, workspace, &is_old).await?);
         }
         if !expired.is_empty() {
-            self.clear_log().await;
+            self.clear_wal().await;
         }
         Ok(expired)
     }
@@ -211,7 +211,7 @@ impl Store {
     }
 
     fn batch_rows(&self) -> i64 {
-        let is_short = self.eraser.as_ref().is_some_and(|eraser| eraser.is_short_of_space());
+        let is_short = self.eraser.as_ref().is_some_and(|eraser| eraser.is_disk_low());
         if is_short { BATCH_ROWS_ON_A_FULL_DISK } else { BATCH_ROWS }
     }
 }

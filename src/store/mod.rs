@@ -125,7 +125,7 @@ impl Store {
         let eraser = config.database.is_none().then(|| erasure::Eraser::new(folder));
         if let Some(eraser) = &eraser {
             // The service must be able to start on a full disk, or nobody could delete anything to free space.
-            eraser.release_ballast_if_short();
+            eraser.release_ballast_if_disk_low();
         }
         let packs = pack::Packs::open(folder, config.files.as_ref())?.into();
         let (database, readers, lease_connection) = match config.database.as_ref().map(ExposeSecret::expose_secret) {

@@ -90,7 +90,7 @@ impl Store {
             Ok(transaction.commit().await?)
         };
         self.erasing(delete).await?;
-        self.clear_log().await;
+        self.clear_wal().await;
         Ok(())
     }
 

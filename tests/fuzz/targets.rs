@@ -26,7 +26,7 @@ pub fn frames(said: &[u8]) -> usize {
         }));
         let (mut count, mut bytes) = (0, 0);
         loop {
-            match link.receive_soon().await {
+            match link.receive_or_time_out().await {
                 Ok(Incoming::Data(channel, data)) => {
                     bytes += data.len();
                     link.repay(channel, link::cost(&data)).unwrap();

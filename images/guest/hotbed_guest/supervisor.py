@@ -38,10 +38,12 @@ def start(settings: Message) -> forkserver.Run:
 
     if settings["home_bytes"]:
         scratch.share(HOOK_HOME)
+    # `waiter` is a command, such as Node.js, that waits for the job in place of a forked Python process.
     if settings["waiter"] and not shutil.which(settings["waiter"][0]):
         settings["waiter"] = None
     may_preload = settings["may_preload"] and settings["memory_bytes"] >= _MIN_MEMORY_TO_PRELOAD
     preload = settings["preload"] if may_preload and not settings["waiter"] else []
+    # If the preloaded modules crash the fork server or use too much memory, it is started once more without them.
     while True:
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         pid = os.fork()
@@ -52,7 +54,7 @@ def start(settings: Message) -> forkserver.Run:
             return forkserver.serve(theirs, preload, settings)
         theirs.close()
         ready = ours.recv(forkserver.EVENT.size)
-        if not preload or (ready and forkserver.EVENT.unpack(ready)[3] << 10 <= _preload_room(settings)):
+        if not preload or (ready and _preloads_fit(ready, settings)):
             _Supervisor(Link(*stream), ForkServer(pid, ours), settings).serve()
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
@@ -60,8 +62,9 @@ def start(settings: Message) -> forkserver.Run:
         preload = []
 
 
-def _preload_room(settings: Message) -> float:
-    return float(settings["memory_bytes"] * _PRELOAD_SHARE)
+def _preloads_fit(ready_event: bytes, settings: Message) -> bool:
+    *_, peak_kib = forkserver.EVENT.unpack(ready_event)
+    return bool(peak_kib * 1024 <= settings["memory_bytes"] * _PRELOAD_SHARE)
 
 
 class _Supervisor:
@@ -73,7 +76,7 @@ class _Supervisor:
         self._has_waiter = bool(settings["waiter"])
 
     def serve(self) -> NoReturn:
-        # Process 1 receives only the signals that it has a handler for, so this makes it ignore SIGINT.
+        # This removes Python's SIGINT handler. The kernel drops any signal that process 1 has no handler for.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         own_processes = (1, self._server.pid)
         while True:
@@ -121,6 +124,7 @@ class _Supervisor:
             link.send("ended", breach="home" if job["home"] else "storage")
             link.send("done")
             link.flush()
+            # Discard the remaining input until the service closes the stream.
             while True:
                 link.receive()
 
