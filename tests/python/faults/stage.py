@@ -210,14 +210,14 @@ class Stage:
         self.http.delete(f"runs/{run['id']}").raise_for_status()
 
     def take_all_space(self):
+        """In pieces, because fallocate takes all or nothing, and the service writes in the meantime."""
         with open(self.home / "filler", "ab", buffering=0) as filler:
-            space = os.statvfs(self.home)
-            try:
-                os.posix_fallocate(
-                    filler.fileno(), os.fstat(filler.fileno()).st_size, space.f_bavail * space.f_frsize or 1
-                )
-            except OSError as error:
-                assert error.errno == errno.ENOSPC
+            while (space := os.statvfs(self.home)).f_bavail:
+                piece = min(space.f_bavail * space.f_frsize, 8 << 20)
+                try:
+                    os.posix_fallocate(filler.fileno(), os.fstat(filler.fileno()).st_size, piece)
+                except OSError as error:
+                    assert error.errno == errno.ENOSPC
 
     def fill_disk(self, chance):
         """Meanwhile a run and a workspace are deleted, as an operator would to make room."""
