@@ -16,8 +16,8 @@ fn notes(call: &Value) -> Value {
 
 /// Its runs need little memory, so that they start quickly, and there is one slot of each kind.
 fn small() -> Hotbed {
-    let hotbed = Hotbed::for_hooks();
-    hotbed.write("home/config.yaml", "slots: 1");
+    let mut hotbed = Hotbed::for_hooks();
+    hotbed.configure(json!({"slots": 1}));
     hotbed.apply("{kind: Environment, name: default, limits: {memory: 256MB}}");
     hotbed
 }

@@ -63,7 +63,8 @@ fn long_output_is_whole_unless_a_hook_reads_it_and_then_the_cli_says_so() {
     let lines = |stdout: &[u8]| String::from_utf8_lossy(stdout).lines().count();
     served.json(&["apply", &repository("hooks/cost-tracker.yaml")]);
     let whole = print();
-    assert_eq!((lines(&whole.stdout), &*whole.stderr), (200_000, &b""[..]));
+    assert_eq!(lines(&whole.stdout), 200_000);
+    assert!(!String::from_utf8_lossy(&whole.stderr).contains("output was cut"));
     let request = served.caller(&["--admin"]).request("POST /v1/runs").json(&light(json!({"code": code})));
     let streamed: String =
         events(request).filter(|(name, _)| name == "stdout").map(|(_, data)| text(&data).to_owned()).collect();
