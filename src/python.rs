@@ -139,6 +139,17 @@ pub fn without_fence(source: String) -> String {
     inside().unwrap_or(source)
 }
 
+/// Removes the indentation of code that is indented as a whole.
+/// This is safe because the first statement of valid Python is never indented.
+pub fn without_margin(source: String) -> String {
+    let first = source.lines().find(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
+    let margin = first.map_or("", |line| &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]);
+    if margin.is_empty() {
+        return source;
+    }
+    source.split_inclusive('\n').map(|line| line.strip_prefix(margin).unwrap_or(line)).collect()
+}
+
 pub fn is_keyword(word: &str) -> bool {
     const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
         finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
@@ -312,6 +323,14 @@ mod tests {
         for other in ["s = \"\"\"\n```python\nx\n```\n\"\"\"", "```bash\nls\n```", "```python\ncut off", "```", "~~~x"]
         {
             assert_eq!(without_fence(other.to_owned()), other);
+        }
+    }
+
+    #[test]
+    fn only_code_that_is_indented_as_a_whole_loses_its_margin() {
+        assert_eq!(without_margin("\n# a\n  if x:\r\n    y\n\n  z".to_owned()), "\n# a\nif x:\r\n  y\n\nz");
+        for valid in ["", "  \n", "  # a\nif x:\n  y", "'''\n  a\n'''"] {
+            assert_eq!(without_margin(valid.to_owned()), valid);
         }
     }
 

@@ -3,29 +3,51 @@
 use std::io::Read;
 use std::path::Path;
 
+use encoding_rs::Encoding;
+
 use crate::model::{Code, MAX_CODE_BYTES, Problem, Size};
 
 pub fn read_file(path: &Path) -> Result<String, Problem> {
     let label = path.display().to_string();
-    read(std::fs::File::open(path).map_err(|error| unreadable(&label, &error))?, &label)
+    read(open(path, &label)?, &label)
 }
 
 pub fn read_file_or_stdin(path: &Path) -> Result<String, Problem> {
-    if path == "-" { read(std::io::stdin().lock(), "stdin") } else { read_file(path) }
+    let (bytes, label) = read_bytes_of_file_or_stdin(path)?;
+    decode(&bytes, encoding_rs::UTF_8, &label)
+}
+
+/// Also returns what to call the source in a message.
+pub fn read_bytes_of_file_or_stdin(path: &Path) -> Result<(Vec<u8>, String), Problem> {
+    if path == "-" {
+        return Ok((read_bytes(std::io::stdin().lock(), "stdin")?, "stdin".to_owned()));
+    }
+    let label = path.display().to_string();
+    Ok((read_bytes(open(path, &label)?, &label)?, label))
 }
 
 /// Reads text as UTF-8, or in the encoding that its byte-order mark indicates.
 pub fn read(source: impl Read, label: &str) -> Result<String, Problem> {
+    decode(&read_bytes(source, label)?, encoding_rs::UTF_8, label)
+}
+
+fn open(path: &Path, label: &str) -> Result<std::fs::File, Problem> {
+    std::fs::File::open(path).map_err(|error| unreadable(label, &error))
+}
+
+fn read_bytes(source: impl Read, label: &str) -> Result<Vec<u8>, Problem> {
     let mut bytes = Vec::new();
     source.take(MAX_CODE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(label, &error))?;
-    if bytes.len() > MAX_CODE_BYTES {
-        return Err(too_long(label));
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if bytes.len() > MAX_CODE_BYTES { Err(too_long(label)) } else { Ok(bytes) }
+}
+
+/// A byte-order mark overrides the encoding.
+pub fn decode(bytes: &[u8], encoding: &'static Encoding, label: &str) -> Result<String, Problem> {
+    let (text, _, malformed) = encoding.decode(bytes);
     match text.find(|character| character == '\0' || (malformed && character == char::REPLACEMENT_CHARACTER)) {
         None => Ok(text.into_owned()),
         Some(offset) => Err(Problem::invalid(
-            format!("{label} is not UTF-8 text: see line {}", text[..offset].matches('\n').count() + 1),
+            format!("{label} is not {} text: see line {}", encoding.name(), text[..offset].matches('\n').count() + 1),
             "Check that this is the file you meant, and save it as UTF-8.",
         )),
     }

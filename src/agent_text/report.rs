@@ -26,7 +26,7 @@ pub fn report_with(run: &Run, more: Vec<(&str, String)>) -> String {
         ("environment", run.summary.environment.to_string()),
         ("state_lost", or_empty(&state_lost)),
         ("stdout", run.stdout.clone()),
-        ("stderr", run.stderr.clone()),
+        ("stderr", without_overwritten_text(&run.stderr)),
         ("value", value_as_text(run)),
         ("outputs", list_outputs(run)),
         ("skipped", skipped.collect::<Vec<_>>().join("; ")),
@@ -51,6 +51,12 @@ pub fn value_as_text(run: &Run) -> String {
         _ if run.value.is_null() => String::new(),
         _ => run.value.to_string(),
     }
+}
+
+/// A progress bar redraws its line after a carriage return. Like a terminal, this keeps only its last frame.
+pub fn without_overwritten_text(text: &str) -> String {
+    let last_frame = |line| str::rsplit(line, '\r').find(|frame| !frame.trim().is_empty()).unwrap_or_default();
+    text.split('\n').map(last_frame).collect::<Vec<_>>().join("\n")
 }
 
 fn list_outputs(run: &Run) -> String {
@@ -93,6 +99,13 @@ mod tests {
         let stdout = format!("start{}end", "é".repeat(100_000));
         let text = report(&Run { stdout, hint: Some("Do less.".to_owned()), ..run() });
         assert!(text.len() < SHOWN_BYTES + 200 && text.contains("start") && text.ends_with("end\nhint: Do less."));
+    }
+
+    #[test]
+    fn a_progress_bar_leaves_its_last_frame_and_does_not_push_out_a_warning() {
+        let frames = |range: std::ops::Range<u32>| range.map(|done| format!("\r{done}/5000 ")).collect::<String>();
+        let stderr = format!("{}Warning: slow\r\n{}\n", frames(0..2500), frames(2500..5001));
+        assert!(report(&Run { stderr, ..run() }).ends_with("stderr:\n2499/5000 Warning: slow\n5000/5000"));
     }
 
     #[test]

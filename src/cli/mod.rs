@@ -11,6 +11,7 @@ mod handlers;
 mod printer;
 mod run;
 mod runs;
+mod script;
 mod secrets;
 mod select;
 mod serve;

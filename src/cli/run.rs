@@ -5,9 +5,10 @@ use std::path::Path;
 use std::path::PathBuf;
 
 use super::printer::{Printer, RUN_REFUSED};
+use super::script;
 use super::stored::{self, ParameterArgs};
 use crate::client::{Client, Inputs, outputs};
-use crate::model::{Arguments, Code, Duration, Name, Problem, Run, RunRequest, Size, Status, UserId};
+use crate::model::{Arguments, Code, Duration, Name, Problem, Run, RunRequest, SecretName, Size, Status, UserId};
 use crate::text::{self, printable};
 
 #[derive(clap::Args)]
@@ -32,6 +33,12 @@ pub struct RunArgs {
     /// A file or folder to put, read-only, in INPUT_DIR; may be repeated
     #[arg(long, value_name = "PATH")]
     pub input: Vec<PathBuf>,
+    /// A text file for the code's standard input; `-` passes on this command's own
+    #[arg(long, value_name = "FILE")]
+    pub stdin: Option<PathBuf>,
+    /// An environment variable for the code; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    pub variables: Vec<(SecretName, String)>,
     /// Copy the outputs into this folder; they are stored either way
     #[arg(long, value_name = "DIR")]
     pub output: Option<PathBuf>,
@@ -62,6 +69,7 @@ const NAMED_OUTPUTS: usize = 5;
 
 /// Returns the exit status.
 pub async fn run(client: &Client, args: RunArgs, printer: &Printer) -> Result<u8, Problem> {
+    let stdin = read_stdin(&args)?;
     let code = if args.snippet.is_some() { None } else { Some(read_code(&args)?) };
     let inputs = Inputs::find(&args.input)?;
     args.output.as_deref().map(outputs::check_folder).transpose()?;
@@ -79,6 +87,8 @@ pub async fn run(client: &Client, args: RunArgs, printer: &Printer) -> Result<u8
         timeout: args.timeout,
         memory: args.memory,
         storage: args.storage,
+        stdin,
+        variables: args.variables.into_iter().collect(),
         keep_state: args.keep_state,
         ..RunRequest::default()
     };
@@ -100,14 +110,33 @@ pub async fn run(client: &Client, args: RunArgs, printer: &Printer) -> Result<u8
     })
 }
 
+fn parse_variable(text: &str) -> Result<(SecretName, String), String> {
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    let name = name.parse().map_err(|problem: Problem| format!("{}. {}", problem.message, problem.hint))?;
+    Ok((name, value.to_owned()))
+}
+
+fn read_stdin(args: &RunArgs) -> Result<Option<String>, Problem> {
+    let Some(path) = &args.stdin else { return Ok(None) };
+    let is_code_piped =
+        args.code.is_none() && args.snippet.is_none() && args.file.as_ref().is_none_or(|file| file == "-");
+    if path == "-" && is_code_piped {
+        return Err(Problem::invalid(
+            "stdin cannot hold both the code and its input",
+            "Name a script, or give -c CODE.",
+        ));
+    }
+    text::read_file_or_stdin(path).map(Some)
+}
+
 fn read_code(args: &RunArgs) -> Result<String, Problem> {
     match (&args.code, &args.file) {
         (Some(code), _) => Ok(code.clone()),
-        (_, Some(file)) => text::read_file_or_stdin(file),
+        (_, Some(file)) => script::read(file),
         (_, None) if std::io::stdin().is_terminal() => {
             Err(Problem::invalid("there is no code to run", "Name a script, give -c CODE, or pipe the code in."))
         }
-        _ => text::read_file_or_stdin(Path::new("-")),
+        _ => script::read(Path::new("-")),
     }
 }
 

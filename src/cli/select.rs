@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::printer::{Printer, fields};
+use super::script;
 use crate::client::Client;
 use crate::model::{Problem, Selection, Task};
-use crate::text;
 
 pub async fn run(
     client: &Client,
@@ -14,7 +14,7 @@ pub async fn run(
     files: Vec<String>,
     printer: &Printer,
 ) -> Result<(), Problem> {
-    let code = code.as_deref().map(text::read_file_or_stdin).transpose()?;
+    let code = code.as_deref().map(script::read).transpose()?;
     printer.result(&client.follow("select", &Task { task, code, files }).await?, |selection: &Selection| {
         let candidates =
             selection.candidates.iter().map(|candidate| format!("{} {:.2}", candidate.name, candidate.score));

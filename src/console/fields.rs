@@ -107,6 +107,8 @@ fn environment() -> Vec<Group> {
             [
                 field("examples", "Example tasks", Lines, "One a line. They help to choose it"),
                 field("file_types", "File types", Words, "Such as `shp geojson`"),
+                field("variables", "Variables", Texts, "One `NAME: value` a line"),
+                field("timezone", "Time zone", Line, "Such as Europe/Paris. UTC unless given"),
                 field("preload", "Preload", Words, "Modules to import once for many runs"),
                 field("preload_on_use", "Preload on use", Words, "Modules to preload only for code that imports them"),
                 field("base", "Base image", Line, "A Debian-based image to build on. The operator sets it"),

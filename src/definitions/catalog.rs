@@ -120,7 +120,7 @@ impl Catalog {
         Problem::new(
             Code::Forbidden,
             format!("the workspace `{}` may not have custom environments", self.workspace),
-            "Use `default`, whose network, secrets and modules may be set, or ask the operator to allow `custom_environments`.",
+            "Use `default`, whose network, secrets, modules and time zone may be set, or ask the operator to allow `custom_environments`.",
         )
     }
 

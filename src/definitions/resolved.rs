@@ -57,8 +57,8 @@ pub fn over_built_in(stored: Option<Environment>, allows_custom: bool) -> Enviro
     }
     stored.instructions = stored.instructions.or(built_in.instructions.clone());
     if !allows_custom {
-        let Environment { description, instructions, network, secrets, modules, .. } = stored;
-        return Environment { description, instructions, network, secrets, modules, ..built_in };
+        let Environment { description, instructions, network, secrets, modules, timezone, .. } = stored;
+        return Environment { description, instructions, network, secrets, modules, timezone, ..built_in };
     }
     if stored.image_field().is_some() {
         return stored;

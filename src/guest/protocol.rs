@@ -39,6 +39,8 @@ pub struct JobMessage<'a> {
     /// The path of the file in `texts` to use as stdin.
     pub stdin: Option<String>,
     pub home: Option<&'a HomeSetup>,
+    /// Whether the code is treated as a notebook's cell.
+    pub is_cell: bool,
     pub may_return: bool,
     pub keep_state: bool,
     /// The import names of the stored modules among `texts`.

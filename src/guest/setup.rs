@@ -83,8 +83,10 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     let constants = constants_module();
     let mut sources = sources!(
         "awaiting",
+        "failures",
         "figures",
         "files",
+        "fonts",
         "forks",
         "forkserver",
         "generators",
@@ -94,7 +96,9 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "leftovers",
         "link",
         "memory",
+        "notebook",
         "pages",
+        "pictures",
         "preloads",
         "program",
         "proxy",
@@ -103,10 +107,12 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "scratch",
         "session",
         "shutdown",
+        "streams",
         "supervisor",
         "tunnels",
         "user",
         "value",
+        "variables",
         "watch"
     );
     sources.insert("hotbed_guest.constants", &constants);
@@ -115,6 +121,8 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "preload": spec.preload,
         // A sandbox with mounts does not preload, because its first run is already waiting for it to start.
         "may_preload": spec.mounts.is_empty(),
+        "variables": spec.variables,
+        "timezone": spec.timezone,
         "memory_bytes": spec.limits.memory,
         "storage_bytes": spec.limits.storage,
         "inodes": inodes(spec.limits.storage),

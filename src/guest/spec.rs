@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use super::layout::MOUNTED_INPUTS;
 use crate::egress::Rule;
-use crate::model::{Duration, Environment, ImportPath, Limits, Name, RelativePath, Runtime, Size};
+use crate::model::{
+    Duration, Environment, ImportPath, Limits, Name, RelativePath, Runtime, Size, TimeZoneName, Variables,
+};
 
 /// What a sandbox needs to call a hook or an action. A sandbox for runs has the default.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub struct Spec {
     pub environment: Name,
     pub image: String,
     pub preload: Vec<ImportPath>,
+    pub variables: Variables,
+    pub timezone: Option<TimeZoneName>,
     pub runtime: Option<Runtime>,
     pub network: Rule,
     /// The timeout is always zero here. The service enforces it, so runs with different timeouts share a sandbox.
@@ -61,6 +65,8 @@ impl Spec {
             environment: environment.name.clone(),
             image,
             preload,
+            variables: environment.variables.clone(),
+            timezone: environment.timezone.clone(),
             runtime: environment.runtime,
             network,
             limits,

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
 use super::server::Server;
-use crate::agent_text::{self, GET_OUTPUT, LISTED_OUTPUTS, SHOWN_BYTES, shorten};
+use crate::agent_text::{self, GET_OUTPUT, LISTED_OUTPUTS, SHOWN_BYTES, shorten, without_overwritten_text};
 use crate::model::{Name, Output, Run, Size, Status};
 
 const SHOWN_IMAGES: usize = 4;
@@ -50,7 +50,7 @@ fn may_be_shown(output: &Output) -> bool {
 
 /// The extra fields `chat`, for continuing the session, and `more`, which says how to read truncated output.
 fn fields_only_for_mcp(run: &Run) -> Vec<(&'static str, String)> {
-    let texts = [&run.stdout, &run.stderr, &agent_text::value_as_text(run)];
+    let texts = [&run.stdout, &without_overwritten_text(&run.stderr), &agent_text::value_as_text(run)];
     let is_cut = texts.iter().any(|text| text.len() > SHOWN_BYTES) || run.outputs.len() > LISTED_OUTPUTS;
     let chat = run.state_kept.then(|| ("chat", run.summary.chat.to_string()));
     let more = is_cut.then(|| ("more", format!("Some is left out. {GET_OUTPUT} with only `run` reads it all.")));
@@ -73,7 +73,7 @@ fn structured(run: &Run, more: Vec<(&'static str, String)>) -> Value {
             json!(run.state_lost.as_ref().map(|why| format!("{why} Earlier variables and files are gone."))),
         ),
         ("stdout", json!(Some(shorten(&run.stdout)).filter(|text| !text.is_empty()))),
-        ("stderr", json!(Some(shorten(&run.stderr)).filter(|text| !text.is_empty()))),
+        ("stderr", json!(Some(shorten(&without_overwritten_text(&run.stderr))).filter(|text| !text.is_empty()))),
         ("value", value),
         ("outputs", json!(Some(outputs).filter(|outputs| !outputs.is_empty()))),
         ("skipped", json!(Some(&run.skipped[..run.skipped.len().min(LISTED_OUTPUTS)]).filter(|some| !some.is_empty()))),

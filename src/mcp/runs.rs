@@ -31,6 +31,8 @@ pub struct RunCode {
     /// Files or folders of the user's machine to put there too, each under its base name.
     #[serde(default)]
     host_paths: Vec<PathBuf>,
+    /// The text that input() reads.
+    stdin: Option<String>,
     /// Keep variables and files for the next call that has this and the same `chat`, as a notebook does.
     #[serde(default)]
     keep_state: bool,
@@ -74,7 +76,7 @@ impl Server {
         let default = &environments[0];
         let description = format!(
             "Run Python in a sandbox, and get what it prints, its last expression and the files that it writes to its \
-             working folder. plt.show() and saved PNG or JPEG files come back as images. Nothing can be installed. \
+             working folder. Charts and saved PNG or JPEG files come back as images. Nothing can be installed. \
              The default environment, whose network is {}: {}",
             default.network,
             default.description.trim()
@@ -94,11 +96,19 @@ impl Server {
     }
 
     pub async fn run_code(&self, call: RunCode) -> Result<CallToolResult, Problem> {
-        let RunCode { code, environment, task, inputs, host_paths, keep_state, chat, timeout } = call;
+        let RunCode { code, environment, task, inputs, host_paths, stdin, keep_state, chat, timeout } = call;
         // Models often give both a task and an environment. The environment wins.
         let task = task.filter(|_| environment.is_none());
-        let request =
-            RunRequest { code: Some(code), environment, task, keep_state, chat, timeout, ..RunRequest::default() };
+        let request = RunRequest {
+            code: Some(code),
+            environment,
+            task,
+            stdin,
+            keep_state,
+            chat,
+            timeout,
+            ..RunRequest::default()
+        };
         self.run(request, inputs, host_paths).await
     }
 

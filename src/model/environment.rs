@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{LimitRequest, ModuleName, Name, Network, Problem, Requirement, SecretName, SecretUse, checked_string};
+use super::{
+    LimitRequest, ModuleName, Name, Network, Problem, Requirement, SecretName, SecretUse, TimeZoneName, Variables,
+    checked_string,
+};
 
 /// A named image, with the limits, network access and secrets of the code that runs in it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -64,6 +67,12 @@ pub struct Environment {
     /// Where runs may connect: `none`, `public`, or a list of hosts.
     #[serde(default, skip_serializing_if = "Network::is_none")]
     pub network: Network,
+    /// Environment variables for its runs. Preloaded modules see them too.
+    #[serde(default, skip_serializing_if = "Variables::is_empty")]
+    pub variables: Variables,
+    /// The local time zone of its runs. The default is UTC.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<TimeZoneName>,
     /// With `false`, each run gets a new container.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reuse: Option<bool>,

@@ -23,6 +23,7 @@ mod session;
 mod snippet;
 mod storage;
 mod time;
+mod variables;
 mod wire;
 
 pub use access::{AuditEntry, Identity, Invitation, NewToken, Role, TokenInfo, TokenRequest};
@@ -57,6 +58,7 @@ pub use session::{HeldInput, SessionInfo, SessionKey, SessionTerms};
 pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Rendered, Snippet};
 pub use storage::{Shortage, Usage};
 pub use time::Time;
+pub use variables::{TimeZoneName, Variables, check_variables};
 pub use wire::{EVENT_STREAM, KEY_HEADER, RUN_WITH_INPUTS};
 
 fn yes() -> bool {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Code, Duration, InputRequest, LimitRequest, Limits, Name, Output, Problem, RelativePath, Size, Skipped, Time,
-    checked_string,
+    Variables, checked_string,
 };
 
 pub const MAX_CODE_BYTES: usize = 4 << 20;
@@ -41,6 +41,12 @@ pub struct RunRequest {
     pub memory: Option<Size>,
     pub storage: Option<Size>,
     pub inputs: Vec<InputRequest>,
+    /// The code's standard input. A snippet takes none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
+    /// Environment variables for the code. They override the environment's, but not its secrets. A snippet takes none.
+    #[serde(skip_serializing_if = "Variables::is_empty")]
+    pub variables: Variables,
     /// Run in the caller's session for this chat,
     /// so that variables and files persist for its next run with `keep_state`.
     pub keep_state: bool,

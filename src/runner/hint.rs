@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::input::SessionHistory;
-use super::job::{Job, Placement};
+use super::job::{Job, Placement, Program};
 use crate::egress::ConnectError;
 use crate::model::Output;
 
@@ -19,6 +19,10 @@ const ECONNREFUSED: i64 = 111;
 const MAX_QUOTED_CHARACTERS: usize = 500;
 const LISTED_INPUTS: usize = 10;
 
+// Each run has folders of its own, so a hint names their variables. Their paths would be wrong in the next run.
+const WRITE_TO_OUTPUT: &str = "Write files to the working folder, which os.environ[\"OUTPUT_DIR\"] names.";
+const INPUT_DIR: &str = "os.environ[\"INPUT_DIR\"]";
+
 /// An uncaught exception, or one that led to it.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -27,6 +31,8 @@ pub struct Cause {
     errno: Option<i64>,
     /// The file or module that it is about.
     subject: Option<String>,
+    /// Whether `subject` is a program that could not be started.
+    is_about_program: bool,
     message: String,
 }
 
@@ -36,17 +42,18 @@ impl Cause {
     }
 }
 
-pub fn for_success(placement: &Placement, outputs: &[Output], stray_files: &[String]) -> Option<String> {
+pub fn for_success(outputs: &[Output], stray_files: &[String]) -> Option<String> {
     let was_copied =
         |path: &&String| outputs.iter().any(|output| path.rsplit('/').next() == Some(output.path.file_name()));
     let stray = quote(stray_files.iter().find(|path| !was_copied(path))?);
-    Some(format!("{stray} is outside the output folder, so it was not kept. {}", write_to_output(placement)))
+    Some(format!("{stray} is outside the output folder, so it was not kept. {WRITE_TO_OUTPUT}"))
 }
 
 pub fn for_failure(placement: &Placement, job: &Job, causes: &[Cause]) -> Option<String> {
     causes.iter().find_map(|cause| {
-        for_files(placement, job, cause)
-            .or_else(|| for_limits(placement, cause))
+        for_programs(placement, cause)
+            .or_else(|| for_files(placement, job, cause))
+            .or_else(|| for_limits(placement, job, cause))
             .or_else(|| for_network(placement, job, cause))
     })
 }
@@ -88,7 +95,23 @@ fn for_network(placement: &Placement, job: &Job, cause: &Cause) -> Option<String
     })
 }
 
-fn for_limits(placement: &Placement, cause: &Cause) -> Option<String> {
+fn for_programs(placement: &Placement, cause: &Cause) -> Option<String> {
+    let program = cause.subject.as_deref().filter(|_| cause.is_about_program && cause.errno == Some(ENOENT))?;
+    Some(match program.split(' ').next() {
+        // A path may well name an input or an output, and the hints about files cover those.
+        Some(first_word) if first_word.contains('/') => return None,
+        _ if program.contains(' ') => {
+            format!("{} was taken for one program's name. Pass a list of words, or shell=True.", quote(program))
+        }
+        _ => format!(
+            "The environment `{}` has no program {}. Use a Python library, or have an admin add it to `system_packages`.",
+            placement.environment,
+            quote(program)
+        ),
+    })
+}
+
+fn for_limits(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
     let environment = &placement.environment;
     Some(match (cause.kind.as_str(), cause.errno) {
         ("ModuleNotFoundError", _) => format!(
@@ -100,8 +123,14 @@ fn for_limits(placement: &Placement, cause: &Cause) -> Option<String> {
             "The library needs an optional package that `{environment}` lacks, and a run cannot install one. \
              Use another format, function or environment."
         ),
-        ("EOFError", _) if cause.message.contains("reading a line") => {
-            "A run has no stdin. Put the values in the code, or pass them in an input file.".to_owned()
+        ("EOFError", _) if cause.message.contains("reading a line") => match job.extras.stdin {
+            Some(_) => "The code read more lines than `stdin` has.".to_owned(),
+            None => "This run was given no stdin. Put the values in the code, or pass them as `stdin`.".to_owned(),
+        },
+        ("NameError", _) if starts_afresh(job) => {
+            "This run started afresh. If an earlier run defined that name, define it again here, \
+             or give each run `keep_state` and the same `chat`."
+                .to_owned()
         }
         ("MemoryError" | "_ArrayMemoryError", _) => {
             format!("That is more than the memory cap of {} allows. Work in smaller pieces.", placement.limits.memory)
@@ -120,7 +149,7 @@ fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> 
         && !subject.starts_with(&placement.folders.output)
     {
         let place = if subject.starts_with(&placement.folders.input) { "Inputs are" } else { "That place is" };
-        return Some(format!("{place} read-only. {}", write_to_output(placement)));
+        return Some(format!("{place} read-only. {WRITE_TO_OUTPUT}"));
     }
     // Libraries that check for a file themselves set no errno, and put the path in their message.
     let message = cause.message.to_lowercase();
@@ -132,10 +161,7 @@ fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> 
     let sought: Vec<_> =
         words.chain([subject]).filter_map(|path| path.trim_end_matches('/').rsplit('/').next()).collect();
     if let Some(path) = job.inputs.iter().find_map(|input| part_named(&input.name, &sought)) {
-        return Some(format!(
-            "Inputs are not in the working folder. Open {}/{path}; os.environ[\"INPUT_DIR\"] names that folder.",
-            placement.folders.input
-        ));
+        return Some(format!("Inputs are not in the working folder. Open {INPUT_DIR} + {:?}.", format!("/{path}")));
     }
     if let Some(path) = job
         .history
@@ -147,13 +173,14 @@ fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> 
     }
     let is_elsewhere = subject.starts_with('/') && !subject.starts_with(&placement.folders.root);
     if is_elsewhere || message.contains("non-existent directory: '/") {
-        return Some(format!(
-            "A run sees none of the host's files. {} {}",
-            list_inputs(placement, job),
-            write_to_output(placement)
-        ));
+        return Some(format!("A run sees none of the host's files. {} {WRITE_TO_OUTPUT}", list_inputs(job)));
     }
-    (cause.errno == Some(ENOENT)).then(|| list_inputs(placement, job))
+    (cause.errno == Some(ENOENT)).then(|| list_inputs(job))
+}
+
+/// Whether the run could have kept state from earlier runs, and did not ask to.
+fn starts_afresh(job: &Job) -> bool {
+    job.program == Program::Cell && job.history.is_none()
 }
 
 /// The longest prefix of `path` that ends in a file or folder with one of these names.
@@ -162,18 +189,14 @@ fn part_named<'a>(path: &'a str, names: &[&str]) -> Option<&'a str> {
     ends.rev().map(|end| &path[..end]).find(|part| part.rsplit('/').next().is_some_and(|name| names.contains(&name)))
 }
 
-fn list_inputs(placement: &Placement, job: &Job) -> String {
+fn list_inputs(job: &Job) -> String {
     if job.inputs.is_empty() {
-        let earlier = if job.history.is_some() { "" } else { ", and nothing lasts from an earlier run" };
-        return format!("This run was given no inputs{earlier}.");
+        let earlier = " To use an earlier run's file, pass that output as an input, or run both with `keep_state`.";
+        return format!("This run was given no inputs.{}", if starts_afresh(job) { earlier } else { "" });
     }
     let names: Vec<_> = job.inputs.iter().take(LISTED_INPUTS).map(|input| &*input.name).collect();
     let more = if job.inputs.len() > LISTED_INPUTS { " and more" } else { "" };
-    format!("The inputs in {} are: {}{more}.", placement.folders.input, names.join(", "))
-}
-
-fn write_to_output(placement: &Placement) -> String {
-    format!("Write files to the working folder, {}, which os.environ[\"OUTPUT_DIR\"] names.", placement.folders.output)
+    format!("The inputs in {INPUT_DIR} are: {}{more}.", names.join(", "))
 }
 
 /// Quotes and truncates untrusted text from the sandbox.

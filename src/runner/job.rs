@@ -24,7 +24,7 @@ pub struct Job {
     pub extras: Extras,
 }
 
-/// The parts of a job that only hooks and actions use.
+/// The parts of a job that most runs leave empty.
 #[derive(Default)]
 pub struct Extras {
     /// Names and texts of files to put beside the code's own file.
@@ -43,6 +43,8 @@ pub struct Extras {
 /// How a job's code is run.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Program {
+    /// Code that a caller sent. As in a notebook, its tables are printed whole and its charts are saved.
+    Cell,
     #[default]
     Script,
     /// A script that may have a top-level `return`.

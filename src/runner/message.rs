@@ -24,7 +24,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         }
         // Each script in a session gets its own name, so that a traceback can show a function from an earlier run.
         _ if earlier_runs > 0 => (&*format!("main-{}.py", earlier_runs + 1), None),
-        Program::Script | Program::Function => ("main.py", None),
+        Program::Cell | Program::Script | Program::Function => ("main.py", None),
     };
     let held = job.inputs.iter().filter_map(|input| match &input.source {
         Source::Held(path) => Some((&*input.name, path.as_str())),
@@ -65,6 +65,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         arguments: &extras.arguments,
         stdin: (name == STDIN || extras.stdin.is_some()).then(|| format!("{folder}/{STDIN}")),
         home: extras.home.as_ref(),
+        is_cell: job.program == Program::Cell,
         may_return: job.program == Program::Function,
         keep_state: job.history.is_some(),
         modules: job.modules.iter().map(|(name, _)| name.import_name()).collect(),

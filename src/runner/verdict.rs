@@ -64,7 +64,7 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
         (_, _, Some(why)) => outcome.mark_lost(format!("The run was cut off: {why}.")),
         _ if ended.exit_code == Some(0) => {
             outcome.status = Status::Succeeded;
-            outcome.hint = network_hint.or_else(|| hint::for_success(placement, &outcome.outputs, &stray_files));
+            outcome.hint = network_hint.or_else(|| hint::for_success(&outcome.outputs, &stray_files));
         }
         _ => {
             outcome.status = Status::Failed;

@@ -17,7 +17,7 @@ use crate::definitions::{
 };
 use crate::model::{
     Arguments, EventContext, HINT_SEPARATOR, LimitRequest, Limits, MAX_CODE_BYTES, Mode, Name, Problem, Run,
-    RunRequest, SessionKey, Snippet, Task,
+    RunRequest, SessionKey, Snippet, Task, Variables, check_variables,
 };
 use crate::runner::{Job, Program, Source};
 use crate::sandboxes::{Queue, Sandboxes, Ticket};
@@ -58,6 +58,8 @@ pub struct Planner {
 struct Rewrite {
     code: Option<String>,
     environment: Option<Name>,
+    stdin: Option<String>,
+    variables: Option<Variables>,
 }
 
 impl Planner {
@@ -102,9 +104,13 @@ impl Planner {
             return Err(Problem::invalid("only a session has inputs to name by `sha256`", "Send their content."));
         }
 
-        let is_function = snippet.is_some_and(|snippet| snippet.mode == Mode::Function);
-        let program = if is_function { Program::Function } else { Program::Script };
+        let program = match snippet.map(|snippet| snippet.mode) {
+            None => Program::Cell,
+            Some(Mode::Function) => Program::Function,
+            Some(_) => Program::Script,
+        };
         let mut job = Job { code, program, inputs, ..Job::default() };
+        give_stdin_and_variables(&mut job, request.stdin.take(), Some(std::mem::take(&mut request.variables)))?;
         job.extras.also_masked = actor.origin().secrets.clone();
         let own = snippet.map(|snippet| OwnResources { modules: &snippet.modules, secrets: &snippet.secrets });
         let asked_limits = request.limits();
@@ -143,12 +149,13 @@ impl Planner {
         }
         // The event lists the inputs' names, so a hook may well pass them back. They cannot be changed.
         input.remove("inputs");
-        let hint = "For run_code it has `code` and `environment`.";
-        let Rewrite { code, environment } = serde_path_to_error::deserialize(Value::from(input))
+        let hint = "For run_code it has `code`, `environment`, `stdin` and `variables`.";
+        let Rewrite { code, environment, stdin, variables } = serde_path_to_error::deserialize(Value::from(input))
             .map_err(|error| Problem::invalid(error.to_string().replace(HINT_SEPARATOR, ". "), hint))?;
         if code.is_some() {
             plan.job.code = code_of(&mut RunRequest { code, ..RunRequest::default() }, None)?.code;
         }
+        give_stdin_and_variables(&mut plan.job, stdin, variables)?;
         let Some(name) = environment.filter(|name| *name != plan.run.summary.environment) else { return Ok(()) };
         if plan.session.is_some() {
             return Err(Problem::invalid("a run that keeps state cannot be moved to another environment", hint));
@@ -213,7 +220,7 @@ fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<Render
     match (request.code.take(), snippet) {
         (Some(code), None) if code.len() > MAX_CODE_BYTES => Err(text::too_long("the code")),
         (Some(code), None) if arguments.parameters.is_empty() && arguments.parameter_texts.is_empty() => {
-            Ok(RenderedCode { code: python::without_fence(code), parameters: Map::new() })
+            Ok(RenderedCode { code: python::without_margin(python::without_fence(code)), parameters: Map::new() })
         }
         (Some(_), None) => Err(Problem::invalid("only a snippet takes parameters", "Name one, or leave them out.")),
         (None, Some(snippet)) if snippet.mode != Mode::Guide => definitions::render(snippet, arguments),
@@ -223,6 +230,23 @@ fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<Render
         )),
         _ => Err(Problem::invalid("a run takes either code or a snippet", "Give exactly one.")),
     }
+}
+
+/// What is None stays as the job has it.
+fn give_stdin_and_variables(job: &mut Job, stdin: Option<String>, variables: Option<Variables>) -> Result<(), Problem> {
+    if let Some(variables) = variables {
+        check_variables(&variables)?;
+        job.extras.variables = variables.into_iter().map(|(name, value)| (name.to_string(), value)).collect();
+    }
+    if stdin.as_ref().is_some_and(|text| text.len() > MAX_CODE_BYTES) {
+        return Err(text::too_long("stdin"));
+    }
+    job.extras.stdin = stdin.or(job.extras.stdin.take());
+    // With a variable such as PYTHONPATH, a caller could run code of its own beside the snippet's secrets.
+    if job.program != Program::Cell && (job.extras.stdin.is_some() || !job.extras.variables.is_empty()) {
+        return Err(Problem::invalid("a snippet takes neither stdin nor variables", "Pass parameters or inputs."));
+    }
+    Ok(())
 }
 
 fn session_of(actor: &Actor, request: &RunRequest) -> Result<Option<SessionKey>, Problem> {

@@ -136,7 +136,14 @@ fn call_fields(RunPlan { run, job, parameters, .. }: &RunPlan) -> Value {
         Some(_) => parameters.clone().into(),
         None => {
             let inputs: Vec<_> = job.inputs.iter().map(|input| &input.name).collect();
-            json!({"code": job.code, "environment": run.summary.environment, "inputs": inputs})
+            let mut parameters = json!({"code": job.code, "environment": run.summary.environment, "inputs": inputs});
+            if let Some(stdin) = &job.extras.stdin {
+                parameters["stdin"] = json!(stdin);
+            }
+            if !job.extras.variables.is_empty() {
+                parameters["variables"] = json!(job.extras.variables);
+            }
+            parameters
         }
     };
     json!({"tool_name": run.summary.tool_name(), "parameters": job.mask.value(parameters)})

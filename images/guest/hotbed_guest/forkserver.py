@@ -11,7 +11,21 @@ import struct
 import sys
 from typing import Any
 
-from . import figures, generators, imports, pages, preloads, program, proxy, rehearsal, user
+from . import (
+    figures,
+    fonts,
+    generators,
+    imports,
+    notebook,
+    pages,
+    pictures,
+    preloads,
+    program,
+    proxy,
+    rehearsal,
+    user,
+    variables,
+)
 from .link import Message
 from .program import Reporter
 
@@ -28,7 +42,13 @@ Run = tuple[Message, Reporter, frozenset[str], preloads.LeftOut]
 def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> Run:
     """Forks whenever the supervisor asks. Returns only in a forked process, once that process has received its job."""
     proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
-    imports.patch_on_import({**figures.PATCHES, **(proxy.install(proxy_address) if proxy_address else {})}.get)
+    pictures.sandbox_memory_bytes = settings["memory_bytes"]
+    patches = {**figures.PATCHES, **fonts.PATCHES, **notebook.PATCHES, **pictures.PATCHES}
+    imports.patch_on_import({**patches, **(proxy.install(proxy_address) if proxy_address else {})}.get)
+    # These are set here, so that preloaded libraries see them and the supervisor does not.
+    zone = settings["timezone"]
+    variables.update({**settings["variables"], **({"TZ": zone} if zone else {})})
+    lacks_zone = zone and variables.lacks_time_zone(zone)
     plan, unpredictable = _warm_up(preload)
     preloaded = frozenset(sys.modules)
     supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
@@ -47,6 +67,8 @@ def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> R
 
     supervisor.close()
     job, reporter = _await_job(plan, unpredictable, settings["waiter"], *descriptors)
+    if lacks_zone:
+        sys.exit(f"The environment's image has no time zone {zone}. Install `tzdata` in it, or remove `timezone`.")
     return job, reporter, preloaded, preloads.LeftOut([] if preload else settings["preload"])
 
 

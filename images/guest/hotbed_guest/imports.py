@@ -25,7 +25,7 @@ class _ImportWatcher(importlib.abc.MetaPathFinder):
 
     def find_spec(self, name: str, path: Any = None, *_: object) -> importlib.machinery.ModuleSpec | None:
         patch = self._find_patch(name)
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if patch else None
+        spec = self._find_after_self(name, path) if patch else None
         if not patch or not spec or not spec.loader or (self._only_packages and not spec.submodule_search_locations):
             return None
         execute = spec.loader.exec_module
@@ -36,3 +36,9 @@ class _ImportWatcher(importlib.abc.MetaPathFinder):
 
         spec.loader.exec_module = execute_and_patch  # type: ignore[method-assign]
         return spec
+
+    def _find_after_self(self, name: str, path: Any) -> importlib.machinery.ModuleSpec | None:
+        """Asks the other watchers first, because one of them may patch the same module."""
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path) for finder in later if isinstance(finder, _ImportWatcher))
+        return next(filter(None, specs), None) or importlib.machinery.PathFinder.find_spec(name, path)

@@ -11,27 +11,26 @@ import resource
 import signal
 import sys
 import types
-from collections.abc import Iterator
-from json import dumps, loads  # Bound now: the program may leave these modules patched.
+from json import loads  # Bound now: the program may leave these modules patched.
 from os import _exit, getpid, write
 from typing import NoReturn
 
-from . import awaiting, returns, shutdown, value
+from . import awaiting, failures, figures, notebook, pictures, returns, shutdown, streams, value, variables
 from .link import Message
 from .preloads import LeftOut
 
-_MAX_CAUSES = 10
-
 
 def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: LeftOut) -> NoReturn:
-    os.environ.update(job["variables"])
+    variables.update(job["variables"])
     os.chdir(job["variables"]["PWD"])
     if job["stdin"]:
-        with open(job["stdin"], "rb") as stdin:
-            os.dup2(stdin.fileno(), 0)
+        streams.attach_stdin(job["stdin"])
     if job["command"]:
         become_command(job["command"] + job["arguments"])
 
+    if not job["is_cell"]:
+        notebook.turn_off()
+    session_streams = streams.Streams() if job["keep_state"] else None
     namespace = make_main(job["path"])
     sys.argv += job["arguments"]
     # A stored module takes precedence over a preloaded library of the same name, as it would on sys.path.
@@ -40,7 +39,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
     preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
     while True:
         left_out.make_up_for([job["source"], *job["module_sources"]])
-        exit_code, failure = 0, None
+        exit_code, result, failure = 0, None, None
         try:
             pieces = compile_script(job["source"], job["path"], job["may_return"])
             if any(map(awaiting.awaits, pieces)):
@@ -53,13 +52,15 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
         except BaseException as error:
             failure = error
         if failure is not None:
-            exit_code = _handle(failure, reporter)
+            exit_code = failures.handle(failure, reporter.send)
+        if job["is_cell"] and reporter.is_the_runs_own():
+            _show_charts(result, job["keep_state"])
         result = failure = None
-        if not job["keep_state"] or not reporter.is_the_runs_own():
+        if not session_streams or not reporter.is_the_runs_own():
             break
         shutdown.flush_streams()
         reporter.send_exit(exit_code)
-        job = _move_to(reporter.next_job(), job, namespace)
+        job = _move_to(reporter.next_job(), job, namespace, session_streams)
     del namespace
 
     if not shutdown.finish_threads_and_handlers():
@@ -79,9 +80,25 @@ def become_command(command: list[str]) -> NoReturn:
         _exit(127)
 
 
-def _move_to(job: Message, previous: Message, namespace: dict[str, object]) -> Message:
-    """Switches the process to the script and the folders of the session's next run."""
-    os.environ.update(job["variables"])
+def _show_charts(result: object, is_in_session: bool) -> None:
+    """Does what a notebook does at the end of a cell. A chart that cannot be drawn does not fail the run."""
+    try:
+        try:
+            pictures.show_value(result)
+            figures.show_remaining(result)
+        finally:
+            if is_in_session:
+                figures.close_all()
+    except Exception as error:
+        with contextlib.suppress(Exception):
+            print(f"A chart could not be drawn: {type(error).__name__}: {error}", file=sys.stderr)
+
+
+def _move_to(job: Message, previous: Message, namespace: dict[str, object], standard: streams.Streams) -> Message:
+    """Switches the process to the script, the folders and the streams of the session's next run."""
+    standard.renew_outputs()
+    standard.renew_stdin(job["stdin"], previous["stdin"])
+    variables.update(job["variables"])
     if not _is_working_folder(job["variables"]["PWD"]):
         os.chdir(job["variables"]["PWD"])
     namespace["__file__"] = job["path"]
@@ -155,64 +172,3 @@ class Reporter:
             with contextlib.suppress(OSError):
                 while line:
                     line = line[write(self._descriptor, line) :]
-
-
-def _handle(failure: BaseException, reporter: Reporter) -> int:
-    """Shows an uncaught exception as the interpreter does, and returns the exit code."""
-    causes = list(_causes(failure))
-    with contextlib.suppress(Exception):
-        reporter.send("causes", dumps([_describe(cause) for cause in causes], ensure_ascii=False))
-    if isinstance(failure, SystemExit):
-        if failure.code is None or isinstance(failure.code, int):
-            return (failure.code or 0) & 0xFF
-        with contextlib.suppress(Exception):
-            print(failure.code, file=sys.stderr)
-        return 1
-    for cause in causes:
-        cause.__traceback__ = _without_guest_frames(cause.__traceback__)
-    try:
-        sys.excepthook(type(failure), failure, failure.__traceback__)
-    except SystemExit as request:
-        request.__context__ = None
-        return _handle(request, reporter)
-    except BaseException as error:
-        for heading, shown in (("Error in sys.excepthook:", error), ("\nOriginal exception was:", failure)):
-            print(heading, file=sys.stderr)
-            shown.__traceback__ = _without_guest_frames(shown.__traceback__)
-            sys.__excepthook__(type(shown), shown, shown.__traceback__)
-    return 128 + signal.SIGINT if isinstance(failure, KeyboardInterrupt) else 1
-
-
-def _causes(failure: BaseException) -> Iterator[BaseException]:
-    cause: BaseException | None = failure
-    for _ in range(_MAX_CAUSES):
-        if cause is None:
-            return
-        yield cause
-        cause = cause.__cause__ or cause.__context__
-
-
-def _describe(cause: BaseException) -> Message:
-    """Returns the details of an exception that the service uses to write hints."""
-    described: Message = {"kind": type(cause).__name__}
-    if isinstance(cause, OSError):
-        described["errno"] = cause.errno if isinstance(cause.errno, int) else None
-        subject = cause.filename2 or cause.filename
-        described["subject"] = os.fsdecode(subject)[:1024] if isinstance(subject, (str, bytes, os.PathLike)) else None
-    elif isinstance(cause, ModuleNotFoundError):
-        described["subject"] = cause.name
-    if not isinstance(cause, SystemExit) and cause.args and isinstance(cause.args[0], str):
-        described["message"] = cause.args[0][:1024]
-    return described
-
-
-def _without_guest_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
-    kept = []
-    while traceback:
-        if not traceback.tb_frame.f_code.co_filename.startswith("<hotbed_guest"):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for outer in reversed(kept):
-        outer.tb_next = traceback
-        traceback = outer
-    return traceback

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import shutil
 
 from . import user
@@ -21,6 +22,8 @@ _moved_inputs: str | None = None
 _MAX_WIPED_FILES = 30_000
 _RESULT_ENDINGS = tuple(f".{end}" for end in "csv docx html jpg json md parquet pdf png pptx svg txt xlsx zip".split())
 _MAX_SEARCHED = 200
+# Hidden files, and the temporary files of Python and of C's tmpnam, which kaleido uses.
+_TEMPORARY_NAME = re.compile(r"\.|tmp|file[A-Za-z0-9]{6}\.html$")
 # ext4 reserves space in pieces of up to this size, so a write can fail while that much is still free.
 _LARGEST_FOLIO_BYTES = 2 << 20
 
@@ -122,17 +125,17 @@ def _copy_for_user(source: str, target: str) -> None:
             os.chown(copy, user.UID, user.UID)
 
 
-def stray_files(run_folder: str) -> list[str]:
-    """Lists a few files outside the run's folder that look like results, which the code probably meant to keep."""
+def stray_files(own_folder: str) -> list[tuple[str, os.stat_result]]:
+    """Lists files outside the given folder that look like results, which the code probably meant to keep."""
     found, folders, room = [], [RUN_HOME, ROOT], _MAX_SEARCHED
     while folders and room:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in itertools.islice(entries, room):
                 room -= 1
-                if entry.name.startswith((".", "tmp")) or entry.path == run_folder:
+                if _TEMPORARY_NAME.match(entry.name) or entry.path == own_folder:
                     continue
                 if entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
                 elif entry.name.lower().endswith(_RESULT_ENDINGS):
-                    found.append(entry.path)
-    return sorted(found)[:5]
+                    found.append((entry.path, entry.stat(follow_symlinks=False)))
+    return sorted(found)

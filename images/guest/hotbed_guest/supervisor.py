@@ -22,7 +22,8 @@ from .watch import Watch
 _PRELOAD_SHARE = 1 / 4
 _MIN_MEMORY_TO_PRELOAD = 512 << 20
 _CHECK_EVERY_SECONDS = 1.0
-_FOR_THE_FORK = ("path", "variables", "command", "arguments", "stdin", "may_return", "modules", "keep_state")
+_MAX_STRAY_FILES = 5
+_FOR_THE_FORK = ("path", "variables", "command", "arguments", "stdin", "is_cell", "may_return", "modules", "keep_state")
 
 
 def start(settings: Message) -> forkserver.Run:
@@ -65,6 +66,14 @@ def start(settings: Message) -> forkserver.Run:
 def _preloads_fit(ready_event: bytes, settings: Message) -> bool:
     *_, peak_kib = forkserver.EVENT.unpack(ready_event)
     return bool(peak_kib * 1024 <= settings["memory_bytes"] * _PRELOAD_SHARE)
+
+
+def _stray_files(run_folder: str, session: Session | None) -> list[str]:
+    if not session:
+        return [path for path, _ in scratch.stray_files(run_folder)][:_MAX_STRAY_FILES]
+    # The folders of the chat's other runs are still there, and so are the files that earlier runs were told about.
+    found = scratch.stray_files(os.path.dirname(run_folder))
+    return [path for path, status in found if session.is_news(path, status)][:_MAX_STRAY_FILES]
 
 
 class _Supervisor:
@@ -139,7 +148,7 @@ class _Supervisor:
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and not home.pack(job):
             ended["breach"] = "home"
         link.send("ended", **ended)
-        strays = [] if session or job["home"] else scratch.stray_files(folder)
+        strays = [] if job["home"] else _stray_files(folder, session)
         breach = files.send_outputs(link, job, ended["breach"], session)
         link.send("done", breach=breach, stray_files=strays, is_slow_to_wipe=not session and scratch.is_slow_to_wipe())
         link.flush()

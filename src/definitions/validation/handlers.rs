@@ -2,12 +2,13 @@
 
 use super::validator::Validator;
 use crate::hooks::{self, Schedule};
-use crate::model::{Definition, EventName, Handler, Kind, Language, LimitRequest, Origin, PathSet, Problem, Size};
+use crate::model::{
+    Definition, EventName, Handler, Kind, Language, LimitRequest, Origin, PathSet, Problem, Size, check_variables,
+};
 use crate::python::{self, Dialect};
 
 const HOME_SIZES: std::ops::RangeInclusive<Size> = Size(64 << 10)..=Size::megabytes(64);
 const PAGE_BYTES: usize = 4096;
-const MAX_VARIABLE_BYTES: usize = 64 << 10;
 
 impl Validator<'_> {
     pub(super) fn handler(&mut self, kind: Kind, handler: &Handler, origin: &Origin) {
@@ -31,6 +32,7 @@ impl Validator<'_> {
             ("schedule", if event == EventName::ScheduledRun { schedule() } else { Ok(()) }),
             ("timeout", LimitRequest { timeout: handler.timeout, ..Default::default() }.check_within(self.ceiling)),
             ("home", check_home(handler)),
+            ("variables", check_variables(&handler.variables)),
         ] {
             if let Err(problem) = finding {
                 self.mistakes.add(origin.of_key(key), problem);
@@ -40,9 +42,6 @@ impl Validator<'_> {
             && !self.catalog.allows_custom_environments()
         {
             self.mistakes.add(origin.of_key("environment"), self.catalog.custom_environments_refusal());
-        }
-        if handler.variables.values().any(|value| value.contains('\0') || value.len() > MAX_VARIABLE_BYTES) {
-            self.refuse(origin, "variables", "a variable is text of at most 64 KB", "Put more into `home.files`.");
         }
         self.check_network(&handler.network, origin);
         self.check_unread(handler.file.as_ref().or(handler.home.from.as_ref()), origin);

@@ -7,6 +7,7 @@ pub use validator::Validator;
 
 use crate::model::{
     Agent, Definition, Document, Environment, Kind, Mode, Module, ModuleName, Origin, Problem, Snippet, Workspace,
+    check_variables,
 };
 use crate::python::{self, Dialect, Fault};
 use crate::template::{self, Template};
@@ -89,6 +90,7 @@ impl Validator<'_> {
         let sets_more = !environment.limits.is_empty()
             || !environment.preload.is_empty()
             || !environment.preload_on_use.is_empty()
+            || !environment.variables.is_empty()
             || environment.reuse.is_some()
             || environment.runtime.is_some();
         let is_custom = !environment.name.is_default() || environment.image_field().is_some() || sets_more;
@@ -126,6 +128,12 @@ impl Validator<'_> {
             self.refuse(origin, "indexes", "an index has a `username` and no password", "Add `password_secret`.");
         }
         self.check_network(&environment.network, origin);
+        if let Err(problem) = check_variables(&environment.variables) {
+            self.mistakes.add(origin.of_key("variables"), problem);
+        }
+        if environment.timezone.is_some() && environment.variables.keys().any(|name| &**name == "TZ") {
+            self.refuse(origin, "timezone", "both `timezone` and the variable TZ are given", "Keep `timezone`.");
+        }
         if let Err(problem) = environment.limits.check_within(self.ceiling) {
             self.mistakes.add(origin.of_key("limits"), problem);
         }

@@ -4,4 +4,5 @@ mod pool;
 mod queue;
 mod records;
 mod sessions;
+mod variables;
 mod verdicts;

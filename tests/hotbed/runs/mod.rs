@@ -2,6 +2,7 @@
 
 mod bad_input;
 pub mod caps;
+mod charts;
 mod files;
 mod habits;
 mod hints;
@@ -11,3 +12,4 @@ mod network;
 mod output;
 mod parity;
 mod sessions;
+mod variables;

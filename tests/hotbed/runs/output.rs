@@ -101,27 +101,6 @@ fn the_last_expression_is_the_value() {
 }
 
 #[test]
-fn showing_a_chart_saves_it() {
-    let hotbed = Hotbed::new();
-    let code = "
-import matplotlib
-matplotlib.use('Agg')
-import matplotlib.pyplot as plt
-plt.plot([1, 2]); plt.show()
-plt.bar(['a'], [1]); plt.show()";
-    // Preloaded, and imported by the run itself.
-    for options in [&[][..], &LIGHT] {
-        let run = hotbed.run(code, &[options, &["--output", "out"]].concat());
-        assert_eq!((output_paths(&run), text(&run["stderr"])), (vec!["figure-1.png", "figure-2.png"], ""));
-        assert_eq!(run["outputs"][0]["media_type"], "image/png");
-        assert_ne!(run["outputs"][0]["sha256"], run["outputs"][1]["sha256"]);
-        assert!(std::fs::read(hotbed.path("out/figure-2.png")).unwrap().starts_with(b"\x89PNG"));
-    }
-    let others = "import PIL.Image, plotly.express as px\npx.bar(y=[1]).show(); PIL.Image.new('L', (2, 2)).show()";
-    assert_eq!(output_paths(&hotbed.run(others, &[])), ["figure-1.html", "figure-1.png"]);
-}
-
-#[test]
 fn a_traceback_shows_the_users_lines_only() {
     let run = Hotbed::new()
         .run("from __future__ import annotations\n\n1 / 0", &["--chat", "c", "--message", "m", LIGHT[0], LIGHT[1]]);

@@ -25,6 +25,9 @@ class RunOptions(TypedDict, total=False):
     task: str | None
     """A description of the work, which is used to choose the environment."""
     inputs: Inputs | None
+    stdin: str | None
+    variables: Mapping[str, str] | None
+    """Environment variables for the code."""
     chat: str | None
     message: str | None
     user_id: str | None
@@ -53,8 +56,9 @@ class RunRequest:
         fields = {name: value for name, value in given.items() if value is not None}
         if isinstance(timeout := fields.get("timeout"), timedelta):
             fields["timeout"] = timeout.total_seconds()
-        if isinstance(parameters := fields.get("parameters"), Mapping):
-            fields["parameters"] = dict(parameters)
+        for name in ("parameters", "variables"):
+            if isinstance(fields.get(name), Mapping):
+                fields[name] = dict(fields[name])
         key = fields.pop("idempotency_key", None)
         if key is not None and not (isinstance(key, str) and re.fullmatch("[!-~]{1,255}", key)):
             raise invalid("the idempotency key is malformed", "Use a str of 1 to 255 ASCII characters with no space.")
