@@ -166,8 +166,8 @@ fn what_a_hook_takes_out_of_a_result_is_never_streamed_or_stored() {
 
 #[test]
 fn a_session_starts_and_ends_once_however_it_ends() {
-    let hotbed = Hotbed::for_hooks();
-    hotbed.write("home/config.yaml", "slots: 1");
+    let mut hotbed = Hotbed::for_hooks();
+    hotbed.configure(json!({"slots": 1}));
     hotbed.define(&[
         bash("start", "SessionStart", r#"[[ $1 == "$(cat)" ]] && echo "Hello, $(jq -r .user_id <<<"$1")""#, json!({})),
         bash("end", "SessionEnd", "jq -r '.session_id + \" \" + .message'", json!({})),
