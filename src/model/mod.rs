@@ -23,7 +23,6 @@ mod session;
 mod snippet;
 mod storage;
 mod time;
-mod variables;
 mod wire;
 
 pub use access::{AuditEntry, Identity, Invitation, NewToken, Role, TokenInfo, TokenRequest};
@@ -52,13 +51,12 @@ pub use run::{
     Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status,
     UserId,
 };
-pub use secret::{SecretInfo, SecretName, SecretUse};
+pub use secret::{SecretInfo, SecretName, SecretUse, Variables, check_variables};
 pub use selection::{Candidate, Guide, Selection, Task};
 pub use session::{HeldInput, SessionInfo, SessionKey, SessionTerms};
 pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Rendered, Snippet};
 pub use storage::{Shortage, Usage};
-pub use time::Time;
-pub use variables::{TimeZoneName, Variables, check_variables};
+pub use time::{Time, TimeZoneName};
 pub use wire::{EVENT_STREAM, KEY_HEADER, RUN_WITH_INPUTS};
 
 fn yes() -> bool {

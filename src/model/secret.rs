@@ -1,9 +1,11 @@
-//! The names of secrets, and the ways in which a definition can use a secret.
+//! What a job finds in its environment variables: plain values, and the secrets that its definitions name.
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::{Parsing, Problem, Time, checked_string};
+use super::{Parsing, Problem, Size, Time, checked_string};
 
 /// Variables that a secret may not override, because a run would fail to start or would behave differently.
 const RESERVED: [&str; 9] = ["HOME", "INPUT_DIR", "LANG", "LOGNAME", "OUTPUT_DIR", "PATH", "PWD", "TMPDIR", "USER"];
@@ -23,6 +25,25 @@ fn check(text: &str) -> Result<(), Problem> {
         format!("{text:?} cannot name a secret or a variable"),
         format!("Use letters, digits and '_', as in MAPS_KEY, and none of {}.", RESERVED.join(", ")),
     ))
+}
+
+const MAX_VALUE: Size = Size(64 << 10);
+/// Well below the 2 MB with which Linux refuses to start a program.
+const MAX_TOTAL: Size = Size(512 << 10);
+
+pub type Variables = BTreeMap<SecretName, String>;
+
+pub fn check_variables(variables: &Variables) -> Result<(), Problem> {
+    let refuse = |message| Err(Problem::invalid(message, "Pass large or binary data in a file."));
+    for (name, value) in variables {
+        if value.contains('\0') || value.len() as u64 > MAX_VALUE.0 {
+            return refuse(format!("the variable {name} must be text of at most {MAX_VALUE}, with no NUL in it"));
+        }
+    }
+    if variables.iter().map(|(name, value)| (name.len() + value.len()) as u64).sum::<u64>() > MAX_TOTAL.0 {
+        return refuse(format!("the variables are larger than {MAX_TOTAL} in all"));
+    }
+    Ok(())
 }
 
 /// A secret to provide: either its name, or an object with `name` and `file: true`.

@@ -54,7 +54,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
         if failure is not None:
             exit_code = failures.handle(failure, reporter.send)
         if job["is_cell"] and reporter.is_the_runs_own():
-            _show_charts(result, job["keep_state"])
+            show_charts(result, job["keep_state"])
         result = failure = None
         if not session_streams or not reporter.is_the_runs_own():
             break
@@ -80,7 +80,7 @@ def become_command(command: list[str]) -> NoReturn:
         _exit(127)
 
 
-def _show_charts(result: object, is_in_session: bool) -> None:
+def show_charts(result: object, is_in_session: bool) -> None:
     """Does what a notebook does at the end of a cell. A chart that cannot be drawn does not fail the run."""
     try:
         try:

@@ -65,6 +65,7 @@ def rehearse() -> Iterator[None]:
                 namespace = {"__file__": _PATH}
                 for code in program.compile_script(source, _PATH):
                     value.describe(eval(code, namespace))
+                program.show_charts(None, is_in_session=False)
                 namespace.clear()
             gc.collect()
             yield
