@@ -10,6 +10,10 @@ fi
 python3 -m venv /opt/venv
 /opt/venv/bin/pip install --quiet --require-hashes --only-binary :all: --target /opt/hotbed -r "$here/uv.lock"
 
+# Hosted interpreters keep their files in /mnt/data. The guest points the link's target at the run's working folder.
+mkdir -p /mnt
+[ -e /mnt/data ] || ln -sfn /tmp/.data /mnt/data
+
 # Java and others look their user up here, whatever HOME says. The guest names the same id and folder.
 echo 'hotbed:x:61000:61000::/tmp/.home:/bin/sh' >>/etc/passwd
 echo 'hotbed:x:61000:' >>/etc/group

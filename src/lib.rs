@@ -21,6 +21,7 @@ pub mod events;
 pub mod guest;
 pub mod hooks;
 pub mod images;
+pub mod installs;
 pub mod log;
 pub mod management;
 pub mod mcp;

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::body::Body;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio_util::io::ReaderStream;
@@ -28,6 +28,13 @@ pub fn status_of(code: Code) -> StatusCode {
             StatusCode::SERVICE_UNAVAILABLE
         }
     }
+}
+
+/// The address to which a request's sender has sent it, even if that was through a proxy.
+pub fn origin_of(headers: &HeaderMap) -> Option<String> {
+    let first = |name: &str| Some(headers.get(name)?.to_str().ok()?.split(',').next()?.trim());
+    let host = first("x-forwarded-host").or(first("host"))?;
+    Some(format!("{}://{host}", if first("x-forwarded-proto") == Some("https") { "https" } else { "http" }))
 }
 
 impl IntoResponse for Problem {

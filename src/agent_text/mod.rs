@@ -5,5 +5,5 @@
 mod report;
 mod tools;
 
-pub use report::{LISTED_OUTPUTS, SHOWN_BYTES, report, report_with, shorten, value_as_text, without_overwritten_text};
+pub use report::{LISTED_OUTPUTS, Report, report, shorten, without_overwritten_text};
 pub use tools::{BUILT_IN_TOOLS, CHOOSE_ENVIRONMENT, GET_OUTPUT, SnippetTool, UPLOAD_FILE, snippet_tools};

@@ -1,10 +1,14 @@
 //! A run's result as text that is short enough for a model's context.
 
+use std::fmt;
+
 use crate::model::Run;
 use crate::text::without_middle;
 
-/// Of each text. Its start and end are kept.
-pub const SHOWN_BYTES: usize = 4000;
+/// Of stdout and of the value. The start and the end are kept.
+const SHOWN_RESULT_BYTES: usize = 16_000;
+/// Of any other text.
+const SHOWN_BYTES: usize = 4000;
 pub const LISTED_OUTPUTS: usize = 20;
 
 pub fn shorten(text: &str) -> String {
@@ -12,40 +16,66 @@ pub fn shorten(text: &str) -> String {
 }
 
 pub fn report(run: &Run) -> String {
-    report_with(run, Vec::new())
+    Report::of(run).to_string()
 }
 
-/// One `name: text` for each field that is not empty. `more` goes before the reason and the hint, which come last.
-pub fn report_with(run: &Run, more: Vec<(&str, String)>) -> String {
-    let or_empty = |text: &Option<String>| text.clone().unwrap_or_default();
-    let state_lost = run.state_lost.as_ref().map(|why| format!("{why} Earlier variables and files are gone."));
-    let skipped = run.skipped.iter().take(LISTED_OUTPUTS).map(|file| format!("{}: {}", file.path, file.reason));
-    let mut fields = vec![
-        ("status", run.summary.status.to_string()),
-        ("run", run.summary.id.to_string()),
-        ("environment", run.summary.environment.to_string()),
-        ("state_lost", or_empty(&state_lost)),
-        ("stdout", run.stdout.clone()),
-        ("stderr", without_overwritten_text(&run.stderr)),
-        ("value", value_as_text(run)),
-        ("outputs", list_outputs(run)),
-        ("skipped", skipped.collect::<Vec<_>>().join("; ")),
-    ];
-    fields.extend(more);
-    fields.extend([
-        ("context", or_empty(&run.additional_context)),
-        ("reason", or_empty(&run.reason)),
-        ("hint", or_empty(&run.hint)),
-    ]);
-    let lines = fields.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| {
-        let text = shorten(text.trim_end());
-        format!("{name}:{}{text}", if text.contains('\n') { '\n' } else { ' ' })
-    });
-    lines.collect::<Vec<_>>().join("\n")
+/// The fields of a result that a model is shown, each with its text. It prints as `name: text` lines.
+#[derive(Default)]
+pub struct Report {
+    pub fields: Vec<(&'static str, String)>,
+    /// Whether part of the result is left out.
+    pub is_cut: bool,
+}
+
+impl Report {
+    pub fn of(run: &Run) -> Self {
+        let or_empty = |text: &Option<String>| text.clone().unwrap_or_default();
+        let state_lost = run.state_lost.as_ref().map(|why| format!("{why} Earlier variables and files are gone."));
+        let skipped = run.skipped.iter().take(LISTED_OUTPUTS).map(|file| format!("{}: {}", file.path, file.reason));
+        let mut report = Self { fields: Vec::new(), is_cut: run.outputs.len() > LISTED_OUTPUTS };
+        for (name, text) in [
+            ("status", run.summary.status.to_string()),
+            ("run", run.summary.id.to_string()),
+            ("environment", run.summary.environment.to_string()),
+            ("environment_reason", or_empty(&run.environment_reason)),
+            ("state_lost", or_empty(&state_lost)),
+            ("stdout", run.stdout.clone()),
+            ("stderr", without_overwritten_text(&run.stderr)),
+            ("value", value_as_text(run)),
+            ("outputs", list_outputs(run)),
+            ("skipped", skipped.collect::<Vec<_>>().join("; ")),
+            ("context", or_empty(&run.additional_context)),
+            ("reason", or_empty(&run.reason)),
+            ("hint", or_empty(&run.hint)),
+        ] {
+            report.add(name, &text);
+        }
+        report
+    }
+
+    /// An empty text is left out. The reason and the hint stay last.
+    pub fn add(&mut self, name: &'static str, text: &str) {
+        let room = if ["stdout", "value"].contains(&name) { SHOWN_RESULT_BYTES } else { SHOWN_BYTES };
+        self.is_cut |= text.len() > room;
+        if !text.is_empty() {
+            self.fields.push((name, without_middle(text, room)));
+            self.fields.sort_by_key(|(name, _)| ["reason", "hint"].iter().position(|last| last == name));
+        }
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = |(name, text): &(&str, String)| {
+            let text = text.trim_end();
+            format!("{name}:{}{text}", if text.contains('\n') { '\n' } else { ' ' })
+        };
+        f.write_str(&self.fields.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
 }
 
 /// As JSON, so that the string "1" differs from the number. A repr is shown as it is.
-pub fn value_as_text(run: &Run) -> String {
+fn value_as_text(run: &Run) -> String {
     match run.value.as_str() {
         Some(repr) if run.value_is_repr => repr.to_owned(),
         _ if run.value.is_null() => String::new(),
@@ -98,7 +128,9 @@ mod tests {
     fn a_long_text_keeps_its_ends_and_the_hint_comes_last() {
         let stdout = format!("start{}end", "é".repeat(100_000));
         let text = report(&Run { stdout, hint: Some("Do less.".to_owned()), ..run() });
-        assert!(text.len() < SHOWN_BYTES + 200 && text.contains("start") && text.ends_with("end\nhint: Do less."));
+        assert!(
+            text.len() < SHOWN_RESULT_BYTES + 200 && text.contains("start") && text.ends_with("end\nhint: Do less.")
+        );
     }
 
     #[test]

@@ -15,8 +15,9 @@ use crate::auth::{Actor, Admin, Operator, Transport};
 use crate::model::{Name, Problem, Role};
 use crate::service::Service;
 
-/// The only route that needs no token. It is authenticated by the webhook's own key.
+/// Only these two routes need no token. One is authenticated by the webhook's own key, and the other by its ticket.
 pub const WEBHOOK: &str = "/webhooks/{workspace}/{name}";
+pub const LINK: &str = "/links/{workspace}/{run}/{ticket}/{*path}";
 
 /// Runs before every route, and also before the error for an unknown route.
 pub async fn authenticate(
@@ -24,7 +25,7 @@ pub async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Problem> {
-    if request.extensions().get::<MatchedPath>().is_some_and(|route| route.as_str() == WEBHOOK) {
+    if request.extensions().get::<MatchedPath>().is_some_and(|route| [WEBHOOK, LINK].contains(&route.as_str())) {
         return Ok(next.run(request).await);
     }
     let actor = service.auth.authenticate(transport, request.headers()).await?;

@@ -21,7 +21,7 @@ pub struct Loopback {
     to_be_served: mpsc::UnboundedSender<TcpListener>,
 }
 
-type OnSocket = Option<Extension<Arc<Loopback>>>;
+pub type OnSocket = Option<Extension<Arc<Loopback>>>;
 
 impl Describe for OnSocket {}
 
@@ -30,7 +30,7 @@ impl Loopback {
         Extension(Arc::new(Self { address: OnceCell::new(), to_be_served }))
     }
 
-    async fn origin(&self) -> Result<String, Problem> {
+    pub async fn origin(&self) -> Result<String, Problem> {
         let open = async || {
             let listener = TcpListener::bind("127.0.0.1:0").await?;
             listener.local_addr().inspect(|_| drop(self.to_be_served.send(listener)))

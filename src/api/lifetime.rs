@@ -129,7 +129,10 @@ async fn admit(State(tracker): State<Arc<IdleTracker>>, request: Request, next: 
         let mut last_used = tracker.last_used.lock().unwrap();
         *last_used = Instant::now();
         if let Lifetime::WhileUseful { fingerprint, .. } = &tracker.lifetime
-            && request.headers().get(FINGERPRINT_HEADER).is_some_and(|theirs| theirs != fingerprint.as_str())
+            && request
+                .headers()
+                .get(FINGERPRINT_HEADER)
+                .is_some_and(|theirs| !fingerprint.as_bytes().starts_with(theirs.as_bytes()))
             && !tracker.is_in_use()
         {
             tracker.service.lifecycle.stopping().cancel();

@@ -14,6 +14,7 @@ mod handlers;
 mod incoming;
 mod invitation;
 mod lifetime;
+mod links;
 mod openapi;
 mod operations;
 mod router;

@@ -9,14 +9,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::{Json, Router};
 
+use super::extract::Options;
 use super::openapi::Routes;
 use super::{
-    access, body, caller, definitions, environments, events, files, handlers, invitation, operations, runs, secrets,
-    sessions,
+    access, body, caller, definitions, environments, events, files, handlers, invitation, links, operations, runs,
+    secrets, sessions,
 };
 use crate::auth::{self, Actor, Transport};
 use crate::client::Client;
-use crate::model::{Code, Problem};
+use crate::model::{Code, Duration, Problem};
 use crate::service::Service;
 use crate::{console, mcp};
 
@@ -25,6 +26,7 @@ fn routes() -> Routes {
     let tables = [
         runs::add_to,
         files::add_to,
+        links::add_to,
         sessions::add_to,
         environments::add_to,
         definitions::add_to,
@@ -46,11 +48,17 @@ pub fn document() -> serde_json::Value {
     routes().into_document()
 }
 
+#[derive(serde::Deserialize)]
+struct McpOptions {
+    answer_within: Option<Duration>,
+}
+
 /// MCP tools call the API through `own_client` with their caller's token, so they have only that caller's rights.
 pub fn router(service: Arc<Service>, transport: Transport, own_client: Client) -> Router {
-    let mcp = async move |actor: Actor, request: Request| {
+    let mcp = async move |actor: Actor, Options(options): Options<McpOptions>, request: Request| {
         let client = own_client.acting_as(auth::bearer(request.headers()), Some(actor.workspace.clone()))?;
-        Ok::<_, Problem>(mcp::answer_http(client, request, body::MAX_AGENT_JSON).await.into_response())
+        let answer_within = options.answer_within.unwrap_or(mcp::ANSWER_WITHIN);
+        Ok::<_, Problem>(mcp::answer_http(client, request, body::MAX_AGENT_JSON, answer_within).await.into_response())
     };
     let refuse = |code, message| async move || Problem::new(code, message, "/openapi.json lists every route.");
     routes()

@@ -3,6 +3,7 @@
 mod actor;
 mod passes;
 mod sign_ins;
+mod tickets;
 mod tokens;
 
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use sha2::{Digest, Sha256};
 pub use actor::{ActionOrigin, Actor, Admin, Operator};
 pub use passes::pass_for;
 pub use sign_ins::{SIGN_IN_LASTS, SignIn, SignIns, csrf_token_of};
+pub use tickets::Ticketed;
 pub use tokens::Tokens;
 
 use crate::context::Context;
-use crate::model::{AuditEntry, Code, Page, Paging, Problem, Role};
+use crate::model::{AuditEntry, Code, Page, Paging, Problem, Role, Time};
 
 /// How a request reached the service.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,6 +66,15 @@ impl Auth {
             Some(sealed) => passes::holder_of(&self.context, &self.tokens, sealed).ok_or_else(tokens::unknown_token),
             None => self.tokens.holder_of(token),
         }
+    }
+
+    /// The caller makes sure that whoever asks may read the output.
+    pub fn issue_ticket(&self, output: &Ticketed) -> Result<(String, Time), Problem> {
+        tickets::issue(&self.context, output)
+    }
+
+    pub fn holder_of_ticket(&self, ticket: &str, output: &Ticketed) -> Result<Actor, Problem> {
+        tickets::holder_of(&self.context, ticket, output)
     }
 
     /// The operator, without a token.

@@ -95,11 +95,7 @@ pub enum Command {
         limit: usize,
     },
     /// Serve MCP on stdin and stdout, with the rights of HOTBED_TOKEN if that is set
-    Mcp {
-        /// A folder whose files the tools may read, and in which they may save outputs; may be repeated
-        #[arg(long, value_name = "DIR")]
-        folder: Vec<PathBuf>,
-    },
+    Mcp(super::mcp::McpArgs),
     /// Show the storage that the workspace's outputs and uploads use, and its quota
     Usage,
     /// Back up all that the service has stored, except the key to the secrets, while it keeps running

@@ -8,6 +8,7 @@ mod browser;
 mod environments;
 mod events;
 mod handlers;
+mod mcp;
 mod printer;
 mod run;
 mod runs;
@@ -74,7 +75,7 @@ async fn dispatch(args: Args, printer: &Arc<Printer>) -> Result<u8, Problem> {
         Command::Session(command) => sessions::run(&client()?, command, printer).await?,
         Command::Audit { limit } => access::audit(&client()?, limit, printer).await?,
         // This client prints nothing, since stdout carries the protocol.
-        Command::Mcp { folder } => crate::mcp::serve_stdio(connect(args.workspace)?, &folder).await?,
+        Command::Mcp(options) => mcp::run(connect(args.workspace.clone())?, options, args.workspace, printer).await?,
         Command::Console { no_browser } => browser::open_console(&client()?, no_browser, printer).await?,
         Command::Usage => backup::usage(&client()?, printer).await?,
         Command::Backup { file } => backup::back_up(&client()?, &file, printer).await?,

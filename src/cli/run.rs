@@ -14,7 +14,7 @@ use crate::text::{self, printable};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("program").args(["file", "code", "snippet"]))]
 pub struct RunArgs {
-    /// The script; `-` or nothing reads it from stdin
+    /// The script or notebook; `-` or nothing reads it from stdin
     pub file: Option<PathBuf>,
     /// The code itself
     #[arg(short = 'c', allow_hyphen_values = true)]
@@ -27,10 +27,10 @@ pub struct RunArgs {
     /// Choose the environment that fits this description of the work
     #[arg(long, value_name = "TEXT", conflicts_with = "env")]
     pub task: Option<String>,
-    /// The environment to run in [default: default]
+    /// The environment to run in [default: default, or one that has what the code imports]
     #[arg(long, value_name = "NAME")]
     pub env: Option<Name>,
-    /// A file or folder to put, read-only, in INPUT_DIR; may be repeated
+    /// A file or folder to put in the working folder and in INPUT_DIR; may be repeated
     #[arg(long, value_name = "PATH")]
     pub input: Vec<PathBuf>,
     /// A text file for the code's standard input; `-` passes on this command's own

@@ -108,6 +108,7 @@ fn show(run: &Run) -> String {
         ("reason", printable(run.reason.as_deref().unwrap_or_default())),
         ("hint", printable(run.hint.as_deref().unwrap_or_default())),
         ("environment", summary.environment.to_string()),
+        ("chosen because", printable(run.environment_reason.as_deref().unwrap_or_default())),
         ("snippet", summary.snippet.as_deref().unwrap_or_default().to_owned()),
         ("agent", summary.agent.as_deref().unwrap_or_default().to_owned()),
         ("state lost", run.state_lost.clone().unwrap_or_default()),
@@ -117,6 +118,13 @@ fn show(run: &Run) -> String {
         ("time", format!("{} ms of {}", summary.duration_ms, run.limits.timeout)),
         ("memory", format!("{} of {}", Size(run.peak_memory_bytes), run.limits.memory)),
         ("value", if run.value.is_null() { String::new() } else { run.value.to_string() }),
+        (
+            "exception",
+            run.exception
+                .as_ref()
+                .map(|raised| printable(&format!("{}: {}", raised.kind, raised.message)))
+                .unwrap_or_default(),
+        ),
         ("outputs", outputs),
         ("skipped", skipped),
         ("stdout", run.stdout.clone()),

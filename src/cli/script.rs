@@ -1,12 +1,14 @@
-//! Reads a Python script from the user's machine.
+//! Reads a Python script or a notebook from the user's machine.
 
 use std::path::Path;
 use std::sync::LazyLock;
 
 use encoding_rs::Encoding;
 use regex::bytes::Regex;
+use serde::Deserialize;
 
 use crate::model::Problem;
+use crate::python::CELL_SEPARATOR;
 use crate::text;
 
 /// Python's declaration of an encoding: a comment on the first line, or on the second after another comment.
@@ -15,8 +17,47 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn read(path: &Path) -> Result<String, Problem> {
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ipynb")) {
+        // A notebook's saved charts may take far more than the limit for code.
+        let label = path.display().to_string();
+        let bytes = std::fs::read(path).map_err(|error| text::unreadable(&label, &error))?;
+        return code_of_notebook(&text::decode(&bytes, encoding_rs::UTF_8, &label)?).map_err(|error| {
+            Problem::invalid(format!("{label} is not a notebook: {error}"), "Save it again with Jupyter 4 or later.")
+        });
+    }
     let (bytes, label) = text::read_bytes_of_file_or_stdin(path)?;
-    decode(&bytes, &label)
+    let code = decode(&bytes, &label)?;
+    Ok(code_of_notebook(&code).unwrap_or(code))
+}
+
+#[derive(Deserialize)]
+struct Notebook {
+    #[serde(rename = "nbformat")]
+    _format: u8,
+    cells: Vec<NotebookCell>,
+}
+
+#[derive(Deserialize)]
+struct NotebookCell {
+    cell_type: String,
+    source: Source,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Source {
+    Text(String),
+    Lines(Vec<String>),
+}
+
+fn code_of_notebook(json: &str) -> serde_json::Result<String> {
+    let Notebook { cells, .. } = serde_json::from_str(json)?;
+    let code_cells = cells.into_iter().filter(|cell| cell.cell_type == "code").map(|cell| match cell.source {
+        Source::Text(text) => text,
+        Source::Lines(lines) => lines.concat(),
+    });
+    let sources: Vec<_> = code_cells.filter(|source| !source.trim().is_empty()).collect();
+    Ok(sources.join(&format!("\n{CELL_SEPARATOR}\n")))
 }
 
 /// The service takes only UTF-8, so a script that declares another encoding is converted, along with its declaration.

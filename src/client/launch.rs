@@ -1,5 +1,6 @@
 //! Starts the service in the background, and detects when a running service is out of date.
 
+use std::cell::LazyCell;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -8,30 +9,37 @@ use std::process::{Command, Stdio};
 use sha2::{Digest, Sha256};
 
 use super::Audience;
-use crate::config::{StateFolder, affects_service};
+use crate::config::{Config, StateFolder, affects_service, is_for_bucket};
 use crate::model::{Code, Problem, Refusal};
 
 /// The line that a background service prints once it is listening. If it cannot start, it prints a JSON error instead.
 pub const READY: &str = "ready\n";
 
-/// The header for the client's fingerprint. A background service with a different fingerprint exits once it is idle.
+/// The header for the client's fingerprint. A background service exits, once it is idle, unless its own fingerprint
+/// starts with that.
 pub const FINGERPRINT_HEADER: &str = "hotbed-fingerprint";
 
-/// Returns a hash that changes with the binary, and with any setting that the service reads only at start-up.
+/// Changes with the binary, and with any setting that the service reads only at start-up.
 pub fn fingerprint(state_folder: &StateFolder) -> String {
+    let has_bucket = LazyCell::new(|| Config::load(state_folder).is_ok_and(|config| config.files.is_some()));
+    let mut variables: Vec<_> = std::env::vars_os()
+        .filter(|(name, _)| {
+            let name = name.to_string_lossy().to_uppercase();
+            affects_service(&name) || (is_for_bucket(&name) && *has_bucket)
+        })
+        .collect();
+    variables.sort();
+    let of_variables = Sha256::digest(format!("{variables:?} {:?}", bollard::context::current_context_name()));
+    fingerprint_of_files(state_folder) + &hex::encode(of_variables)
+}
+
+/// The first part of the fingerprint, which changes with the binary and with `config.yaml`.
+pub fn fingerprint_of_files(state_folder: &StateFolder) -> String {
     let mut digest = Sha256::new();
     for path in [std::env::current_exe().unwrap_or_default(), state_folder.config_file()] {
         let identity = path.metadata().map(|file| (file.len(), file.mtime(), file.mtime_nsec())).ok();
         digest.update(format!("{identity:?}"));
     }
-    let mut variables: Vec<_> = std::env::vars_os()
-        .filter(|(name, _)| {
-            let name = name.to_string_lossy().to_uppercase();
-            affects_service(&name)
-        })
-        .collect();
-    variables.sort();
-    digest.update(format!("{variables:?} {:?}", bollard::context::current_context_name()));
     hex::encode(digest.finalize())
 }
 

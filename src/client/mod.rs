@@ -52,6 +52,8 @@ pub struct Client {
     address: String,
     /// Set if this client may start the service, or replace one that is out of date.
     state_folder: Option<StateFolder>,
+    /// Whether a service that was started with other environment variables counts as out of date.
+    minds_variables: bool,
     token: Option<String>,
     workspace: Option<Name>,
     audience: Arc<dyn Audience>,
@@ -101,6 +103,7 @@ impl Client {
             http,
             address: address.to_owned(),
             state_folder: None,
+            minds_variables: true,
             token: None,
             workspace: None,
             audience: Arc::new(()),
@@ -123,6 +126,11 @@ impl Client {
         Self { state_folder: None, ..self }
     }
 
+    /// For a command that another program starts with few of the user's variables.
+    pub fn with_any_variables(self) -> Self {
+        Self { minds_variables: false, ..self }
+    }
+
     pub fn telling(self, audience: Arc<dyn Audience>) -> Self {
         Self { audience, ..self }
     }
@@ -143,7 +151,11 @@ impl Client {
 
     /// Sends a request. A local client first starts the service, or replaces one that is out of date, if necessary.
     pub async fn send(&self, request: impl Fn() -> RequestBuilder) -> Result<Response, Problem> {
-        let fingerprint = self.state_folder.as_ref().map(launch::fingerprint);
+        let fingerprint = self.state_folder.as_ref().map(if self.minds_variables {
+            launch::fingerprint
+        } else {
+            launch::fingerprint_of_files
+        });
         let marked =
             || fingerprint.iter().fold(request(), |request, mark| request.header(launch::FINGERPRINT_HEADER, mark));
         self.send_until_served(marked).await

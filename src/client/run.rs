@@ -7,7 +7,7 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Body, Method};
 
 use super::{Client, Inputs};
-use crate::model::{Code, HeldInput, Problem, RUN_WITH_INPUTS, Run, RunRequest};
+use crate::model::{Code, HeldInput, Name, Problem, RUN_WITH_INPUTS, Run, RunRequest};
 
 impl Client {
     pub async fn run(&self, request: &RunRequest, inputs: &Inputs) -> Result<Run, Problem> {
@@ -20,6 +20,11 @@ impl Client {
             }
         }
         self.submit(request, inputs.clone()).await
+    }
+
+    /// Waits for a run that is under way. Giving up leaves the run alone.
+    pub async fn follow_run(&self, id: &Name) -> Result<Run, Problem> {
+        self.follow_request(|| self.request(Method::GET, &format!("runs/{id}/follow"))).await
     }
 
     async fn submit(&self, request: &RunRequest, inputs: Inputs) -> Result<Run, Problem> {

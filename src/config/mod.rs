@@ -1,6 +1,7 @@
 //! The operator's settings: `config.yaml`, environment variables and the state folder.
 
 mod cluster;
+pub mod downloads;
 mod state_folder;
 mod variables;
 
@@ -12,7 +13,7 @@ use serde::Deserialize;
 pub use cluster::{BucketUrl, Isolation, Kubernetes};
 pub use state_folder::StateFolder;
 use variables::DATABASE_VARIABLE;
-pub use variables::{INDEX_VARIABLES, affects_service};
+pub use variables::{affects_service, is_for_bucket};
 
 use crate::model::{Duration, HINT_SEPARATOR, LimitRequest, Limits, Problem, Size};
 use crate::text;
@@ -30,6 +31,8 @@ pub struct Config {
     /// How many runs of one workspace may wait for a slot.
     pub queue: u16,
     pub reserve: Reserve,
+    /// The most disk space for the packages that runs have installed.
+    pub package_cache: Size,
     /// How many sessions one workspace may have.
     pub sessions: u16,
     pub session_idle: Duration,
@@ -80,6 +83,7 @@ impl Default for Config {
             slots: ((cores * 2).clamp(4, 64) as u16).try_into().expect("at least 4"),
             queue: 100,
             reserve: Reserve::default(),
+            package_cache: Size::megabytes(2048),
             sessions: 64,
             session_idle: Duration::seconds(30 * 60),
             sandbox_idle: Duration::seconds(15 * 60),

@@ -17,8 +17,10 @@ const EMBEDDING_MODEL_VARIABLES: [&str; 4] = ["HOTBED_MODEL", "HF_ENDPOINT", "HF
 pub fn affects_service(variable: &str) -> bool {
     let lists: [&[&str]; 4] =
         [&INDEX_VARIABLES, &OTHER_BUILD_VARIABLES, &EMBEDDING_MODEL_VARIABLES, &[DATABASE_VARIABLE, "KUBECONFIG"]];
-    lists.iter().any(|list| list.contains(&variable))
-        || variable.starts_with("AWS_")
-        || variable.starts_with("DOCKER_")
-        || variable.ends_with("_PROXY")
+    lists.iter().any(|list| list.contains(&variable)) || variable.starts_with("DOCKER_") || variable.ends_with("_PROXY")
+}
+
+/// These affect a service only if it keeps its files in a bucket.
+pub fn is_for_bucket(variable: &str) -> bool {
+    variable.starts_with("AWS_")
 }

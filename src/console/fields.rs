@@ -101,7 +101,20 @@ fn environment() -> Vec<Group> {
                 field("limits.processes", "Processes", Whole, ""),
             ],
         ),
-        group("Access", [network(), secrets(), modules()]),
+        group(
+            "Access",
+            [
+                network(),
+                field(
+                    "install",
+                    "Runs may install",
+                    Yaml,
+                    "`true`, or a list such as `[polars, lightgbm]`. Empty means nothing",
+                ),
+                secrets(),
+                modules(),
+            ],
+        ),
         optional(
             "Choosing, building and running",
             [

@@ -4,19 +4,22 @@
 mod address;
 mod proxy;
 mod rule;
+pub mod upstream_proxy;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::StatusCode;
-use tokio::io::DuplexStream;
+use tokio::io::{AsyncRead, AsyncWrite, DuplexStream};
 use tokio::net::TcpStream;
 use url::Host;
 
 pub use rule::{Listener, Rule, is_plainly_private};
 
-use address::depth;
+pub use address::{Depth, depth};
+use upstream_proxy::UpstreamProxy;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const BUFFER_BYTES: usize = 64 << 10;
@@ -40,6 +43,44 @@ impl ConnectError {
     }
 }
 
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// How a connection that the rule allows is made.
+enum Route {
+    Direct(Vec<SocketAddr>),
+    /// `target` is the host and port to ask the proxy for.
+    Proxied {
+        proxy: UpstreamProxy,
+        target: String,
+    },
+}
+
+impl Route {
+    async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        let addresses = match self {
+            Self::Direct(addresses) => addresses,
+            Self::Proxied { proxy, target } => return Ok(Box::new(in_time(proxy.tunnel_to(target)).await?)),
+        };
+        let mut last_error = io::ErrorKind::NotFound.into();
+        for address in addresses {
+            match in_time(TcpStream::connect(address))
+                .await
+                .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+            {
+                Ok(stream) => return Ok(Box::new(stream)),
+                Err(error) => last_error = error,
+            }
+        }
+        Err(last_error)
+    }
+}
+
+async fn in_time<T>(connect: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
+}
+
 impl Egress {
     pub fn new(rule: Rule) -> Arc<Self> {
         Arc::new(Self { rule, connect_error: Mutex::default() })
@@ -61,22 +102,34 @@ impl Egress {
         }
     }
 
-    async fn connect(&self, host: &Host, port: u16) -> Result<TcpStream, ConnectError> {
-        self.dial(host, port)
-            .await
-            .inspect_err(|connect_error| *self.connect_error.lock().unwrap() = Some(connect_error.clone()))
+    async fn connect(&self, host: &Host, port: u16) -> Result<Box<dyn Stream>, ConnectError> {
+        self.route(host, port).await?.connect().await.map_err(|error| self.note(unreachable(host, port, &error)))
     }
 
-    async fn dial(&self, host: &Host, port: u16) -> Result<TcpStream, ConnectError> {
-        let mut error = std::io::ErrorKind::NotFound.into();
-        for address in self.addresses(host, port).await? {
-            match tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
-                Ok(Ok(stream)) if stream.set_nodelay(true).is_ok() => return Ok(stream),
-                Ok(connected) => error = connected.err().unwrap_or(error),
-                Err(elapsed) => error = elapsed.into(),
+    /// Private hosts are reached directly. A name is left to the host's proxy to resolve only if the operator has
+    /// allowed it, because the proxy might find a private address for it.
+    async fn route(&self, host: &Host, port: u16) -> Result<Route, ConnectError> {
+        let found = self.addresses(host, port).await;
+        let Some(proxy) = UpstreamProxy::for_host(host, port) else {
+            return found.map(Route::Direct).map_err(|error| self.note(error));
+        };
+        let target = match found {
+            Ok(addresses) if addresses.iter().any(|address| depth(address.ip()) > Depth::Public) => {
+                return Ok(Route::Direct(addresses));
             }
-        }
-        Err(unreachable(host, port, &error))
+            Ok(_) if self.rule.reach(host, port) > Some(Depth::Public) => format!("{host}:{port}"),
+            Ok(addresses) => {
+                addresses.iter().min_by_key(|address| address.is_ipv6()).expect("there is one").to_string()
+            }
+            // Behind a proxy, the service's machine often cannot resolve public names.
+            Err(error) if !error.is_refusal() && self.rule.is_granted(host, port) => format!("{host}:{port}"),
+            Err(error) => return Err(self.note(error)),
+        };
+        Ok(Route::Proxied { proxy, target })
+    }
+
+    fn note(&self, error: ConnectError) -> ConnectError {
+        self.connect_error.lock().unwrap().insert(error).clone()
     }
 
     /// Resolves a host, and returns the addresses that the rule allows. Fails if there are none.
@@ -100,11 +153,11 @@ impl Egress {
     }
 }
 
-fn unreachable(host: &Host, port: u16, error: &std::io::Error) -> ConnectError {
+fn unreachable(host: &Host, port: u16, error: &io::Error) -> ConnectError {
     ConnectError { status: StatusCode::BAD_GATEWAY, message: format!("hotbed could not reach {host}:{port}: {error}") }
 }
 
-async fn splice(inside: &mut (impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin), mut outside: TcpStream) {
+async fn splice(inside: &mut impl Stream, mut outside: Box<dyn Stream>) {
     // An error needs no handling, because both ends see their connection close.
     let _ = tokio::io::copy_bidirectional_with_sizes(inside, &mut outside, BUFFER_BYTES, BUFFER_BYTES).await;
 }

@@ -11,9 +11,9 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri, header};
 use hyper_util::rt::TokioIo;
 use tokio::io::DuplexStream;
-use tokio::net::TcpStream;
+use url::Host;
 
-use super::{ConnectError, Egress, splice};
+use super::{ConnectError, Egress, Route, Stream, in_time, splice, unreachable};
 use crate::model::parse_host;
 
 type Answer = Response<Either<Incoming, Full<Bytes>>>;
@@ -36,7 +36,7 @@ pub async fn serve(egress: Arc<Egress>, inside: DuplexStream) {
 async fn answer(
     egress: &Egress,
     request: Request<Incoming>,
-    tunnel: &Mutex<Option<(OnUpgrade, TcpStream)>>,
+    tunnel: &Mutex<Option<(OnUpgrade, Box<dyn Stream>)>>,
 ) -> Result<Answer, ConnectError> {
     let uri = request.uri();
     let is_tunnel = request.method() == Method::CONNECT;
@@ -50,18 +50,40 @@ async fn answer(
             "hotbed's proxy takes CONNECT to a host and port, or a request with a whole http address".to_owned();
         return Err(ConnectError { status: StatusCode::BAD_REQUEST, message });
     };
-    let outside = egress.connect(&host, port).await?;
     if is_tunnel {
+        let outside = egress.connect(&host, port).await?;
         *tunnel.lock().unwrap() = Some((hyper::upgrade::on(request), outside));
         return Ok(Response::new(Either::Right(Full::default())));
     }
+    let mut request = for_origin_server(request);
+    let outside = connect_for(egress, &mut request, &host, port).await?;
     forward(request, outside).await.map_err(|error| ConnectError {
         status: StatusCode::BAD_GATEWAY,
         message: format!("hotbed got no answer from {host}:{port}: {error}"),
     })
 }
 
-async fn forward(mut request: Request<Incoming>, outside: TcpStream) -> hyper::Result<Answer> {
+/// The host's proxy is given a plain request as it is, because many proxies tunnel only to port 443.
+async fn connect_for(
+    egress: &Egress,
+    request: &mut Request<Incoming>,
+    host: &Host,
+    port: u16,
+) -> Result<Box<dyn Stream>, ConnectError> {
+    let connected = match egress.route(host, port).await? {
+        Route::Proxied { proxy, target } => {
+            if let Ok(whole_address) = format!("http://{target}{}", request.uri()).parse() {
+                *request.uri_mut() = whole_address;
+            }
+            proxy.sign_in(request.headers_mut());
+            in_time(proxy.connect()).await.map(|stream| Box::new(stream) as _)
+        }
+        direct => direct.connect().await,
+    };
+    connected.map_err(|error| egress.note(unreachable(host, port, &error)))
+}
+
+fn for_origin_server(mut request: Request<Incoming>) -> Request<Incoming> {
     let uri = request.uri().clone();
     *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
     let headers = request.headers_mut();
@@ -72,7 +94,10 @@ async fn forward(mut request: Request<Incoming>, outside: TcpStream) -> hyper::R
     if let Some(authority) = authority {
         headers.insert(header::HOST, authority);
     }
+    request
+}
 
+async fn forward(request: Request<Incoming>, outside: Box<dyn Stream>) -> hyper::Result<Answer> {
     let mut client = hyper::client::conn::http1::Builder::new();
     let (mut sender, connection) = client.preserve_header_case(true).handshake(TokioIo::new(outside)).await?;
     // This task ends when the response has been read or dropped.

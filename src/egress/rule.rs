@@ -43,6 +43,11 @@ impl Rule {
         covering.map(reach).max()
     }
 
+    /// Whether the operator has applied an entry that covers the host.
+    pub fn is_granted(&self, host: &Host, port: u16) -> bool {
+        self.granted.iter().any(|entry| entry.covers(host, port))
+    }
+
     /// Returns the proxy's listener, followed by one for each listed host and port. It is empty if `network` is `none`.
     pub fn listeners(&self) -> Vec<Listener> {
         let mut listeners =

@@ -156,7 +156,7 @@ impl HandlerCalls {
         let _cancels_the_actions_runs = cancel.clone().drop_guard();
         let tools = (id.kind == Kind::Action)
             .then(|| ActionTools::new(&self.runs, &self.definitions.catalogs, handler, event, &job, &cancel));
-        job.extras.tools = tools.clone().map(|tools| tools as _);
+        job.extras.endpoint = tools.clone().map(|tools| runner::action_endpoint(tools));
 
         let (pack, storage) = match &home {
             Some(home) => (store.write_home(id, &home.before).await?, needs.limits.storage),

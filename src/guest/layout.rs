@@ -10,5 +10,5 @@ pub const HOOK_HOME: &str = "/var/log";
 pub const HOME_ARCHIVE: &str = "home.tar";
 /// Large inputs are mounted below this folder, which the guest then renames to the run's input folder.
 pub const MOUNTED_INPUTS: &str = "/tmp/.hotbed/input";
-/// Where an action's `ctx` reaches the service.
-pub const ACTION_ENDPOINT: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 2), 61080);
+/// Where a job reaches the service itself: an action's `ctx`, or a run's pip.
+pub const SERVICE_ENDPOINT: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 61, 0, 2), 61080);

@@ -11,8 +11,8 @@ pub mod setup;
 mod spec;
 mod tunnels;
 
-pub use layout::{ACTION_ENDPOINT, HOME_ARCHIVE, HOOK_HOME};
+pub use layout::{HOME_ARCHIVE, HOOK_HOME, SERVICE_ENDPOINT};
 pub use sandbox::{EndCause, Instance, Sandbox, Scratch};
 pub use setup::NODE;
 pub use spec::{HookOptions, MountedInput, Spec};
-pub use tunnels::ActionEndpoint;
+pub use tunnels::Endpoint;

@@ -9,9 +9,13 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{RelativePath, Shortage, Size, Skipped};
+use crate::python::Cell;
 
 /// The most `skipped` messages that a guest may send about one job.
 pub const MAX_SKIPPED: usize = 1000;
+pub const MAX_DISPLAYS: usize = 200;
+/// Of all of a run's displays together, as JSON.
+pub const MAX_DISPLAY_BYTES: usize = 1 << 20;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -25,8 +29,15 @@ pub enum ToGuest<'a> {
     Folder {
         path: &'a RelativePath,
     },
+    /// Follows the inputs of a run in a session. It names those that the session already had, with the same bytes.
+    Unchanged {
+        names: Vec<&'a str>,
+    },
     /// End the code now, and go on as if it had ended by itself.
-    Stop,
+    Stop {
+        /// Whether to write to stderr first where each process stands.
+        shows_stacks: bool,
+    },
 }
 
 /// Not `Debug`, since it holds secrets.
@@ -41,6 +52,8 @@ pub struct JobMessage<'a> {
     pub home: Option<&'a HomeSetup>,
     /// Whether the code is treated as a notebook's cell.
     pub is_cell: bool,
+    /// What to run in place of the file, if that has IPython's syntax.
+    pub cells: Vec<Cell>,
     pub may_return: bool,
     pub keep_state: bool,
     /// The import names of the stored modules among `texts`.
@@ -54,6 +67,8 @@ pub struct JobMessage<'a> {
     pub output_dir: &'a str,
     /// Inputs that are not sent, each with the full path at which the session has the same bytes.
     pub held_inputs: BTreeMap<&'a str, &'a str>,
+    pub mounted_inputs: Vec<&'a str>,
+    /// How many inputs follow this message.
     pub input_count: usize,
     pub storage_bytes: Size,
     pub max_output_files: usize,
@@ -100,12 +115,14 @@ pub struct Ended {
     pub quiet_microseconds: u16,
     pub peak_memory_bytes: u64,
     pub peak_storage_bytes: Option<u64>,
-    /// The run's value as JSON. The run's own process wrote this field and the next two, so they may be invalid.
+    /// The run's value as JSON. The run's own process wrote this field and those after it, so they may be invalid.
     pub value: Option<String>,
     /// The repr, as a JSON string, of a value that has no JSON form.
     pub repr: Option<String>,
     /// An uncaught exception and those that led to it, as JSON.
     pub causes: Option<String>,
+    pub exception: Option<String>,
+    pub displays: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -3,12 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::layout::{ACTION_ENDPOINT, HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME};
+use super::layout::{HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME, SERVICE_ENDPOINT};
 use super::spec::Spec;
 use super::{frame, link, protocol, tunnels};
+use crate::config::downloads;
 use crate::model::Size;
 
 pub const BOOT: &str = include_str!("../../images/guest/boot.py");
@@ -37,6 +39,9 @@ const THREAD_COUNT_VARIABLES: [&str; 10] = [
     "PYTHON_CPU_COUNT",
 ];
 
+/// If the host has none, a run still has those of its image.
+static AUTHORITIES: LazyLock<String> = LazyLock::new(|| downloads::authorities().unwrap_or_default());
+
 macro_rules! sources {
     ($($module:literal),*) => {
         BTreeMap::from([
@@ -62,6 +67,7 @@ fn constants_module() -> String {
         ("HOOK_HOME", json!(HOOK_HOME)),
         ("HOME_ARCHIVE", json!(HOME_ARCHIVE)),
         ("MOUNTED_INPUTS", json!(MOUNTED_INPUTS)),
+        ("PACKAGE_INDEX", json!(format!("http://{SERVICE_ENDPOINT}/simple/"))),
         ("WINDOW_BYTES", json!(link::WINDOW_BYTES)),
         ("CHUNK_BYTES", json!(link::CHUNK_BYTES)),
         ("MIN_COST_BYTES", json!(frame::MIN_COST_BYTES)),
@@ -69,6 +75,8 @@ fn constants_module() -> String {
         ("TUNNEL_WINDOW_BYTES", json!(tunnels::WINDOW_BYTES)),
         ("MAX_TUNNELS", json!(tunnels::MAX_TUNNELS)),
         ("MAX_SKIPPED", json!(protocol::MAX_SKIPPED)),
+        ("MAX_DISPLAYS", json!(protocol::MAX_DISPLAYS)),
+        ("MAX_DISPLAY_BYTES", json!(protocol::MAX_DISPLAY_BYTES)),
     ];
     let assignments = values.map(|(name, value)| format!("{name} = {value}\n"));
     include_str!("../../images/guest/hotbed_guest/constants.py").to_owned() + &assignments.concat()
@@ -78,28 +86,39 @@ fn constants_module() -> String {
 pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
     let listeners = addresses
-        .chain(spec.hook_options.has_action_endpoint.then_some(ACTION_ENDPOINT))
+        .chain((spec.hook_options.has_action_endpoint || spec.may_install).then_some(SERVICE_ENDPOINT))
         .map(|address| (*address.ip(), address.port()));
     let constants = constants_module();
     let mut sources = sources!(
+        "alternatives",
+        "authorities",
         "awaiting",
+        "cells",
+        "displays",
         "failures",
         "figures",
         "files",
+        "folder_names",
         "fonts",
         "forks",
         "forkserver",
         "generators",
         "helper",
         "home",
+        "html_text",
         "imports",
+        "installs",
         "leftovers",
         "link",
+        "magics",
         "memory",
+        "names",
         "notebook",
+        "opening",
         "pages",
         "pictures",
         "preloads",
+        "presenting",
         "program",
         "proxy",
         "rehearsal",
@@ -107,20 +126,23 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "scratch",
         "session",
         "shutdown",
+        "stacks",
         "streams",
         "supervisor",
         "tunnels",
         "user",
         "value",
         "variables",
-        "watch"
+        "watch",
+        "working_copies"
     );
     sources.insert("hotbed_guest.constants", &constants);
     json!({
         "sources": sources,
         "preload": spec.preload,
-        // A sandbox with mounts does not preload, because its first run is already waiting for it to start.
-        "may_preload": spec.mounts.is_empty(),
+        "may_preload": !spec.skips_preloads,
+        "may_install": spec.may_install,
+        "authorities": (!spec.network.network.is_none()).then(|| &*AUTHORITIES),
         "variables": spec.variables,
         "timezone": spec.timezone,
         "memory_bytes": spec.limits.memory,
@@ -165,6 +187,11 @@ pub fn variables(spec: &Spec) -> Vec<String> {
         // Output must not be left in a buffer, where it would be lost if a limit kills the process.
         "PYTHONUNBUFFERED=1",
         "PYTHONDONTWRITEBYTECODE=1",
+        // Without this, pip would spend many seconds on an index that it cannot reach. `install` lifts it.
+        "PIP_NO_INDEX=1",
+        "PIP_DISABLE_PIP_VERSION_CHECK=1",
+        // pandas imports pyarrow, whose allocator would start a thread in the fork server.
+        "JE_ARROW_MALLOC_CONF=background_thread:false",
     ];
     let threads = THREAD_COUNT_VARIABLES.map(|name| format!("{name}={}", spec.limits.cpus));
     let proxy = spec
@@ -179,7 +206,8 @@ pub fn variables(spec: &Spec) -> Vec<String> {
 /// `no_proxy` lets a run reach a server that it starts itself. Each variable is set in lower and upper case, because
 /// clients differ in which they read.
 fn proxy_variables(url: &str) -> Vec<String> {
-    let settings = [("http_proxy", url), ("https_proxy", url), ("no_proxy", "localhost,127.0.0.1,0.0.0.0,sandbox")];
+    let own_names = format!("localhost,127.0.0.1,0.0.0.0,{HOSTNAME},{}", SERVICE_ENDPOINT.ip());
+    let settings = [("http_proxy", url), ("https_proxy", url), ("no_proxy", &own_names)];
     settings
         .into_iter()
         .flat_map(|(name, value)| [format!("{name}={value}"), format!("{}={value}", name.to_uppercase())])

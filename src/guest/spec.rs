@@ -25,6 +25,9 @@ pub struct Spec {
     pub environment: Name,
     pub image: String,
     pub preload: Vec<ImportPath>,
+    /// If true, a run imports the preloads itself, and only if it uses them.
+    pub skips_preloads: bool,
+    pub may_install: bool,
     pub variables: Variables,
     pub timezone: Option<TimeZoneName>,
     pub runtime: Option<Runtime>,
@@ -65,6 +68,8 @@ impl Spec {
             environment: environment.name.clone(),
             image,
             preload,
+            skips_preloads: false,
+            may_install: false,
             variables: environment.variables.clone(),
             timezone: environment.timezone.clone(),
             runtime: environment.runtime,
@@ -83,10 +88,11 @@ impl Spec {
         Self { preload: [&self.preload[..], more].concat(), ..self.clone() }
     }
 
-    /// Mounted inputs still count towards the storage cap, so the scratch disk is smaller by their size.
+    /// Mounted inputs still count towards the storage cap, so the scratch disk is smaller by their size. The
+    /// sandbox does not preload, because its first run is already waiting for it to start.
     pub fn mounting(&self, inputs: &[MountedInput]) -> Self {
         let room = self.limits.storage.0.saturating_sub(inputs.iter().map(|input| input.size).sum());
         let limits = Limits { storage: Size(room).max(Size::megabytes(1)), ..self.limits };
-        Self { limits, mounts: inputs.to_vec(), ..self.clone() }
+        Self { limits, mounts: inputs.to_vec(), skips_preloads: true, ..self.clone() }
     }
 }

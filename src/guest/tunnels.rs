@@ -23,14 +23,21 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// How long a closed tunnel gets to deliver the last data that the run sent.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// Serves a connection that an action makes to the service itself.
-pub type ActionEndpoint = Box<dyn Fn(DuplexStream) -> BoxFuture<'static, ()> + Send + Sync>;
+/// Serves the connections that a job makes to the service itself.
+pub trait Endpoint: Send + Sync {
+    fn serve(self: Arc<Self>, connection: DuplexStream) -> BoxFuture<'static, ()>;
+
+    /// What went wrong last, if the job has no other way to find out.
+    fn last_failure(&self) -> Option<String> {
+        None
+    }
+}
 
 /// The open tunnels of a sandbox. The default value has no listeners, so any tunnel frame is a protocol violation.
 pub struct Tunnels {
     listeners: Vec<Listener>,
     /// Serves the listener whose number comes right after those of `listeners`.
-    pub action_endpoint: Option<ActionEndpoint>,
+    pub endpoint: Option<Arc<dyn Endpoint>>,
     egress: Arc<Egress>,
     open: HashMap<u16, Tunnel>,
     /// Limits the number of tunnels, including closed ones that are still lingering.
@@ -64,7 +71,7 @@ impl Tunnels {
     pub fn new(rule: &Rule) -> Self {
         Self {
             listeners: rule.listeners(),
-            action_endpoint: None,
+            endpoint: None,
             egress: Egress::new(rule.clone()),
             open: HashMap::new(),
             room: Arc::new(Semaphore::new(2 * MAX_TUNNELS)),
@@ -81,7 +88,7 @@ impl Tunnels {
         let Some(tunnel) = self.open.get_mut(&channel) else {
             return match kind {
                 Kind::Open => self.start(channel, &payload),
-                _ if self.listeners.is_empty() && self.action_endpoint.is_none() => Err("it has no network"),
+                _ if self.listeners.is_empty() && self.endpoint.is_none() => Err("it has no network"),
                 // The service closed the tunnel while this frame was in flight.
                 _ => Ok(()),
             };
@@ -125,9 +132,9 @@ impl Tunnels {
     fn start(&mut self, channel: u16, payload: &[u8]) -> Result<(), &'static str> {
         let number = usize::from(payload.try_into().map_or(u16::MAX, u16::from_be_bytes));
         let (ours, theirs) = tokio::io::duplex(CHUNK_BYTES);
-        let served = match (self.listeners.get(number), &self.action_endpoint) {
+        let served = match (self.listeners.get(number), &self.endpoint) {
             (Some(listener), _) => self.egress.clone().serve(listener.clone(), theirs).boxed(),
-            (None, Some(action_endpoint)) if number == self.listeners.len() => action_endpoint(theirs),
+            (None, Some(endpoint)) if number == self.listeners.len() => endpoint.clone().serve(theirs),
             _ => return Err("it has no such port"),
         };
         if self.open.len() == MAX_TUNNELS {

@@ -8,7 +8,7 @@ use super::answer::MAX_ANSWER_BYTES;
 use super::entry::{CALLED_NAMES, Entry};
 use super::handler::LoadedHandler;
 use super::language::language;
-use crate::guest::{ACTION_ENDPOINT, NODE};
+use crate::guest::{NODE, SERVICE_ENDPOINT};
 use crate::model::{Event, EventName, Handler, Kind, Language, Problem, RelativePath};
 use crate::runner::{Extras, Job, Program};
 
@@ -75,7 +75,7 @@ fn hook_program(language: Language, entry: &Entry, source: String, extras: &mut 
 }
 
 fn action_program(language: Language, source: String, extras: &mut Extras) -> (Program, String) {
-    extras.variables.insert("HOTBED_ACTION_ENDPOINT".to_owned(), ACTION_ENDPOINT.to_string());
+    extras.variables.insert("HOTBED_ACTION_ENDPOINT".to_owned(), SERVICE_ENDPOINT.to_string());
     if language == Language::Javascript {
         extras.files.extend(["action.cjs", "action.mjs"].map(|file| (file, exposing_function("handle", &source))));
         extras.arguments.push("action.cjs".to_owned());

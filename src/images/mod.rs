@@ -8,7 +8,7 @@ mod registry_delivery;
 
 use std::sync::{Arc, Mutex};
 
-pub use builder::{Builder, Delivered, Recipe};
+pub use builder::{Access, Builder, Delivered, Recipe};
 pub use engine_delivery::EngineDelivery;
 pub use image_delivery::ImageDelivery;
 use recipes::Recipes;
@@ -106,6 +106,13 @@ impl Images {
             None => false,
         };
         Ok(Rebuilt { has_foreign_moved, ..self.prepare(workspace, environment, &state, updates).await? })
+    }
+
+    /// The address of the index that builds use unless the host names one.
+    pub async fn public_index(&self) -> Result<String, Problem> {
+        let base = Recipe::base();
+        self.delivery.deliver_to_builder(&base, &Updates::default()).await?;
+        self.builder.public_index(base.reference()).await
     }
 
     /// For an image that has turned out to be gone. The next run looks for it again.

@@ -37,7 +37,7 @@ impl Recipes {
                     self.context.store.keep_resolution(&access.scope, &environment.resolution_key(), &lock).await?
                 }
             };
-            Ok(system.with_lock(&lock, access))
+            Ok(system.with_lock(&lock, &environment.definition.packages, access))
         })
     }
 
@@ -56,7 +56,8 @@ impl Recipes {
             recipe = recipe.with_system_packages(&ancestor.definition.system_packages);
             if !ancestor.definition.packages.is_empty() {
                 let Some(lock) = self.known_lock(workspace, ancestor).await? else { return Ok(None) };
-                recipe = recipe.with_lock(&lock, Access { scope: scope(workspace, ancestor), indexes: Vec::new() });
+                let access = Access { scope: scope(workspace, ancestor), indexes: Vec::new() };
+                recipe = recipe.with_lock(&lock, &ancestor.definition.packages, access);
             }
         }
         Ok(Some(recipe))
@@ -118,7 +119,7 @@ impl Recipes {
         Ok(start.with_system_packages(&environment.definition.system_packages))
     }
 
-    async fn index_access(&self, workspace: &Name, environment: &ResolvedEnvironment) -> Result<Access, Problem> {
+    pub async fn index_access(&self, workspace: &Name, environment: &ResolvedEnvironment) -> Result<Access, Problem> {
         let as_build_failure = |problem| Problem { code: Code::BuildFailed, ..problem };
         let mut indexes = Vec::new();
         for index in &environment.indexes {

@@ -17,6 +17,7 @@ use crate::definitions::change_set::{self, ChangeSet, Documents};
 use crate::definitions::{Catalog, ChangeLock, Definitions};
 use crate::events::Schedules;
 use crate::images::Images;
+use crate::installs::Installs;
 use crate::model::{
     Action, Applied, ApplyRequest, AuditEntry, Change, Code, Definition, Document, Kind, Mistakes, Name, NewToken,
     Origin, Problem, SecretInfo, SecretName, TokenRequest,
@@ -29,6 +30,7 @@ pub struct Changes {
     pub(crate) auth: Arc<Auth>,
     pub(crate) definitions: Arc<Definitions>,
     pub(crate) images: Arc<Images>,
+    pub(crate) installs: Arc<Installs>,
     pub(crate) sandboxes: Arc<Sandboxes>,
     pub(crate) schedules: Arc<Schedules>,
     pub(crate) runs: Arc<Runs>,
@@ -161,6 +163,7 @@ impl Changes {
         self.update_handlers(&old).await?;
         drop(lock);
 
+        self.installs.forget(name).await;
         self.storage.finish_deletions(name).await?;
         Ok(settings)
     }

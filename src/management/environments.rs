@@ -74,6 +74,7 @@ impl Environments {
             instructions: definition.instructions,
             extends: definition.extends.filter(|_| is_admin),
             network: definition.network,
+            install: definition.install,
             secrets: definition.secrets,
             modules: definition.modules,
         })

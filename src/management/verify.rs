@@ -12,7 +12,7 @@ use crate::model::{Duration, LimitRequest, Limits, Name, Problem, Report, Requir
 use crate::runs::RunFlow;
 use crate::updates::Updates;
 
-const IMPORTS: &str = include_str!("../../images/verify/imports.py");
+const IMPORTS: &str = include_str!("../../images/imports.py");
 const CAP: &str = include_str!("../../images/verify/cap.py");
 
 /// Small caps, which are quick to exceed.

@@ -13,7 +13,8 @@ use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
 use super::server::Server;
-use crate::agent_text::{GET_OUTPUT, UPLOAD_FILE};
+use super::{documents, pictures};
+use crate::agent_text::{GET_OUTPUT, UPLOAD_FILE, shorten};
 use crate::client::{self, outputs};
 use crate::model::{Code, FileInfo, Name, Output, Problem, RelativePath, Run, Size, decode_base64};
 use crate::text;
@@ -41,6 +42,14 @@ pub struct GetOutput {
     /// The byte at which to go on reading.
     #[serde(default)]
     offset: u64,
+    /// The first page to show of a PDF, a Word document, slides or a workbook.
+    page: Option<u32>,
+    /// Get a link to the output for the user, in place of reading it.
+    #[serde(default)]
+    link: bool,
+    /// Wait for a run that is still going on, and get its result.
+    #[serde(default)]
+    wait: bool,
     /// Save the output as this new file of the user's machine, in place of reading it.
     host_path: Option<PathBuf>,
 }
@@ -48,7 +57,7 @@ pub struct GetOutput {
 impl Server {
     pub fn file_tools(&self) -> [Tool; 2] {
         let upload = "Store a file once, and get an id that any number of runs can take as an input's `file`.";
-        let get = "Read a run's output: an image whole, and text a page at a time. To use one in another run, name it in `inputs` instead.";
+        let get = "Read a run's output: an image whole, text a part at a time, and the pages of a PDF or an Office file as pictures, with a link for the user. To use one in another run, name it in `inputs` instead.";
         let harmless = || ToolAnnotations::new().destructive(false).open_world(false);
         [
             Tool::new(UPLOAD_FILE, upload, self.schema::<Upload>()).annotate(harmless()),
@@ -87,42 +96,56 @@ impl Server {
         Ok(CallToolResult::structured(json!({"file": file.id, "size": file.size})))
     }
 
-    pub async fn get_output(
-        &self,
-        GetOutput { run, path, offset, host_path }: GetOutput,
-    ) -> Result<CallToolResult, Problem> {
-        let run: Run = self.client.get(&format!("runs/{run}")).await?;
+    pub async fn get_output(&self, call: GetOutput) -> Result<CallToolResult, Problem> {
+        let GetOutput { run: id, path, offset, page: first_page, link, wait, host_path } = call;
+        let mut run: Run = self.client.get(&format!("runs/{id}")).await?;
+        let has_waited = wait || !run.summary.status.has_ended();
+        if !run.summary.status.has_ended() {
+            run = self.client.follow_run(&id).await?;
+        }
         let content = match (path, host_path) {
-            (None, None) => {
+            (None, None) if has_waited => return Ok(self.report(&run, &run.summary.chat).await),
+            (None, None) if !link => {
                 let record = transcript(&run);
-                page(record.as_bytes().get(offset as usize..).unwrap_or_default(), offset, record.len() as u64)
+                vec![page(record.as_bytes().get(offset as usize..).unwrap_or_default(), offset, record.len() as u64)]
             }
-            (None, Some(_)) => return Err(Problem::invalid("no output is named", "Give its `path`.")),
-            (Some(path), target) => {
-                let output = run.output(&path)?;
-                match target {
-                    Some(target) => self.save(&run.summary.id, output, &target).await?,
-                    None => self.show(&run.summary.id, output, offset).await?,
-                }
-            }
+            (None, _) => return Err(Problem::invalid("no output is named", "Give its `path`.")),
+            (Some(path), Some(target)) => vec![self.save(&id, run.output(&path)?, &target).await?],
+            (Some(path), None) if link => vec![self.link(&id, run.output(&path)?).await?],
+            (Some(path), None) => self.show(&id, run.output(&path)?, offset, first_page.unwrap_or(1)).await?,
         };
-        Ok(CallToolResult::success(vec![content]))
+        Ok(CallToolResult::success(content))
     }
 
-    async fn show(&self, run: &Name, output: &Output, offset: u64) -> Result<ContentBlock, Problem> {
-        if let Some(image) = self.image(run, output).await {
-            return Ok(image);
+    async fn show(
+        &self,
+        run: &Name,
+        output: &Output,
+        offset: u64,
+        first_page: u32,
+    ) -> Result<Vec<ContentBlock>, Problem> {
+        if let Some(picture) = self.image(run, output, pictures::MAX_TOTAL_BYTES).await {
+            return Ok(vec![picture.into_block()]);
         }
-        let mut bytes = Vec::new();
-        let mut rest = self.client.download_output(run, &output.path, offset).await?.take(PAGE_BYTES as u64 + 1);
-        rest.read_to_end(&mut bytes).await.map_err(|error| client::cut_off(&error))?;
-        if bytes.contains(&0) {
-            let message =
-                format!("{} is {} of {}, which cannot be shown", output.path, Size(output.size), output.media_type);
-            let saving = if self.folders.is_empty() { "" } else { ", or save it for the user with `host_path`" };
-            return Err(Problem::invalid(message, format!("Give it to another run as an input{saving}.")));
-        }
-        Ok(page(&bytes, offset, output.size))
+        let shown = match documents::extension_of(output) {
+            Some(extension) => self.pages(run, output, extension, first_page).await.unwrap_or_else(|problem| {
+                vec![ContentBlock::text(format!("Its pages cannot be shown: {}", shorten(&problem.message)))]
+            }),
+            None => {
+                let mut bytes = Vec::new();
+                let mut rest =
+                    self.client.download_output(run, &output.path, offset).await?.take(PAGE_BYTES as u64 + 1);
+                rest.read_to_end(&mut bytes).await.map_err(|error| client::cut_off(&error))?;
+                if !bytes.contains(&0) {
+                    return Ok(vec![page(&bytes, offset, output.size)]);
+                }
+                let what = format!("It is {} of {}", Size(output.size), output.media_type);
+                vec![ContentBlock::text(format!(
+                    "{what}, which cannot be shown. To read it, give it to a run as an input."
+                ))]
+            }
+        };
+        Ok([self.link(run, output).await?].into_iter().chain(shown).collect())
     }
 
     /// Saves the output in a shared folder. It never overwrites an existing file.

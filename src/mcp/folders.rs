@@ -12,10 +12,17 @@ pub struct Folders(Vec<PathBuf>);
 impl Folders {
     pub fn new(folders: &[PathBuf]) -> Result<Self, Problem> {
         let real = |folder: &PathBuf| {
+            // A client's configuration goes through no shell.
+            let in_home = folder.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+            let folder = in_home.as_ref().unwrap_or(folder);
             let found = folder.read_dir().and_then(|_| folder.canonicalize());
             found.map_err(|error| text::unreadable(&format!("the folder {}", folder.display()), &error))
         };
         folders.iter().map(real).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.0
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,7 +1,11 @@
 //! The MCP server. Its tools call the HTTP API, so they have exactly the rights of the caller's token.
 
+mod arguments;
+mod documents;
 mod files;
 mod folders;
+mod pictures;
+mod progress;
 mod report;
 mod runs;
 mod server;
@@ -23,27 +27,33 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::agent_text::{CHOOSE_ENVIRONMENT, GET_OUTPUT, UPLOAD_FILE, shorten};
 use crate::client::Client;
-use crate::model::{Code, EnvironmentInfo, Name, Problem, RUN_CODE, Size};
-use folders::Folders;
-use server::{Server, read};
+use crate::model::{Code, Duration, EnvironmentInfo, Problem, RUN_CODE, Size};
+pub use folders::Folders;
+use progress::Progress;
+use server::Server;
 
-const INSTRUCTIONS: &str = "hotbed runs Python in a sandbox. A run reads its inputs in the folder os.environ[\"INPUT_DIR\"], \
-    and the files that it writes to its working folder are kept as its outputs. When one fails, follow its hint.";
+/// Most clients give up on a call after 60 seconds.
+pub const ANSWER_WITHIN: Duration = Duration::seconds(50);
 
-pub async fn serve_stdio(client: Client, folders: &[PathBuf]) -> Result<(), Problem> {
-    let server = Server { client, folders: Folders::new(folders)?, chat: Name::generate() };
+const INSTRUCTIONS: &str = "hotbed runs Python in a sandbox, as a notebook does. A run has its inputs in its working \
+    folder, and the files that it writes there are kept as its outputs. When one fails, follow its hint.";
+
+pub async fn serve_stdio(client: Client, folders: &[PathBuf], answer_within: Duration) -> Result<(), Problem> {
+    let origin = client.state_folder().is_none().then(|| client.address().to_owned());
+    let server = Server::new(client.with_any_variables(), answer_within, origin);
+    let server = Server { folders: Folders::new(folders)?, keeps_state: true, ..server };
     let failed = |error: &dyn std::error::Error| {
         Problem::caused_by(Code::InvalidInput, error, "An MCP client starts this command.")
     };
     let running = server.clone().serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
     running.waiting().await.map_err(|error| failed(&error))?;
-    server.close_own_session().await;
+    server.close_own_sessions().await;
     Ok(())
 }
 
 /// Answers an MCP request over HTTP. No folder is shared, so the tools cannot reach files on the service's machine.
-pub async fn answer_http(client: Client, request: Request, most: Size) -> impl IntoResponse {
-    let server = Server { client, folders: Folders::default(), chat: Name::generate() };
+pub async fn answer_http(client: Client, request: Request, most: Size, answer_within: Duration) -> impl IntoResponse {
+    let server = Server::new(client, answer_within, crate::web::origin_of(request.headers()));
     // Any `Host` header is accepted, because a page that uses DNS rebinding still has no token.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().enforce_origin_validation();
     let config = config.with_legacy_session_mode(false).with_max_request_body_bytes(most.0 as usize);
@@ -75,9 +85,19 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        // Dropping the future closes its HTTP request, which cancels the run.
-        let called = context.ct.run_until_cancelled(self.call(&call.name, call.arguments.unwrap_or_default())).await;
-        let outcome = called.ok_or_else(|| ErrorData::internal_error("the call was cancelled", None))?;
+        let progress = Arc::new(Progress::default());
+        let server = Server { client: self.client.clone().telling(progress.clone()), ..self.clone() };
+        let mut work = Box::pin(async move { server.call(&call.name, call.arguments.unwrap_or_default()).await });
+        let outcome = tokio::select! {
+            outcome = &mut work => outcome,
+            never = progress.notify(&context) => never,
+            // Dropping the work closes its HTTP request, which cancels the run.
+            () = context.ct.cancelled() => return Err(ErrorData::internal_error("the call was cancelled", None)),
+            answer = progress.answer_after(self.answer_within.0) => {
+                tokio::spawn(work);
+                Ok(answer)
+            }
+        };
         Ok(outcome.unwrap_or_else(|problem| CallToolResult::error(vec![ContentBlock::text(explain(&problem))])).into())
     }
 }
@@ -94,10 +114,10 @@ impl Server {
 
     async fn call(&self, name: &str, arguments: JsonObject) -> Result<CallToolResult, Problem> {
         match name {
-            RUN_CODE => self.run_code(read(arguments)?).await,
-            CHOOSE_ENVIRONMENT => self.choose_environment(read(arguments)?).await,
-            UPLOAD_FILE => self.upload_file(read(arguments)?).await,
-            GET_OUTPUT => self.get_output(read(arguments)?).await,
+            RUN_CODE => self.run_code(self.read(arguments)?).await,
+            CHOOSE_ENVIRONMENT => self.choose_environment(self.read(arguments)?).await,
+            UPLOAD_FILE => self.upload_file(self.read(arguments)?).await,
+            GET_OUTPUT => self.get_output(self.read(arguments)?).await,
             _ => self.run_snippet(name, arguments).await,
         }
     }

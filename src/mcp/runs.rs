@@ -10,22 +10,23 @@ use super::server::Server;
 use crate::agent_text::{CHOOSE_ENVIRONMENT, shorten};
 use crate::client::Inputs;
 use crate::model::{
-    Duration, EnvironmentInfo, InputRequest, Name, Problem, RUN_CODE, RelativePath, RunRequest, Selection, SessionInfo,
-    Task,
+    Duration, EnvironmentInfo, InputRequest, Name, Problem, RUN_CODE, RelativePath, Requirement, Run, RunRequest,
+    Selection, SessionInfo, Task,
 };
 
 const NAMED_ENVIRONMENTS: usize = 30;
+const NAMED_LIBRARIES: usize = 80;
 const SHOWN_GUIDES: usize = 3;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunCode {
-    /// Python 3. The last expression is returned as the value.
+    /// Python 3, as in a notebook's cell. The last expression is returned as the value.
     code: String,
     environment: Option<Name>,
     /// What the code is for, in a sentence. In place of `environment`, which is then chosen by this and the imports.
     task: Option<String>,
-    /// Files to put in os.environ["INPUT_DIR"].
+    /// Files to put in the working folder.
     #[serde(default)]
     inputs: Vec<Input>,
     /// Files or folders of the user's machine to put there too, each under its base name.
@@ -33,21 +34,21 @@ pub struct RunCode {
     host_paths: Vec<PathBuf>,
     /// The text that input() reads.
     stdin: Option<String>,
-    /// Keep variables and files for the next call that has this and the same `chat`, as a notebook does.
-    #[serde(default)]
-    keep_state: bool,
-    /// The `chat` of an earlier result, to go on with its state.
+    keep_state: Option<bool>,
+    /// A name for the conversation. Calls with the same one share their variables and files.
     chat: Option<Name>,
     /// Seconds, if less than the environment's cap.
     #[schemars(with = "Option<f64>")]
     timeout: Option<Duration>,
+    /// The id of a run that is still going on, to stop before this one.
+    cancel: Option<Name>,
 }
 
 /// A name, and one of: text; base64; file; run with path.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Input {
-    /// The file's name in the input folder.
+    /// The file's name in the working folder.
     name: RelativePath,
     text: Option<String>,
     base64: Option<String>,
@@ -74,14 +75,28 @@ pub struct Choose {
 impl Server {
     pub fn code_tools(&self, environments: &[EnvironmentInfo]) -> [Tool; 2] {
         let default = &environments[0];
+        let libraries: Vec<_> = default.packages.iter().take(NAMED_LIBRARIES).map(Requirement::distribution).collect();
+        let (state, keep_state) = match self.keeps_state {
+            true => (
+                "Variables and files last between calls.",
+                "False runs this call afresh, without the others' variables and files.",
+            ),
+            false => (
+                "Variables and files last between calls that give the same `chat`.",
+                "True unless no `chat` is given. False runs this call afresh.",
+            ),
+        };
         let description = format!(
             "Run Python in a sandbox, and get what it prints, its last expression and the files that it writes to its \
-             working folder. Charts and saved PNG or JPEG files come back as images. Nothing can be installed. \
-             The default environment, whose network is {}: {}",
+             working folder. Charts and saved PNG or JPEG files come back as images. {state} \
+             The default environment, whose network is {}: {} It has {}. {}",
             default.network,
-            default.description.trim()
+            default.description.trim(),
+            libraries.join(", "),
+            default.install
         );
         let mut schema = self.schema::<RunCode>();
+        schema["properties"]["keep_state"]["description"] = keep_state.into();
         let names: Vec<_> =
             environments.iter().take(NAMED_ENVIRONMENTS).map(|environment| &*environment.name).collect();
         schema["properties"]["environment"]["description"] =
@@ -96,7 +111,10 @@ impl Server {
     }
 
     pub async fn run_code(&self, call: RunCode) -> Result<CallToolResult, Problem> {
-        let RunCode { code, environment, task, inputs, host_paths, stdin, keep_state, chat, timeout } = call;
+        let RunCode { code, environment, task, inputs, host_paths, stdin, keep_state, chat, timeout, cancel } = call;
+        if let Some(id) = cancel {
+            self.client.post::<Run>(&format!("runs/{id}/cancel"), &()).await?;
+        }
         // Models often give both a task and an environment. The environment wins.
         let task = task.filter(|_| environment.is_none());
         let request = RunRequest {
@@ -104,7 +122,8 @@ impl Server {
             environment,
             task,
             stdin,
-            keep_state,
+            keep_state: keep_state.unwrap_or(self.keeps_state || chat.is_some()),
+            session_per_environment: true,
             chat,
             timeout,
             ..RunRequest::default()
@@ -118,7 +137,7 @@ impl Server {
         inputs: Vec<Input>,
         host_paths: Vec<PathBuf>,
     ) -> Result<CallToolResult, Problem> {
-        request.chat.get_or_insert_with(|| self.chat.clone());
+        let chat = request.chat.get_or_insert_with(|| self.chat.clone()).clone();
         request.inputs.extend(inputs.into_iter().map(|Input { name, text, base64, file, run, path }| InputRequest {
             text,
             base64,
@@ -129,13 +148,21 @@ impl Server {
         }));
         let host_paths: Vec<_> = host_paths.iter().map(|path| self.folders.admit(path)).collect::<Result<_, _>>()?;
         let run = self.client.run(&request, &Inputs::find(&host_paths)?).await?;
-        Ok(self.report(&run).await)
+        if run.state_kept && chat == self.chat {
+            self.own_sessions.lock().unwrap().insert(run.summary.chat.clone());
+        }
+        Ok(self.report(&run, &chat).await)
     }
 
-    /// Closes the session of the server's default chat, because no client will use that chat once the server has
-    /// exited.
-    pub async fn close_own_session(&self) {
-        let _ = self.client.clone().starting_nothing().delete::<SessionInfo>(&format!("sessions/{}", self.chat)).await;
+    /// No client will use the server's default chat once the server has exited.
+    pub async fn close_own_sessions(&self) {
+        let client = self.client.clone().starting_nothing();
+        let mut chats = std::mem::take(&mut *self.own_sessions.lock().unwrap());
+        // Its first run may still be going on.
+        chats.insert(self.chat.clone());
+        for chat in chats {
+            let _ = client.delete::<SessionInfo>(&format!("sessions/{chat}")).await;
+        }
     }
 
     pub async fn choose_environment(&self, Choose { task, files, code }: Choose) -> Result<CallToolResult, Problem> {
@@ -147,6 +174,7 @@ impl Server {
             format!("reason: {}", chosen.reason),
             format!("packages: {}", shorten(&packages.join(", "))),
             format!("network: {}", info.network),
+            format!("install: {}", info.install),
         ];
         lines.extend(chosen.instructions.iter().map(|text| format!("instructions: {}", shorten(text))));
         let guides = chosen.snippets.iter().take(SHOWN_GUIDES);

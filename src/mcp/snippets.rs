@@ -6,8 +6,9 @@ use rmcp::model::{CallToolResult, JsonObject, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::arguments;
 use super::runs::Input;
-use super::server::{Server, read};
+use super::server::Server;
 use crate::agent_text::{BUILT_IN_TOOLS, SnippetTool};
 use crate::model::{Problem, RunRequest};
 
@@ -41,10 +42,10 @@ impl Server {
             let known = tools.iter().map(|tool| tool.name.as_str()).chain(BUILT_IN_TOOLS);
             return Err(Problem::unknown("tool", name, known, "List the tools again."));
         };
-        let take = |name: &str| {
-            Some((name.to_owned(), parameters.remove(&free_name(tool, name)).filter(|value| !value.is_null())?))
-        };
-        let Files { inputs, host_paths } = read(["inputs", "host_paths"].into_iter().filter_map(take).collect())?;
+        let take = |name: &str| Some((name.to_owned(), parameters.remove(&free_name(tool, name))?));
+        let Files { inputs, host_paths } =
+            self.read(["inputs", "host_paths"].into_iter().filter_map(take).collect())?;
+        arguments::tidy_parameters(&mut parameters, &tool.input_schema);
         let request = RunRequest { snippet: Some(tool.snippet.clone()), parameters, ..RunRequest::default() };
         self.run(request, inputs, host_paths).await
     }

@@ -314,11 +314,11 @@ impl Event {
         Self { name, fields, ..*self }
     }
 
-    /// Copies the event without the result's stdout and stderr, for a hook with `reads_output: false`.
+    /// Copies the event without what the run printed, displayed or raised, for a hook with `reads_output: false`.
     pub fn without_output(&self) -> Self {
         let mut event = self.clone();
         if let Some(result) = event.fields.get_mut("result").and_then(Value::as_object_mut) {
-            result.retain(|key, _| key != "stdout" && key != "stderr");
+            result.retain(|key, _| !["stdout", "stderr", "displays", "exception"].contains(&&**key));
         }
         event
     }

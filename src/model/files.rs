@@ -125,6 +125,23 @@ pub struct Output {
     pub media_type: String,
 }
 
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LinkRequest {
+    pub run: Name,
+    /// One of the run's outputs.
+    pub path: RelativePath,
+    /// The address at which the link's user reaches the service. The default is the one that this request was sent to.
+    pub origin: Option<String>,
+}
+
+/// An address at which anyone can download one output, without a token.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Link {
+    pub url: String,
+    pub expires_at: Time,
+}
+
 /// Something in the output folder that was not stored.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Skipped {

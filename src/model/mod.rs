@@ -32,10 +32,11 @@ pub use definition::{
     Action, Applied, ApplyRequest, Change, Definition, Document, Key, Kind, LockRequest, Locked, Mistakes, Origin,
     Place, Workspace,
 };
-pub use environment::{Environment, ImageReference, ImportPath, Index, Runtime, SystemPackage};
+pub use environment::{Environment, ImageReference, ImportPath, Index, Install, Runtime, SystemPackage};
 pub use event::{Channel, Event, EventContext, EventInfo, EventName, MAX_EVENT};
 pub use files::{
-    FileInfo, InputRequest, ListedOutput, MAX_FILES, Output, PathSet, RelativePath, Skipped, decode_base64,
+    FileInfo, InputRequest, Link, LinkRequest, ListedOutput, MAX_FILES, Output, PathSet, RelativePath, Skipped,
+    decode_base64,
 };
 pub use handler::{Handler, HandlerId, HandlerKey, HomeFolder, Language, OnError};
 pub use limits::{LimitRequest, Limits};
@@ -48,8 +49,8 @@ pub use quantity::{Duration, Size};
 pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{
-    Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest, RunSummary, Status,
-    UserId,
+    Displayed, Exception, Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest,
+    RunSummary, Status, UserId,
 };
 pub use secret::{SecretInfo, SecretName, SecretUse, Variables, check_variables};
 pub use selection::{Candidate, Guide, Selection, Task};

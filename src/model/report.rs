@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ImportPath, Limits, ModuleName, Name, Network, Requirement, SecretUse, SystemPackage};
+use super::{ImportPath, Install, Limits, ModuleName, Name, Network, Requirement, SecretUse, SystemPackage};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ServiceStatus {
@@ -43,6 +43,7 @@ pub struct EnvironmentInfo {
     pub modules: Vec<ModuleName>,
     pub limits: Limits,
     pub network: Network,
+    pub install: Install,
     /// The file from which the environment was applied.
     pub source: Option<PathBuf>,
 }

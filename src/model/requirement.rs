@@ -69,6 +69,21 @@ impl Requirement {
         self.split(HASH_OPTION).skip(1)
     }
 
+    /// A version that cannot be parsed is allowed only if the requirement names no versions.
+    pub fn allows_version(&self, version: &str) -> bool {
+        match self.parsed().version_or_url {
+            Some(VersionOrUrl::VersionSpecifier(range)) => {
+                version.parse().is_ok_and(|version| range.contains(&version))
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether this dependency of `parent` may apply, given the extras with which `parent` is asked for.
+    pub fn may_be_needed_by(&self, parent: &Self) -> bool {
+        self.parsed().marker.evaluate_extras(&parent.parsed().extras)
+    }
+
     fn is_met_by(&self, pin: &Parsed) -> bool {
         let wanted = self.parsed();
         wanted.name == pin.name

@@ -13,7 +13,7 @@ use super::caller::{Activity, ByteStream, Caller};
 use super::capture::{Capture, KEPT_BYTES};
 use super::input::Source;
 use super::interruption::{Interruption, OUT_OF_TURN};
-use super::job::{Job, Placement};
+use super::job::{Job, Placement, Program};
 use super::message::job_message;
 use super::outcome::Outcome;
 use super::outputs;
@@ -130,6 +130,10 @@ impl<'a> Exchange<'a> {
                 input.sha256.get_or_init(|| hex::encode(digest.finalize()));
             }
         }
+        if let Some(history) = job.history.as_ref().filter(|_| !job.inputs.is_empty()) {
+            self.link
+                .send(&ToGuest::Unchanged { names: history.unchanged(&self.placement.folders.input, &job.inputs) })?;
+        }
         loop {
             if let Some(message) = self.next_answer().await? {
                 return Ok(message);
@@ -216,7 +220,8 @@ impl<'a> Exchange<'a> {
             }
             self.facts.stopped_as = Some(stop_as);
             alarm.as_mut().reset(Instant::now() + STOP_GRACE);
-            self.link.send(&ToGuest::Stop)?;
+            let shows_stacks = stop_as == Status::TimedOut && self.job.program == Program::Cell;
+            self.link.send(&ToGuest::Stop { shows_stacks })?;
         }
     }
 

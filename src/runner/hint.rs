@@ -3,9 +3,10 @@
 use serde::Deserialize;
 
 use super::input::SessionHistory;
-use super::job::{Job, Placement, Program};
+use super::job::{Job, Placement, Program, mentions_pip_install};
+use super::outcome::Outcome;
 use crate::egress::ConnectError;
-use crate::model::Output;
+use crate::model::{Install, Output};
 
 // These are Linux's error numbers, because the sandbox runs Linux even if the service does not.
 const ENOENT: i64 = 2;
@@ -18,6 +19,8 @@ const ECONNREFUSED: i64 = 111;
 
 const MAX_QUOTED_CHARACTERS: usize = 500;
 const LISTED_INPUTS: usize = 10;
+const LISTED_ALTERNATIVES: usize = 30;
+const PIP_FOUND_NOTHING: &str = "No matching distribution found";
 
 // Each run has folders of its own, so a hint names their variables. Their paths would be wrong in the next run.
 const WRITE_TO_OUTPUT: &str = "Write files to the working folder, which os.environ[\"OUTPUT_DIR\"] names.";
@@ -34,6 +37,8 @@ pub struct Cause {
     /// Whether `subject` is a program that could not be started.
     is_about_program: bool,
     message: String,
+    /// What the environment has in place of the missing module, locale or OCR language.
+    available: Vec<String>,
 }
 
 impl Cause {
@@ -52,10 +57,37 @@ pub fn for_success(outputs: &[Output], stray_files: &[String]) -> Option<String>
 pub fn for_failure(placement: &Placement, job: &Job, causes: &[Cause]) -> Option<String> {
     causes.iter().find_map(|cause| {
         for_programs(placement, cause)
+            .or_else(|| for_libraries(placement, job, cause))
             .or_else(|| for_files(placement, job, cause))
             .or_else(|| for_limits(placement, job, cause))
             .or_else(|| for_network(placement, job, cause))
     })
+}
+
+/// A shell line that fails does not fail its run, so this looks at what pip has printed.
+pub fn for_pip(placement: &Placement, job: &Job, outcome: &Outcome, causes: &[Cause]) -> Option<String> {
+    let has_failed = [&outcome.stderr, &outcome.stdout].iter().any(|text| text.contains(PIP_FOUND_NOTHING))
+        || causes.iter().any(|cause| cause.kind == "CalledProcessError" && mentions_pip_install(&cause.message));
+    if !mentions_pip_install(&job.code) || !has_failed {
+        return None;
+    }
+    Some(match (job.extras.endpoint.as_ref().and_then(|index| index.last_failure()), &job.install) {
+        (Some(failure), _) => format!("pip could not install that: {failure}."),
+        (None, Install::Anything) => "pip could not install that. Check the package's name and version.".to_owned(),
+        (None, _) => format!("pip could not install that. {}", how_to_install(placement, job)),
+    })
+}
+
+pub fn for_timeout(placement: &Placement, stderr: &str) -> String {
+    let cap = placement.limits.timeout;
+    let usual = format!("Finish within the time cap of {cap}: do less in one run, or save results as you go.");
+    if !stderr.contains("/multiprocessing/") && !stderr.contains("/concurrent/futures/process.py") {
+        return usual;
+    }
+    format!(
+        "{usual} If stderr shows a pool that only waits, use joblib.Parallel or threads: a forked worker can hang in a \
+         library that its parent has used, and a spawned one lacks the functions of earlier runs."
+    )
 }
 
 pub fn for_too_many_processes(placement: &Placement) -> String {
@@ -111,18 +143,43 @@ fn for_programs(placement: &Placement, cause: &Cause) -> Option<String> {
     })
 }
 
-fn for_limits(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
+fn for_libraries(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
     let environment = &placement.environment;
+    let is_name = |name: &&String| name.len() < 64 && name.bytes().all(|byte| byte.is_ascii_graphic());
+    let available: Vec<_> = cause.available.iter().filter(is_name).take(LISTED_ALTERNATIVES).cloned().collect();
+    let available = available.join(", ");
+    let install = how_to_install(placement, job);
+    Some(match cause.kind.as_str() {
+        "ModuleNotFoundError" => {
+            let instead =
+                if available.is_empty() { String::new() } else { format!(" For the same job it has {available}.") };
+            format!(
+                "The environment `{environment}` has no module {}.{instead} {install}",
+                quote(cause.subject.as_deref()?)
+            )
+        }
+        "ImportError" if cause.message.contains("pip ") => {
+            format!("The library needs an optional package that `{environment}` lacks. {install}")
+        }
+        "locale.Error" if !available.is_empty() => format!("The locales of `{environment}` are {available}."),
+        "TesseractError" if !available.is_empty() => format!("The OCR languages of `{environment}` are {available}."),
+        _ => return None,
+    })
+}
+
+fn how_to_install(placement: &Placement, job: &Job) -> String {
+    let environment = &placement.environment;
+    match &job.install {
+        Install::Nothing => format!(
+            "A run cannot install packages unless an admin sets `install` on `{environment}`, so use another library."
+        ),
+        Install::Anything => job.install.to_string(),
+        Install::Only(_) => format!("{} An admin can add others to `install` on `{environment}`.", job.install),
+    }
+}
+
+fn for_limits(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> {
     Some(match (cause.kind.as_str(), cause.errno) {
-        ("ModuleNotFoundError", _) => format!(
-            "The environment `{environment}` has no module {}, and a run cannot install one. \
-             Use another library, or give a task in place of the environment, so that one is chosen by the code's imports.",
-            quote(cause.subject.as_deref()?)
-        ),
-        ("ImportError", _) if cause.message.contains("pip ") => format!(
-            "The library needs an optional package that `{environment}` lacks, and a run cannot install one. \
-             Use another format, function or environment."
-        ),
         ("EOFError", _) if cause.message.contains("reading a line") => match job.extras.stdin {
             Some(_) => "The code read more lines than `stdin` has.".to_owned(),
             None => "This run was given no stdin. Put the values in the code, or pass them as `stdin`.".to_owned(),
@@ -161,7 +218,7 @@ fn for_files(placement: &Placement, job: &Job, cause: &Cause) -> Option<String> 
     let sought: Vec<_> =
         words.chain([subject]).filter_map(|path| path.trim_end_matches('/').rsplit('/').next()).collect();
     if let Some(path) = job.inputs.iter().find_map(|input| part_named(&input.name, &sought)) {
-        return Some(format!("Inputs are not in the working folder. Open {INPUT_DIR} + {:?}.", format!("/{path}")));
+        return Some(format!("That input is in another folder. Open {INPUT_DIR} + {:?}.", format!("/{path}")));
     }
     if let Some(path) = job
         .history

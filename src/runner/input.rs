@@ -80,6 +80,16 @@ impl SessionHistory {
         Ok(())
     }
 
+    /// The names of the inputs that are in this folder already, with the same bytes.
+    pub(super) fn unchanged<'a>(&self, folder: &str, inputs: &'a [Input]) -> Vec<&'a str> {
+        let is_held = |input: &&Input| {
+            self.inputs
+                .get(&format!("{folder}/{}", input.name))
+                .is_some_and(|held| input.sha256.get() == Some(&held.sha256))
+        };
+        inputs.iter().filter(is_held).map(|input| &*input.name).collect()
+    }
+
     pub fn add(&mut self, run: &Run, inputs: &[Input]) {
         self.runs += 1;
         for input in inputs {

@@ -1,13 +1,17 @@
 //! What the runner is asked to run.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
 
 use super::input::{Input, SessionHistory};
 use super::mask::{Mask, Secret};
-use super::tools::Tools;
+use crate::guest::Endpoint;
 use crate::guest::protocol::HomeSetup;
-use crate::model::{Folders, Limits, ModuleName, Name};
+use crate::model::{Folders, Install, Limits, ModuleName, Name};
+
+static PIP_INSTALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\bpip3?\b.*\binstall\b").expect("valid"));
 
 #[derive(Default)]
 pub struct Job {
@@ -19,9 +23,15 @@ pub struct Job {
     /// Masks the secrets in everything that comes out of the sandbox.
     pub mask: Mask,
     pub has_network: bool,
+    pub install: Install,
     /// Set if the job runs in a session.
     pub history: Option<SessionHistory>,
     pub extras: Extras,
+}
+
+/// Whether code appears to call `pip install`, in any spelling.
+pub fn mentions_pip_install(code: &str) -> bool {
+    code.contains("pip") && PIP_INSTALL.is_match(code)
 }
 
 /// The parts of a job that most runs leave empty.
@@ -35,7 +45,8 @@ pub struct Extras {
     pub home: Option<HomeSetup>,
     /// Secrets that the job is not given, but that are masked in its output too.
     pub also_masked: Arc<[Secret]>,
-    pub tools: Option<Arc<dyn Tools>>,
+    /// An action's `ctx`, or the package index of a run that may install.
+    pub endpoint: Option<Arc<dyn Endpoint>>,
     /// Set if stdout is a hook's answer, which must be kept in full up to this size.
     pub answer_bytes: Option<usize>,
 }

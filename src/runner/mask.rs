@@ -160,6 +160,8 @@ fn spellings(value: &[u8]) -> Vec<Vec<u8>> {
         url.replace("%20", "+"),
         url.replace("%2F", "/"),
         url,
+        html_escape::encode_text(&text).into_owned(),
+        html_escape::encode_quoted_attribute(&text).into_owned(),
         hex::encode(value),
         BASE64_STANDARD.encode(value),
     ];

@@ -9,6 +9,7 @@ use super::job::{Job, Placement, Program};
 use crate::guest::HOOK_HOME;
 use crate::guest::protocol::JobMessage;
 use crate::model::MAX_FILES;
+use crate::python;
 
 /// This folder is in memory, so that no secret reaches the host's disk.
 const SECRETS_FOLDER: &str = "/dev/shm/secrets";
@@ -31,6 +32,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         _ => None,
     });
     let held_inputs: BTreeMap<_, _> = held.collect();
+    let mounted = job.inputs.iter().filter(|input| matches!(input.source, Source::Mounted));
     // Modules are put beside the script, where Python looks first.
     let modules = job.modules.iter().map(|(name, code)| (&**name, code));
     let extras = &job.extras;
@@ -66,6 +68,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         stdin: (name == STDIN || extras.stdin.is_some()).then(|| format!("{folder}/{STDIN}")),
         home: extras.home.as_ref(),
         is_cell: job.program == Program::Cell,
+        cells: if job.program == Program::Cell { python::translate_cells(&job.code) } else { Vec::new() },
         may_return: job.program == Program::Function,
         keep_state: job.history.is_some(),
         modules: job.modules.iter().map(|(name, _)| name.import_name()).collect(),
@@ -80,6 +83,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
             .filter(|input| !matches!(input.source, Source::Held(_) | Source::Mounted))
             .count(),
         held_inputs,
+        mounted_inputs: mounted.map(|input| &*input.name).collect(),
         storage_bytes: limits.storage,
         max_output_files: MAX_FILES,
     }

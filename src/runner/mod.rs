@@ -13,6 +13,7 @@ mod mask;
 mod message;
 mod outcome;
 mod outputs;
+mod shown;
 mod tools;
 mod verdict;
 
@@ -20,10 +21,10 @@ pub use caller::{Activity, ByteStream, Caller};
 use exchange::Exchange;
 pub use input::{Input, SessionHistory, Source};
 use interruption::Interruption;
-pub use job::{Extras, Job, Placement, Program};
+pub use job::{Extras, Job, Placement, Program, mentions_pip_install};
 pub use mask::{MIN_SECRET_BYTES, Mask, Secret};
 pub use outcome::Outcome;
-pub use tools::{Request, Tools};
+pub use tools::{Request, Tools, action_endpoint};
 use verdict::Facts;
 
 use crate::guest::link::LinkError;
@@ -55,7 +56,7 @@ pub async fn execute(
     caller: &mut Caller,
     slot: &dyn Activity,
 ) -> Executed {
-    sandbox.link.tunnels.action_endpoint = job.extras.tools.clone().map(tools::action_endpoint);
+    sandbox.link.tunnels.endpoint = job.extras.endpoint.clone();
     let mut exchange = Exchange::new(&mut sandbox.link, job, placement, &mut pack, caller, slot);
     let interruption = exchange.converse().await.err();
     let (mut outcome, mut facts) = exchange.finish();

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::{LOST_RUN_HINT, Output, Run, Skipped, Status};
+use crate::model::{Displayed, Exception, LOST_RUN_HINT, Output, Run, Skipped, Status};
 
 /// The fields mean the same as those of [`Run`].
 #[derive(Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Outcome {
     pub truncated: bool,
     pub value: Value,
     pub value_is_repr: bool,
+    pub displays: Vec<Displayed>,
+    pub exception: Option<Exception>,
     pub reason: Option<String>,
     pub hint: Option<String>,
     pub peak_memory_bytes: u64,
@@ -48,6 +50,8 @@ impl Outcome {
         run.truncated = self.truncated;
         run.value = self.value;
         run.value_is_repr = self.value_is_repr;
+        run.displays = self.displays;
+        run.exception = self.exception;
         run.reason = self.reason;
         run.hint = self.hint;
         run.peak_memory_bytes = self.peak_memory_bytes;

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::Semaphore;
 
-use crate::guest::ActionEndpoint;
+use crate::guest::Endpoint;
 use crate::model::{MAX_CODE_BYTES, Problem};
 
 /// Further requests wait unread, so that a job cannot fill the service's memory with them.
@@ -28,13 +28,26 @@ pub trait Tools: Send + Sync {
     fn answer(self: Arc<Self>, request: Request) -> BoxFuture<'static, Result<Value, Problem>>;
 }
 
-pub fn action_endpoint(tools: Arc<dyn Tools>) -> ActionEndpoint {
-    let room = Arc::new(Semaphore::new(REQUESTS_AT_ONCE));
-    Box::new(move |connection| serve(tools.clone(), room.clone(), connection).boxed())
+struct ActionEndpoint {
+    tools: Arc<dyn Tools>,
+    room: Semaphore,
 }
 
-async fn serve(tools: Arc<dyn Tools>, room: Arc<Semaphore>, mut connection: DuplexStream) {
-    let _place = room.acquire().await;
+pub fn action_endpoint(tools: Arc<dyn Tools>) -> Arc<dyn Endpoint> {
+    Arc::new(ActionEndpoint { tools, room: Semaphore::new(REQUESTS_AT_ONCE) })
+}
+
+impl Endpoint for ActionEndpoint {
+    fn serve(self: Arc<Self>, connection: DuplexStream) -> BoxFuture<'static, ()> {
+        async move {
+            let _place = self.room.acquire().await;
+            answer(self.tools.clone(), connection).await;
+        }
+        .boxed()
+    }
+}
+
+async fn answer(tools: Arc<dyn Tools>, mut connection: DuplexStream) {
     let mut line = String::new();
     let _ = BufReader::new(&mut connection).take(MAX_CODE_BYTES as u64).read_line(&mut line).await;
     let answer = match crate::template::check_integers(&line, "the request").map(|()| serde_json::from_str(&line)) {

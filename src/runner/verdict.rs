@@ -1,17 +1,14 @@
 //! Decides a run's status from what the service and the guest observed. A breached limit or a timeout is never inferred
 //! from the exit code alone.
 
-use serde_json::Value;
-
 use super::hint::{self, Cause};
 use super::job::{Job, Placement};
 use super::outcome::Outcome;
+use super::shown;
 use crate::egress::ConnectError;
 use crate::guest::Scratch;
 use crate::guest::protocol::{Breach, Done, Ended};
 use crate::model::{Limits, MAX_FILES, Status};
-
-const MAX_REPR_CHARACTERS: usize = 10_000;
 
 #[derive(Default)]
 pub struct Facts {
@@ -28,15 +25,9 @@ pub struct Facts {
 pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Facts, scratch: &Scratch) {
     let Facts { stopped_as, had_slow_inputs, ended, done, broken_link, connect_error } = facts;
     let done = done.unwrap_or_default();
-    let read = |text: Option<String>| {
-        job.mask.value(text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default())
-    };
-    let causes: Vec<Cause> = serde_json::from_value(read(ended.causes)).unwrap_or_default();
+    shown::read_into(outcome, &ended, &job.mask);
+    let causes: Vec<Cause> = shown::read(ended.causes.as_ref(), &job.mask).unwrap_or_default();
     let stray_files: Vec<_> = done.stray_files.iter().map(|path| job.mask.text(path).into_owned()).collect();
-    (outcome.value, outcome.value_is_repr) = match read(ended.repr) {
-        Value::String(repr) => (shorten(&repr).into(), true),
-        _ => (read(ended.value), false),
-    };
     outcome.peak_memory_bytes = ended.peak_memory_bytes;
     outcome.peak_storage_bytes = ended.peak_storage_bytes;
     outcome.exit_code = ended.exit_code;
@@ -48,6 +39,7 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
     let connect_error = connect_error.filter(|connect_error| connect_error.is_refusal() || ended.exit_code != Some(0));
     let network_hint =
         connect_error.map(|connect_error| job.mask.text(&hint::for_connect_error(&connect_error)).into_owned());
+    let likeliest_hint = network_hint.or_else(|| hint::for_pip(placement, job, outcome, &causes));
     match (stopped_as, breach, broken_link) {
         _ if had_slow_inputs => {
             let reason = "The run was cancelled before its code began, because its inputs came too slowly.";
@@ -56,7 +48,7 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
         }
         (Some(Status::TimedOut), ..) => {
             let cap = placement.limits.timeout;
-            let hint = format!("Finish within the time cap of {cap}: do less in one run, or save results as you go.");
+            let hint = hint::for_timeout(placement, &outcome.stderr);
             outcome.end(Status::TimedOut, format!("The run reached its time cap of {cap}."), Some(hint));
         }
         (Some(status), ..) => outcome.end(status, "The run was cancelled.".to_owned(), None),
@@ -64,21 +56,12 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
         (_, _, Some(why)) => outcome.mark_lost(format!("The run was cut off: {why}.")),
         _ if ended.exit_code == Some(0) => {
             outcome.status = Status::Succeeded;
-            outcome.hint = network_hint.or_else(|| hint::for_success(&outcome.outputs, &stray_files));
+            outcome.hint = likeliest_hint.or_else(|| hint::for_success(&outcome.outputs, &stray_files));
         }
         _ => {
             outcome.status = Status::Failed;
-            outcome.hint = network_hint.or_else(|| hint::for_failure(placement, job, &causes));
+            outcome.hint = likeliest_hint.or_else(|| hint::for_failure(placement, job, &causes));
         }
-    }
-}
-
-/// The service truncates the repr after masking it. If the guest did so, it could cut a secret in two, and the rest
-/// would not be masked.
-fn shorten(repr: &str) -> String {
-    match repr.char_indices().nth(MAX_REPR_CHARACTERS) {
-        Some(_) => repr.chars().take(MAX_REPR_CHARACTERS - 3).chain("...".chars()).collect(),
-        None => repr.to_owned(),
     }
 }
 

@@ -52,6 +52,7 @@ impl RunFlow {
         mut caller: Caller,
     ) -> Result<Run, Problem> {
         let actor = actor.in_workspace(request.workspace.take())?;
+        self.admission.planner.chooser.choose_session(&actor, &mut request, &caller.updates).await?;
         let _session_lease = match self.owner_of_session(&actor, &request).await? {
             SessionOwner::ThisReplica(lease) => lease,
             SessionOwner::Other(owner) => {

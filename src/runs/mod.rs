@@ -1,6 +1,7 @@
 //! Runs and sessions. To follow a run from its request to its record, start in `flow.rs`.
 
 mod admission;
+mod choice;
 mod execution;
 mod flow;
 mod inputs;
@@ -24,6 +25,7 @@ mod tests;
 use std::sync::Arc;
 
 use admission::Admission;
+use choice::Chooser;
 use execution::Executor;
 pub use flow::RunFlow;
 use inputs::InputResolver;
@@ -43,6 +45,7 @@ use crate::cluster::{Forwarder, SessionLeases};
 use crate::context::Context;
 use crate::definitions::Definitions;
 use crate::events::Events;
+use crate::installs::Installs;
 use crate::model::Problem;
 use crate::sandboxes::{Queue, Sandboxes};
 use crate::selection::Selector;
@@ -65,6 +68,7 @@ impl Runs {
         definitions: &Arc<Definitions>,
         selector: &Arc<Selector>,
         sandboxes: &Arc<Sandboxes>,
+        installs: &Arc<Installs>,
         events: &Events,
         forwarder: &Arc<Forwarder>,
     ) -> Arc<Self> {
@@ -98,7 +102,12 @@ impl Runs {
         let planner = Arc::new(Planner {
             context: context.clone(),
             definitions: definitions.clone(),
-            selector: selector.clone(),
+            chooser: Chooser {
+                catalogs: definitions.catalogs.clone(),
+                selector: selector.clone(),
+                sessions: sessions.clone(),
+            },
+            installs: installs.clone(),
             sandboxes: sandboxes.clone(),
             sessions: sessions.clone(),
             inputs: InputResolver { context: context.clone(), uploads: uploads.clone(), records: records.clone() },

@@ -3,7 +3,7 @@
 use super::plan::RunPlan;
 use crate::model::{ImportPath, Size};
 use crate::python;
-use crate::runner::Input;
+use crate::runner::{Input, mentions_pip_install};
 use crate::sandboxes::Needs;
 
 /// Preloaded libraries take memory, which a smaller cap cannot spare.
@@ -12,16 +12,24 @@ const MIN_MEMORY_FOR_MORE_PRELOADS: Size = Size::megabytes(2048);
 const MIN_MOUNTED: Size = Size::megabytes(256);
 
 /// A session's sandbox must suit all of its runs, so it gets nothing that is particular to one.
+///
+/// Where code may install packages, nothing is preloaded, because a preloaded library would hide a new version of it.
 pub fn in_session(plan: &RunPlan) -> Needs {
-    Needs::new(&plan.run.summary.workspace, &plan.environment, plan.run.limits)
+    let may_install = !plan.job.install.is_off();
+    let usual = Needs::new(&plan.run.summary.workspace, &plan.environment, plan.run.limits);
+    Needs { may_install, skips_preloads: may_install, ..usual }
 }
 
 pub fn for_single_run(plan: &RunPlan) -> Needs {
     let large = plan.job.inputs.iter().filter(|input| input.size >= MIN_MOUNTED.0);
+    let usual = in_session(plan);
+    let mut sources = plan.job.modules.iter().map(|(_, source)| source).chain([&plan.job.code]);
+    let skips_preloads = usual.may_install && sources.any(|source| mentions_pip_install(source));
     Needs {
-        more_preloads: preloads_on_use(plan),
+        skips_preloads,
+        more_preloads: if skips_preloads { Vec::new() } else { preloads_on_use(plan) },
         large_inputs: large.filter_map(Input::as_mount).collect(),
-        ..in_session(plan)
+        ..usual
     }
 }
 

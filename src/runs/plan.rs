@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::choice::{Choice, Chooser};
 use super::inputs::{self, InputResolver};
 use super::rates::RateLimiter;
 use super::record_size::RecordQuota;
@@ -15,13 +16,13 @@ use crate::context::Context;
 use crate::definitions::{
     self, Catalog, Definitions, OwnResources, RenderedCode, ResolvedEnvironment, View, give_resources,
 };
+use crate::installs::Installs;
 use crate::model::{
     Arguments, EventContext, HINT_SEPARATOR, LimitRequest, Limits, MAX_CODE_BYTES, Mode, Name, Problem, Run,
-    RunRequest, SessionKey, Snippet, Task, Variables, check_variables,
+    RunRequest, SessionKey, Snippet, Variables, check_variables,
 };
 use crate::runner::{Job, Program, Source};
 use crate::sandboxes::{Queue, Sandboxes, Ticket};
-use crate::selection::Selector;
 use crate::updates::Updates;
 use crate::{python, text};
 
@@ -44,7 +45,8 @@ pub struct RunPlan {
 pub struct Planner {
     pub context: Arc<Context>,
     pub definitions: Arc<Definitions>,
-    pub selector: Arc<Selector>,
+    pub chooser: Chooser,
+    pub installs: Arc<Installs>,
     pub sandboxes: Arc<Sandboxes>,
     pub sessions: Arc<Sessions>,
     pub inputs: InputResolver,
@@ -93,7 +95,8 @@ impl Planner {
             None => problem,
         };
 
-        let name = self.choose_environment(actor, &request, snippet, &code, updates).await?;
+        let Choice { environment: name, reason } =
+            self.chooser.choose(actor, &request, snippet, &code, updates).await?;
         let environment = match snippet {
             // An agent may call a snippet without being assigned the snippet's environment.
             Some(_) => catalog.environment(&name)?.clone(),
@@ -120,6 +123,7 @@ impl Planner {
 
         let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
         let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
+        run.environment_reason = reason;
         run.summary.agent = actor.agent.clone();
         run.summary.snippet = request.snippet;
         run.summary.user_id = request.user_id;
@@ -165,49 +169,24 @@ impl Planner {
             self.equip(&mut plan.job, &catalog, environment, OwnResources::default(), plan.asked_limits).await?;
         plan.environment = environment.clone();
         plan.run.summary.environment = name;
+        plan.run.environment_reason = Some("A hook chose it.".to_owned());
         Ok(())
     }
 
-    async fn choose_environment(
-        &self,
-        actor: &Actor,
-        request: &RunRequest,
-        snippet: Option<&Snippet>,
-        code: &str,
-        updates: &Updates,
-    ) -> Result<Name, Problem> {
-        match (snippet, &request.environment, &request.task) {
-            (Some(snippet), named, None) if named.as_ref().is_none_or(|named| *named == snippet.environment) => {
-                Ok(snippet.environment.clone())
-            }
-            (Some(snippet), ..) => Err(Problem::invalid(
-                format!("`{}` runs only in `{}`", snippet.name, snippet.environment),
-                "Leave out the environment and the task.",
-            )),
-            (None, named, None) => Ok(named.clone().unwrap_or_default()),
-            (None, Some(_), Some(_)) => Err(Problem::invalid("both an environment and a task are given", "Keep one.")),
-            (None, None, Some(task)) => {
-                let files = request.inputs.iter().map(|input| input.name.to_string()).collect();
-                let task = Task { task: task.clone(), code: Some(code.to_owned()), files };
-                let selection = self.selector.select(actor, task, updates).await?;
-                updates.step(format!("Chose `{}`. {}", selection.environment, selection.reason));
-                Ok(selection.environment)
-            }
-        }
-    }
-
-    /// Gives the job its modules and secrets, and returns its caps.
+    /// Gives the job its modules, secrets and package index, and returns its caps.
     async fn equip(
         &self,
         job: &mut Job,
         catalog: &Catalog,
-        environment: &ResolvedEnvironment,
+        environment: &Arc<ResolvedEnvironment>,
         own: OwnResources<'_>,
         asked: LimitRequest,
     ) -> Result<Limits, Problem> {
         let limits = environment.limits(self.context.config.ceiling()).grant(asked)?;
         inputs::check_total(&job.inputs, limits.storage)?;
         give_resources(job, catalog, &self.definitions.secrets, &environment.definition, own).await?;
+        job.install = environment.definition.install.clone();
+        job.extras.endpoint = self.installs.index_for(&catalog.workspace, environment, limits.storage);
         self.sandboxes.backend().await?.fit(limits)
     }
 }

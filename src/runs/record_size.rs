@@ -36,7 +36,8 @@ impl RecordQuota {
     /// Cuts a result that does not fit down to its ends, and says so in it.
     pub async fn fit(&self, run: &mut Run) -> Result<(), Problem> {
         let texts = (&run.stdout, &run.stderr, &run.value, &run.skipped, &run.hint, &run.additional_context);
-        let bytes = serde_json::to_vec(&texts).expect("a result is plain data").len() as u64;
+        let bytes =
+            serde_json::to_vec(&(texts, &run.displays, &run.exception)).expect("a result is plain data").len() as u64;
         let Some(excess) = bytes.checked_sub(SHORT_RESULT_BYTES) else { return Ok(()) };
         let Some(shortage) = self.allowance.take_for_record(excess).await? else { return Ok(()) };
 
@@ -51,6 +52,8 @@ impl RecordQuota {
             run.value = json!(without_middle(&value, KEPT_BYTES));
             run.value_is_repr = true;
         }
+        run.displays.clear();
+        run.exception = None;
         run.skipped.truncate(KEPT_SKIPPED);
         if matches!(run.summary.status, Status::Succeeded | Status::Failed) {
             run.summary.status = Status::StorageExceeded;

@@ -155,6 +155,7 @@ fn result_fields(plan: &RunPlan) -> Value {
     fields["result"] = json!({
         "status": run.summary.status, "exit_code": run.summary.exit_code, "stdout": run.stdout, "stderr": run.stderr,
         "truncated": run.truncated, "value": run.value, "hint": run.hint, "outputs": run.outputs,
+        "displays": run.displays, "exception": run.exception,
     });
     fields["metadata"] = json!({"tokens": 0, "duration_ms": run.summary.duration_ms});
     fields
@@ -174,7 +175,7 @@ fn deny(run: &mut Run, reason: String, hint: &str) {
 }
 
 /// A string becomes stdout. An object with `stdout`, `stderr` or `value` gives those. Anything else becomes the value.
-/// Whatever the new result leaves out is gone.
+/// Whatever the new result leaves out is gone. So are the displays and the exception, of which a filter may know nothing.
 fn replace_result(run: &mut Run, result: Value) {
     let mut result = match result {
         Value::String(_) => json!({"stdout": result}),
@@ -188,6 +189,8 @@ fn replace_result(run: &mut Run, result: Value) {
     run.stdout = text("stdout").unwrap_or_default();
     run.stderr = text("stderr").unwrap_or_default();
     run.hint = text("hint");
+    run.displays.clear();
+    run.exception = None;
     run.value = result["value"].take();
     run.value_is_repr &= run.value.is_string();
 }

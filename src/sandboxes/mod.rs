@@ -49,6 +49,8 @@ pub struct Needs {
     pub network: Rule,
     pub limits: Limits,
     pub hook_options: HookOptions,
+    pub may_install: bool,
+    pub skips_preloads: bool,
     /// Modules that the job imports. A warm sandbox that has preloaded them is preferred, but not waited for.
     pub more_preloads: Vec<ImportPath>,
     /// Stored files that are quicker to mount than to copy.
@@ -63,6 +65,8 @@ impl Needs {
             network: environment.rule(),
             limits,
             hook_options: HookOptions::default(),
+            may_install: false,
+            skips_preloads: false,
             more_preloads: Vec::new(),
             large_inputs: Vec::new(),
         }
@@ -72,7 +76,12 @@ impl Needs {
         let ResolvedEnvironment { definition, preload, .. } = &*self.environment;
         let network = self.network.clone();
         let spec = Spec::new(self.workspace.clone(), definition, image, preload.clone(), network, self.limits);
-        Spec { hook_options: self.hook_options, ..spec }
+        Spec {
+            hook_options: self.hook_options,
+            may_install: self.may_install,
+            skips_preloads: self.skips_preloads,
+            ..spec
+        }
     }
 }
 

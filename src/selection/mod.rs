@@ -20,7 +20,7 @@ use crate::auth::Actor;
 use crate::context::{Attached, Context};
 use crate::definitions::{Catalog, Catalogs, View};
 use crate::images::Images;
-use crate::model::{Code, Guide, MAX_CODE_BYTES, Mode, Problem, Requirement, Selection, Snippet, Task};
+use crate::model::{Code, Guide, MAX_CODE_BYTES, Mode, Name, Problem, Requirement, Selection, Snippet, Task};
 use crate::updates::Updates;
 
 const MAX_TASK_BYTES: usize = 64 << 10;
@@ -99,6 +99,22 @@ impl Selector {
             environment,
             used_model,
         })
+    }
+
+    /// Finds one of the caller's environments that has imports which `usual` lacks, and says why. It needs no model.
+    pub async fn provider_of(
+        &self,
+        catalog: &Arc<Catalog>,
+        view: &View<'_>,
+        usual: &Name,
+        imports: &[String],
+    ) -> Result<Option<(Name, String)>, Problem> {
+        if imports.is_empty() {
+            return Ok(None);
+        }
+        let indexes = self.indexes.of(catalog);
+        let index = indexes.without_model.get_or_try_init(|| self.build_index(catalog, None)).await?;
+        Ok(index.provider_of(imports, usual, |name| view.environment(name).is_ok()))
     }
 
     async fn build_index(&self, catalog: &Catalog, embedder: Option<Arc<Embedder>>) -> Result<Arc<Index>, Problem> {

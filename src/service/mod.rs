@@ -22,6 +22,7 @@ use crate::context::{Context, Metrics};
 use crate::definitions::Definitions;
 use crate::events::Events;
 use crate::images::Images;
+use crate::installs::Installs;
 use crate::management::{Changes, Doctor, Environments, ReplicaSync, Storage, Verifier};
 use crate::model::Problem;
 use crate::runs::Runs;
@@ -63,7 +64,8 @@ impl Service {
         let sandboxes = Sandboxes::new(context, &images, backend, capacity);
         let events = Events::new(context, &definitions, &sandboxes);
         let selector = Selector::new(context, catalogs, &images);
-        let runs = Runs::new(context, &definitions, &selector, &sandboxes, &events, &forwarder);
+        let installs = Installs::new(context, &images);
+        let runs = Runs::new(context, &definitions, &selector, &sandboxes, &installs, &events, &forwarder);
         events.start_runs_with(Arc::downgrade(&runs.flow) as _);
 
         if let Err(problem) = sandboxes.backend().await {
@@ -92,6 +94,7 @@ impl Service {
             auth: auth.clone(),
             definitions: definitions.clone(),
             images,
+            installs,
             sandboxes: sandboxes.clone(),
             schedules: events.schedules.clone(),
             runs: runs.clone(),

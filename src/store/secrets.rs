@@ -4,7 +4,9 @@ use std::io::Write;
 
 use chacha20poly1305::aead::{Aead, Generate, Key, KeyInit, Payload};
 use chacha20poly1305::{XChaCha20Poly1305, XNonce};
+use hmac::Hmac;
 use secrecy::{ExposeSecret, SecretSlice};
+use sha2::Sha256;
 
 use super::{Store, StoreError};
 use crate::model::{AuditEntry, Name, SecretInfo, SecretName, Time};
@@ -92,6 +94,12 @@ impl Store {
         self.erasing(delete).await?;
         self.clear_wal().await;
         Ok(())
+    }
+
+    /// For signatures that every replica can check. Its key is the text of the encryption key, and so not that key.
+    pub fn signer(&self) -> Result<Hmac<Sha256>, StoreError> {
+        self.make_key_if_missing()?;
+        Hmac::new_from_slice(std::fs::read(&self.key_file)?.trim_ascii()).map_err(|_| StoreError::Key)
     }
 
     pub(super) fn cipher(&self) -> Result<XChaCha20Poly1305, StoreError> {

@@ -75,6 +75,10 @@ impl FakeGuest {
         for _ in 0..job["input_count"].as_u64().unwrap() {
             self.next_message().await?;
         }
+        let has_inputs = job["input_count"] != 0 || job["held_inputs"] != json!({});
+        if job["keep_state"] == true && has_inputs {
+            let _unchanged = self.next_message().await?;
+        }
         let texts = job["texts"].as_object().unwrap();
         let action = texts.iter().find(|(path, _)| path.ends_with("/action.py")).map(|(_, code)| code);
         let code = action.unwrap_or(&texts[job["path"].as_str().unwrap()]).as_str().unwrap();

@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["management"],
     &["runs"],
     &["events", "selection"],
-    &["sandboxes"],
+    &["installs", "sandboxes"],
     &["images"],
     &["definitions", "cluster"],
     &["auth"],

@@ -1,13 +1,29 @@
 //! What must hold for any bytes. The fuzzer and the seeded tests both call these.
 
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
 use hotbed::engine::Pipes;
+use hotbed::guest::Endpoint;
 use hotbed::guest::link::{self, Incoming, Link};
 use hotbed::guest::protocol::FromGuest;
 use hotbed::python::{self, Dialect};
 use hotbed::template::Template;
 use ruff_python_ast::token::TokenKind;
 use ruff_text_size::Ranged;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
+
+/// Answers with as many bytes as the first that it reads asks for.
+struct Talkative;
+
+impl Endpoint for Talkative {
+    fn serve(self: Arc<Self>, mut connection: DuplexStream) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let first = connection.read_u8().await.unwrap_or(0);
+            let _ = connection.write_all(&vec![0; usize::from(first) << 11]).await;
+        })
+    }
+}
 
 /// A guest says this and goes. The link must end, and give neither more than was said nor a path out of its folder.
 /// Returns how many frames it passed on.
@@ -18,12 +34,7 @@ pub fn frames(said: &[u8]) -> usize {
             stdin: Box::pin(tokio::io::sink()),
             stdout: Box::pin(std::io::Cursor::new(said.to_vec())),
         });
-        link.tunnels.action_endpoint = Some(Box::new(|mut connection| {
-            Box::pin(async move {
-                let first = connection.read_u8().await.unwrap_or(0);
-                let _ = connection.write_all(&vec![0; usize::from(first) << 11]).await;
-            })
-        }));
+        link.tunnels.endpoint = Some(Arc::new(Talkative));
         let (mut count, mut bytes) = (0, 0);
         loop {
             match link.receive_or_time_out().await {

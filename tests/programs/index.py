@@ -1,7 +1,8 @@
 """A private package index on loopback, over TLS, that is also an HTTP proxy to itself alone.
 
 Usage: index.py FOLDER PASSWORD. It prints its two ports, and logs what the proxy is asked for to FOLDER/proxy.log.
-It serves a wheel of any name that starts with `private-`, in versions 1.0 and 2.0, and has no other package.
+It serves a wheel of any name that starts with `private-`, and of `cycler`, in versions 1.0 and 2.0. Only
+`private-parent` has a dependency. Each wheel that is asked for is added to FOLDER/downloads.log.
 """
 
 import base64
@@ -40,10 +41,11 @@ SOURCES = {"broken": "raise ImportError('no libfoo')", "dice": DICE}
 
 
 def wheel(module, version):
+    needs = "Requires-Dist: private-child\n" if module == "private_parent" else ""
     info = f"{module}-{version}.dist-info"
     files = {
         f"{module}.py": SOURCES.get(module.rpartition("_")[2], f"VERSION = {version!r}"),
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {module}\nVersion: {version}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {module}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
@@ -76,8 +78,10 @@ class Index(Handler):
         elif self.headers["Authorization"] != "Basic " + base64.b64encode(f"ci:{password}".encode()).decode():
             self.answer(401)
         elif name.endswith(".whl"):
+            with open(folder / "downloads.log", "a") as log:
+                print(name, file=log)
             self.answer(200, wheel(*name.split("-")[:2]))
-        elif name.startswith("private_"):
+        elif name.startswith("private_") or name == "cycler":
             digests = {version: hashlib.sha256(wheel(name, version)).hexdigest() for version in ("1.0", "2.0")}
             links = [f'<a href="/{name}-{v}-py3-none-any.whl#sha256={digest}">a</a>' for v, digest in digests.items()]
             self.answer(200, "".join(links).encode())

@@ -5,6 +5,7 @@ Every address below is on that namespace's own loopback device. Each connection'
 
 import hashlib
 import http.server
+import select
 import signal
 import socket
 import socketserver
@@ -61,6 +62,23 @@ class Sink(socketserver.StreamRequestHandler):
         Path("received").write_text(str(len(self.rfile.read())))
 
 
+class Proxy(Web):
+    """A company's proxy. It logs each request, and takes every name for api.example.com."""
+
+    def parse_request(self):
+        is_parsed = super().parse_request()
+        with open("proxied", "a") as log:
+            print(self.command, self.path, self.headers["Proxy-Authorization"], file=log)
+        return is_parsed
+
+    def do_CONNECT(self):
+        with socket.create_connection(("api.example.com", int(self.path.rpartition(":")[2]))) as server:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {self.connection: server, server: self.connection}
+            while data := (end := select.select(other, [], [])[0][0]).recv(1 << 16):
+                other[end].sendall(data)
+
+
 class Server(socketserver.ThreadingTCPServer):
     daemon_threads, request_queue_size = True, 1024
 
@@ -93,7 +111,7 @@ run(
 )
 tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("cert.pem", "key.pem")
-for port, handler in {80: Web, 8080: Web, 443: Web, 5432: Echo, 9000: Sink}.items():
+for port, handler in {80: Web, 8080: Web, 443: Web, 3128: Proxy, 5432: Echo, 9000: Sink}.items():
     server = Server(("", port), handler)
     if port == 443:
         server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)

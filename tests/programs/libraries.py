@@ -267,3 +267,110 @@ def check_replicate():
         return json.dumps(fields).encode()
 
     assert replicate.Client("token", base_url=serve(predict)).run("a/b", input={"prompt": "hi"}) == "HI"
+
+
+def check_uploaded_tables():
+    import duckdb
+    import pandas as pd
+
+    frame = pd.DataFrame({"name": ["é"], "count": [7]})
+    frame.to_parquet("a.parquet")
+    frame.to_excel("a.ods", index=False)
+    subprocess.run(["soffice", "--headless", "--convert-to", "xls", "a.ods"], check=True)
+    for read in (pd.read_parquet("a.parquet"), pd.read_excel("a.ods"), pd.read_excel("a.xls")):
+        assert read.equals(frame)
+    assert duckdb.sql("select sum(count) from 'a.parquet'").fetchone() == (7,)
+
+
+def check_a_converted_workbook_has_its_formulas_calculated():
+    import xlsxwriter
+
+    with xlsxwriter.Workbook("sums.xlsx") as book:
+        book.add_worksheet().write_row(0, 0, [20, 22, "=A1+B1"])
+    subprocess.run(["soffice", "--headless", "--convert-to", "csv", "sums.xlsx"], check=True)
+    assert Path("sums.csv").read_text() == "20,22,42\n"
+
+
+def check_protected_pdfs():
+    import pdf2image
+    import pdfplumber
+    import pypdf
+    import PyPDF2
+    from reportlab.pdfgen.canvas import Canvas
+
+    page = Canvas("plain.pdf")
+    page.drawString(50, 700, "Statement")
+    page.save()
+    writer = pypdf.PdfWriter(clone_from="plain.pdf")
+    writer.encrypt("", "owner", algorithm="AES-256")
+    writer.write("protected.pdf")
+    for open_pdf in (pypdf.PdfReader, PyPDF2.PdfReader, pdfplumber.open):
+        assert "Statement" in open_pdf("protected.pdf").pages[0].extract_text()
+    assert len(pdf2image.convert_from_path("protected.pdf", dpi=20)) == 1
+
+
+def check_fpdf_in_old_and_new_spellings():
+    from fpdf import FPDF, XPos, YPos
+
+    pdf = FPDF()
+    pdf.add_page()
+    pdf.set_font("Arial", "B", 12)
+    pdf.cell(0, 10, txt="It’s 5 € – net", ln=True)
+    pdf.cell(text="New", new_x=XPos.LMARGIN, new_y=YPos.NEXT)
+    pdf.multi_cell(0, 10, "Łódź ≥ 3")
+    pdf.multi_cell(0, 10, "東京 ✓")
+    pdf.output("a.pdf", "F")
+    assert pdf_text("a.pdf").split() == "It’s 5 € – net New Łódź ≥ 3 東京 ✓".split()
+
+
+def check_other_scripts_and_locales():
+    import locale
+
+    import matplotlib.pyplot as plt
+    import pytesseract
+
+    # A missing glyph would warn on stderr.
+    plt.title("📈 ยอดขาย बिक्री")
+    plt.savefig("chart.png")
+    for name in ("de_DE.UTF-8", "de_DE"):
+        locale.setlocale(locale.LC_ALL, name)
+        assert locale.format_string("%.1f", 1234.5, grouping=True) == "1.234,5"
+    assert {"chi_sim", "deu", "spa"} <= set(pytesseract.get_languages())
+
+
+def check_maths_graphs_and_boosting():
+    import networkx
+    import sympy
+    import xgboost
+
+    assert sympy.integrate(2 * sympy.Symbol("x"), (sympy.Symbol("x"), 0, 3)) == 9
+    assert networkx.shortest_path(networkx.path_graph(3), 0, 2) == [0, 1, 2]
+    assert list(xgboost.XGBClassifier(n_estimators=5).fit([[0], [1]] * 20, [0, 1] * 20).predict([[0], [1]])) == [0, 1]
+
+
+def check_programs():
+    script = """
+        echo '{"a": 4}' > a.json && zip -q a.zip a.json && unzip -p a.zip | jq .a && file -b --mime-type a.zip
+        sqlite3 :memory: 'select 6 * 7' && curl -s "file://$PWD/a.json" && git hash-object a.json | wc -c
+    """
+    printed = subprocess.check_output(script, shell=True, text=True)
+    assert printed.splitlines() == ["4", "application/zip", "42", '{"a": 4}', "41"]
+
+
+def check_matplotlibs_older_names():
+    import matplotlib.pyplot as plt
+
+    plt.style.use("seaborn-whitegrid")
+    assert plt.cm.get_cmap("viridis", 3).N == 3
+
+
+def check_pages_diagrams_and_codes():
+    import graphviz
+    import qrcode
+    import weasyprint
+
+    weasyprint.HTML(string="<h1>Minutes</h1>").write_pdf("page.pdf")
+    diagram = graphviz.Source("digraph { start -> end }").render("diagram", format="pdf")
+    assert "Minutes" in pdf_text("page.pdf") and "start" in pdf_text(diagram)
+    qrcode.make("text").save("code.png")
+    assert colours("code.png") == 2

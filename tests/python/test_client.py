@@ -337,3 +337,10 @@ def test_another_kind_of_server_is_named_as_such():
         threading.Thread(target=server.handle_request).start()
         assert "501, and not as hotbed does" in refusal(hotbed.snippets).message
     assert "cannot reach" in refusal(hotbed.snippets).message
+
+
+def test_a_result_has_its_displays_and_its_exception(service):
+    with Hotbed(service.url, token=service.token("--admin")) as hotbed:
+        run = hotbed.run("display(1)\nraise KeyError('a')", memory="256MB")
+    assert [(shown.type, shown.text) for shown in run.displays] == [("text", "1")]
+    assert (run.exception.type, run.exception.message) == ("KeyError", "'a'")

@@ -12,11 +12,24 @@ from hotbed import _results
 from hotbed._request import RunOptions
 
 # The schema that describes a class, where their names differ.
-SCHEMA_NAMES = {"Output": "ListedOutput", "Upload": "FileInfo", "Environment": "EnvironmentInfo"}
+SCHEMA_NAMES = {
+    "Output": "ListedOutput",
+    "Upload": "FileInfo",
+    "Environment": "EnvironmentInfo",
+    "UncaughtException": "Exception",
+}
 # What the client makes up or reshapes.
-OWN_CLASSES = {"Update"}
+OWN_CLASSES = {"Displayed", "Update"}
 OWN_FIELDS = {("Upload", "name"), ("Environment", "network")}
-JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", tuple: "array", dict: "object"}
+JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    tuple: "array",
+    list: "array",
+    dict: "object",
+}
 CLASSES = [kind for name, kind in vars(_results).items() if dataclasses.is_dataclass(kind) and name not in OWN_CLASSES]
 
 

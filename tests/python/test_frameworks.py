@@ -177,3 +177,14 @@ def test_a_code_agent_runs_its_steps_in_a_session(service, client_of):
     with CodeAgent([], model, executor=HotbedExecutor(hotbed, chat="ann", memory="256MB"), verbosity_level=-1) as agent:
         assert [agent.run("go"), agent.run("go on", reset=False)] == [None, 2]
     assert service.ask("session", "list") == []
+
+
+def test_a_code_agents_answer_passes_a_bare_except_and_may_be_an_image(client_of):
+    model = ScriptedModel(
+        "try:\n    final_answer('right')\nexcept:\n    final_answer('wrong')",
+        "import PIL.Image\nfinal_answer(PIL.Image.new('RGB', (3, 2), 'red'))",
+    )
+    with CodeAgent([], model, executor=HotbedExecutor(client_of("coder"), memory="256MB"), verbosity_level=-1) as agent:
+        assert agent.run("go") == "right"
+        picture = agent.run("draw").to_raw()
+        assert (picture.size, picture.getpixel((0, 0))[:3]) == ((3, 2), (255, 0, 0))

@@ -3,8 +3,13 @@
 import asyncio
 import base64
 import contextlib
+import io
+import json
+import re
+import subprocess
 
 import httpx2
+import PIL.Image
 import pytest
 from mcp.client.streamable_http import streamable_http_client
 
@@ -40,7 +45,7 @@ CHART = "import matplotlib.pyplot as plt\nplt.plot([1, 2])\nplt.show()\nopen('fa
 
 
 @contextlib.asynccontextmanager
-async def connect(service, transport, token=None, options=(), **settings):
+async def connect(service, transport, token=None, options=(), query="", **settings):
     if transport == "stdio":
         variables = service.variables | ({"HOTBED_TOKEN": token} if token else {})
         server = StdioServerParameters(command=service.binary, args=["mcp", *options], env=variables)
@@ -48,7 +53,7 @@ async def connect(service, transport, token=None, options=(), **settings):
             yield client
         return
     async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60, trust_env=False) as http:
-        async with Client(streamable_http_client(f"{service.url}/mcp", http_client=http), **settings) as client:
+        async with Client(streamable_http_client(f"{service.url}/mcp{query}", http_client=http), **settings) as client:
             yield client
 
 
@@ -56,6 +61,10 @@ async def call(client, tool, fails=False, **arguments):
     result = await client.call_tool(tool, arguments)
     assert result.is_error == fails, result
     return result
+
+
+def field(result, name):
+    return re.search(f"^{name}: (.*)", result.content[0].text, re.MULTILINE)[1]
 
 
 async def tools(client):
@@ -80,18 +89,18 @@ def test_an_agent_chooses_runs_repairs_and_fetches(service, transport, mode):
             assert all(part in chosen for part in ["environment: maps", "Save as HTML.", "join_them()"])
             file = (await call(client, "upload_file", base64=base64.b64encode(b"1,2").decode())).structured_content
             inputs = [{"name": "a.csv", "file": file["file"]}]
-            failed = await call(client, "run_code", fails=True, code="open('a.csv')", inputs=inputs)
+            failed = await call(client, "run_code", fails=True, code="open('/content/a.csv')", inputs=inputs)
             assert "INPUT_DIR" in failed.content[0].text
 
             chart = await call(client, "run_code", code=CHART)
             assert [block.type for block in chart.content] == ["text", "image"]
             assert base64.b64decode(chart.content[1].data).startswith(b"\x89PNG")
-            again = await call(client, "get_output", run=chart.structured_content["run"], path="figure-1.png")
+            again = await call(client, "get_output", run=field(chart, "run"), path="figure-1.png")
             assert again.content[0].data == chart.content[1].data
 
             code = "print(*range(50_000))\n_ = open('long.txt', 'w').write('é' * 9000)"
             long = await call(client, "run_code", code=code)
-            assert len(long.content[0].text) < 5000 and "49999" in long.content[0].text
+            assert len(long.content[0].text) < 17_000 and "49999" in long.content[0].text
             run = long.structured_content["run"]
             assert "0 1 2 3" in (await call(client, "get_output", run=run)).content[0].text
             first, _, note = (
@@ -180,3 +189,117 @@ def test_a_page_in_a_browser_is_refused(service):
     with httpx2.Client(headers=headers, trust_env=False) as http:
         assert http.post(f"{service.url}/mcp", json=ping).status_code == 200
         assert http.post(f"{service.url}/mcp", json=ping, headers={"Origin": "https://example.com"}).status_code == 403
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_chat_keeps_its_state_and_each_environment_has_a_session_of_its_own(service, transport):
+    service.apply(
+        "{kind: Module, name: atlas.py, code: SIZE = 7}\n---\n"
+        "{kind: Environment, name: maps, description: Maps., extends: default, modules: [atlas.py], file_types: [shp]}"
+    )
+    chat = {"chat": "talk"} if transport == "http" else {}
+    unused = {"environment": "", "task": None, "timeout": 0, "inputs": "[]", "stdin": ""}
+
+    async def journey():
+        async with connect(service, transport, service.token("--admin")) as client:
+            description = (await tools(client))["run_code"].description
+            assert all(library in description for library in ["pandas", "pdfplumber", "python-docx"])
+
+            async def run(code, fails=False, **more):
+                return await call(client, "run_code", fails, code=code, **{**unused, **chat, **more})
+
+            await run("x = 1")
+            moved = await run("import atlas; y = atlas.SIZE; 'x' in dir()")
+            assert (field(moved, "environment"), field(moved, "value")) == ("maps", "false")
+            assert "session of its own" in field(moved, "session")
+            assert field(await run("y", environment="maps"), "value") == "7"
+            assert field(await run("y", task="open roads.shp"), "value") == "7"
+            assert field(await run("x", task="add it up"), "value") == "1"
+            await run("x", fails=True, keep_state="false")
+            if transport == "http":
+                await run("x", fails=True, chat="")
+
+    asyncio.run(journey())
+    assert len(service.ask("session", "list")) == (2 if transport == "http" else 0)
+
+
+def test_pictures_fit_the_clients_and_the_rest_are_named(service):
+    code = """
+import matplotlib.pyplot as plt, numpy as np, PIL.Image
+plt.figure(figsize=(12, 4)).gca().plot([1, 2]); plt.savefig("wide.png", dpi=300); plt.show()
+for number in range(9):
+    PIL.Image.fromarray(np.random.randint(0, 255, (400, 400, 3), "uint8")).show()
+"""
+
+    async def journey():
+        async with connect(service, "stdio") as client:
+            return await call(client, "run_code", code=code)
+
+    result = asyncio.run(journey())
+    sizes = [PIL.Image.open(io.BytesIO(base64.b64decode(block.data))).size for block in result.content[1:]]
+    assert (len(sizes), sizes[0][0], result.structured_content) == (8, 2000, None)
+    assert len(result.model_dump_json()) < 1_000_000
+    assert field(result, "images_not_shown").startswith("figure-8.png, figure-9.png.")
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_long_run_gives_progress_then_its_output_so_far_and_goes_on(service, transport):
+    async def journey():
+        notified = []
+
+        async def note(progress, total, message):
+            notified.append(progress)
+
+        soon = {"options": ["--answer-within", "3s"], "query": "?answer_within=3s"}
+        async with connect(service, transport, service.token("--admin"), **soon) as client:
+
+            async def until(is_reached, result):
+                while not is_reached(result.content[0].text):
+                    result = await call(client, "get_output", run=field(result, "run"), wait=True)
+                return result
+
+            endless = {"code": "import time; print('began'); time.sleep(900)"}
+            first = await client.call_tool("run_code", endless, progress_callback=note)
+            assert notified and field(first, "status") == "running"
+            await until(lambda text: "stdout: began" in text, first)
+
+            second = await call(client, "run_code", code="import time; time.sleep(4); 5", cancel=field(first, "run"))
+            assert field(await until(lambda text: "status: running" not in text, second), "value") == "5"
+            assert service.ask("runs", "show", field(first, "run"))["status"] == "cancelled"
+
+    asyncio.run(asyncio.wait_for(journey(), 120))
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_document_is_shown_as_pages_with_a_link_for_the_user(service, transport):
+    code = """
+import pptx
+deck = pptx.Presentation()
+for number in range(5):
+    deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = str(number)
+deck.save("the plan.pptx")
+"""
+
+    async def journey():
+        async with connect(service, transport, service.token("--admin")) as client:
+            run = field(await call(client, "run_code", code=code), "run")
+            return await call(client, "get_output", run=run, path="the plan.pptx", page=4)
+
+    link, pages, *pictures = asyncio.run(journey()).content
+    assert (pages.text, [picture.type for picture in pictures]) == ("Pages 4 to 5 of 5.", ["image", "image"])
+    url = link.text.split()[-1]
+    assert httpx2.get(url, trust_env=False).content.startswith(b"PK")
+    assert httpx2.get(url.replace("the%20plan", "other"), trust_env=False).status_code == 401
+
+
+def test_the_printed_configuration_starts_the_server_from_a_desktop_client(service):
+    (service.folder / "data").mkdir()
+    command = [service.binary, "mcp", "--print-config", "--folder", "~/data"]
+    printed = subprocess.check_output(command, env=service.variables | {"HOME": str(service.folder)})
+    settings = json.loads(printed)["mcpServers"]["hotbed"]
+
+    async def journey():
+        async with Client(StdioServerParameters(**settings, cwd="/")) as client:
+            assert str(service.folder / "data") in str((await tools(client))["run_code"].input_schema)
+
+    asyncio.run(journey())

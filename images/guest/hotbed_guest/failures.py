@@ -1,4 +1,4 @@
-"""Shows a run's uncaught exception as the interpreter does, and describes it for the service's hints."""
+"""Shows a run's uncaught exception as the interpreter does, and describes it for the result and its hint."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ import sys
 import types
 from collections.abc import Callable, Iterator
 from json import dumps  # Bound now: the program may leave `json` patched.
+from traceback import format_exception
 
+from . import alternatives
 from .link import Message
 
 _MAX_CAUSES = 10
+# The service shortens a text much further, once it has masked the secrets in it.
+_MAX_CHARACTERS = 100_000
 
 
 def handle(failure: BaseException, report: Callable[[str, str], None]) -> int:
@@ -28,6 +32,8 @@ def handle(failure: BaseException, report: Callable[[str, str], None]) -> int:
         return 1
     for cause in causes:
         cause.__traceback__ = _without_guest_frames(cause.__traceback__)
+    with contextlib.suppress(Exception):
+        report("exception", dumps(_summarise(failure), ensure_ascii=False))
     try:
         sys.excepthook(type(failure), failure, failure.__traceback__)
     except SystemExit as request:
@@ -50,6 +56,11 @@ def _causes(failure: BaseException) -> Iterator[BaseException]:
         cause = cause.__cause__ or cause.__context__
 
 
+def _summarise(failure: BaseException) -> Message:
+    traceback = "".join(format_exception(type(failure), failure, failure.__traceback__))[:_MAX_CHARACTERS]
+    return {"type": type(failure).__name__, "message": str(failure)[:_MAX_CHARACTERS], "traceback": traceback}
+
+
 def _describe(cause: BaseException) -> Message:
     """Returns the details of an exception that the service uses to write hints."""
     described: Message = {"kind": type(cause).__name__}
@@ -60,7 +71,14 @@ def _describe(cause: BaseException) -> Message:
         described["is_about_program"] = _is_from_starting_a_program(cause)
     elif isinstance(cause, ModuleNotFoundError):
         described["subject"] = cause.name
-    if not isinstance(cause, SystemExit) and cause.args and isinstance(cause.args[0], str):
+        described["available"] = alternatives.for_module(cause.name or "")
+    elif type(cause).__module__ == "locale":
+        described.update(kind="locale.Error", available=alternatives.locales())
+    elif type(cause).__name__ == "TesseractError" and "Failed loading language" in str(cause):
+        described["available"] = alternatives.ocr_languages()
+    if type(cause).__name__ == "CalledProcessError":
+        described["message"] = str(cause)[:1024]
+    elif not isinstance(cause, SystemExit) and cause.args and isinstance(cause.args[0], str):
         described["message"] = cause.args[0][:1024]
     return described
 

@@ -11,7 +11,7 @@ import sys
 import weakref
 from typing import Any
 
-from . import notebook, pictures
+from . import displays, notebook, pictures
 from .imports import Patches
 
 # matplotlib blames a warning on the nearest caller outside its own modules. That should be the run's code, not this.
@@ -19,23 +19,34 @@ __name__ = "matplotlib.hotbed"
 
 _MAX_UNSHOWN = 20
 
-# The figures that have been saved, each with whether it was saved as a picture among the outputs. An entry holds only
-# until the figure changes, which makes it `stale`.
-_saved: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
+# The figures that have been saved, each with its path if it was saved as a picture among the outputs. An entry holds
+# only until the figure changes, which makes it `stale`.
+_saved: weakref.WeakKeyDictionary[Any, str | None] = weakref.WeakKeyDictionary()
 _last_shown: Any = None
 
 
 def show_remaining(value: object) -> None:
     """Ends a cell: shows the open figures that it has not saved, and the value of its last line if that is a figure."""
-    pyplot, figure_module = sys.modules.get("matplotlib.pyplot"), sys.modules.get("matplotlib.figure")
+    pyplot = sys.modules.get("matplotlib.pyplot")
     figures = _open_figures(pyplot) if pyplot else []
     unsaved = [figure for figure in figures if not _is_blank(figure) and not _is_saved(figure)]
     for figure in unsaved[:_MAX_UNSHOWN]:
         _show(figure)
-    if figure_module and isinstance(value, figure_module.Figure):
-        _show(value)
+    if value is not _last_shown or not unsaved:
+        show_figure(value)
     if (count := len(unsaved)) > _MAX_UNSHOWN:
         print(f"Only {_MAX_UNSHOWN} of {count} open figures were saved. Call plt.show() for all.", file=sys.stderr)
+
+
+def is_figure(shown: object) -> bool:
+    return isinstance(shown, getattr(sys.modules.get("matplotlib.figure"), "Figure", ()))
+
+
+def show_figure(shown: object) -> bool:
+    """Returns False for an object that is not a figure."""
+    if is_figure(shown):
+        _show(shown)
+    return is_figure(shown)
 
 
 def close_all() -> None:
@@ -62,8 +73,8 @@ def _is_saved(figure: Any) -> bool:
     return figure in _saved and not figure.stale
 
 
-def _is_among_outputs(figure: Any) -> bool:
-    return _is_saved(figure) and _saved[figure]
+def _path_among_outputs(figure: Any) -> str | None:
+    return _saved[figure] if _is_saved(figure) else None
 
 
 def _show(figure: Any, warn: bool = True) -> None:
@@ -71,17 +82,21 @@ def _show(figure: Any, warn: bool = True) -> None:
     if notebook.is_on and _is_blank(figure):
         return
     _last_shown = figure
-    if not (notebook.is_on and _is_among_outputs(figure)):
-        figure.savefig(pictures.next_path("png"), format="png", bbox_inches="tight")
+    path = _path_among_outputs(figure) if notebook.is_on else None
+    if not path:
+        path = pictures.next_path("png")
+        figure.savefig(path, format="png", bbox_inches="tight")
+    displays.add_image(path)
 
 
-def _is_output_picture(target: object) -> bool:
+def _as_output_picture(target: object) -> str | None:
     if not isinstance(target, (str, os.PathLike)) or "OUTPUT_DIR" not in os.environ:
-        return False
-    path = os.path.abspath(os.fsdecode(target))
+        return None
+    path = os.path.realpath(os.fsdecode(target))
     # Without an extension, matplotlib writes a PNG.
-    is_picture = os.path.splitext(path)[1].lower() in ("", ".png", ".jpg", ".jpeg")
-    return is_picture and path.startswith(f"{os.environ['OUTPUT_DIR']}/")
+    path += "" if os.path.splitext(path)[1] else ".png"
+    is_picture = path.lower().endswith((".png", ".jpg", ".jpeg"))
+    return path if is_picture and path.startswith(f"{os.environ['OUTPUT_DIR']}/") else None
 
 
 def _patch_figure(module: Any) -> None:
@@ -89,9 +104,9 @@ def _patch_figure(module: Any) -> None:
 
     @functools.wraps(save)
     def savefig(figure: Any, fname: object, *args: object, **options: object) -> None:
-        was_among_outputs = _is_among_outputs(figure)
+        earlier_path = _path_among_outputs(figure)
         save(figure, fname, *args, **options)
-        _saved[figure] = was_among_outputs or _is_output_picture(fname)
+        _saved[figure] = earlier_path or _as_output_picture(fname)
         figure.stale = False
 
     module.Figure.savefig = savefig

@@ -8,15 +8,16 @@ import shutil
 import stat
 from collections.abc import Iterator
 
-from . import home, scratch
+from . import folder_names, home, scratch
 from .constants import CHUNK_BYTES, MAX_SKIPPED, MIN_COST_BYTES, WINDOW_BYTES
 from .link import FILES, Link, Message
 from .session import Session
+from .working_copies import WorkingCopies
 
 _MAX_PATH_BYTES = 1024
 
 
-def lay_out(link: Link, job: Message) -> bool:
+def lay_out(link: Link, job: Message, copies: WorkingCopies) -> bool:
     """Creates the run's folders and files, and returns False if they do not fit.
 
     Root owns all but the working folder.
@@ -33,7 +34,10 @@ def lay_out(link: Link, job: Message) -> bool:
             with open(path, "wb") as file:
                 file.write(content)
         _link_held_inputs(job["input_dir"], job["held_inputs"])
-        _receive_inputs(link, job)
+        given = [*job["held_inputs"], *job["mounted_inputs"], *_receive_inputs(link, job, copies)]
+        if job["is_cell"]:
+            folder_names.point_mnt_data_at(job["output_dir"])
+            copies.place(job, given, _unchanged_inputs(link) if given and job["keep_state"] else ())
         if job["home"]:
             home.unpack(job)
     except OSError as error:
@@ -66,14 +70,17 @@ def _make_room(folder: str, name: str) -> None:
         shutil.rmtree(folder)
 
 
-def _receive_inputs(link: Link, job: Message) -> None:
+def _receive_inputs(link: Link, job: Message, copies: WorkingCopies) -> Iterator[str]:
+    """Yields the name of each input."""
     owed = 0
     for _ in range(job["input_count"]):
         entry = link.receive_next()
         assert isinstance(entry, dict)
-        if job["keep_state"]:
-            _make_room(job["input_dir"], entry["path"])
+        yield entry["path"]
         path = f"{job['input_dir']}/{entry['path']}"
+        if job["keep_state"]:
+            copies.release(path)
+            _make_room(job["input_dir"], entry["path"])
         if entry["type"] == "folder":
             os.makedirs(path, exist_ok=True)
             continue
@@ -91,15 +98,24 @@ def _receive_inputs(link: Link, job: Message) -> None:
                     owed = 0
 
 
-def send_outputs(link: Link, job: Message, breach: str | None, session: Session | None) -> str | None:
+def _unchanged_inputs(link: Link) -> set[str]:
+    message = link.receive_next()
+    assert isinstance(message, dict)
+    return set(message["names"])
+
+
+def send_outputs(
+    link: Link, job: Message, breach: str | None, session: Session | None, copies: WorkingCopies
+) -> str | None:
     """Sends the outputs that fit the job's limits. Returns the limit that excluded a file, or else `breach`."""
     room_bytes, room_files, skipped = job["storage_bytes"], job["max_output_files"], 0
     for path, status in _walk(job["output_dir"]):
-        if session and not session.is_news(f"{job['output_dir']}/{path}", status):
+        full_path = f"{job['output_dir']}/{path}"
+        if copies.is_untouched(full_path, status) or (session and not session.is_news(full_path, status)):
             continue
         reason = _why_not_kept(path, status)
         # A failed fallocate leaves a file that is as large as the limit but holds no data, so it is not worth keeping.
-        if not reason and breach == "storage" and _is_all_holes(f"{job['output_dir']}/{path}", status):
+        if not reason and breach == "storage" and _is_all_holes(full_path, status):
             reason = "it took up space, but nothing was written to it"
         if not reason and status.st_size > room_bytes:
             breach, reason = "storage", "it does not fit the storage cap"

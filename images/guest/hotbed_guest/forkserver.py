@@ -16,13 +16,17 @@ from . import (
     fonts,
     generators,
     imports,
+    installs,
     notebook,
+    opening,
     pages,
     pictures,
     preloads,
+    presenting,
     program,
     proxy,
     rehearsal,
+    stacks,
     user,
     variables,
 )
@@ -43,13 +47,16 @@ def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> R
     """Forks whenever the supervisor asks. Returns only in a forked process, once that process has received its job."""
     proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
     pictures.sandbox_memory_bytes = settings["memory_bytes"]
-    patches = {**figures.PATCHES, **fonts.PATCHES, **notebook.PATCHES, **pictures.PATCHES}
+    patching = (figures, fonts, installs, notebook, opening, pictures, presenting)
+    patches = {name: patch for module in patching for name, patch in module.PATCHES.items()}
     imports.patch_on_import({**patches, **(proxy.install(proxy_address) if proxy_address else {})}.get)
     # These are set here, so that preloaded libraries see them and the supervisor does not.
     zone = settings["timezone"]
     variables.update({**settings["variables"], **({"TZ": zone} if zone else {})})
     lacks_zone = zone and variables.lacks_time_zone(zone)
     plan, unpredictable = _warm_up(preload)
+    presenting.offer_to_cells()
+    stacks.answer_on(_REPORT_DESCRIPTOR)
     preloaded = frozenset(sys.modules)
     supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
 

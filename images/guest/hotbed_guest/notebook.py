@@ -5,6 +5,7 @@ The code that a caller sends is a cell. Snippets, hooks and actions are plain sc
 
 from __future__ import annotations
 
+import builtins
 import sys
 from typing import Any
 
@@ -20,6 +21,7 @@ is_on = True
 def turn_off() -> None:
     global is_on
     is_on = False
+    del vars(builtins)["display"]
     if pandas := sys.modules.get("pandas"):
         for name in _TABLE_OPTIONS:
             pandas.reset_option(name)

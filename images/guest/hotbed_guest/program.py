@@ -10,12 +10,26 @@ import os
 import resource
 import signal
 import sys
+import threading
 import types
 from json import loads  # Bound now: the program may leave these modules patched.
 from os import _exit, getpid, write
 from typing import NoReturn
 
-from . import awaiting, failures, figures, notebook, pictures, returns, shutdown, streams, value, variables
+from . import (
+    awaiting,
+    cells,
+    displays,
+    failures,
+    folder_names,
+    installs,
+    notebook,
+    returns,
+    shutdown,
+    streams,
+    value,
+    variables,
+)
 from .link import Message
 from .preloads import LeftOut
 
@@ -25,6 +39,8 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
     os.chdir(job["variables"]["PWD"])
     if job["stdin"]:
         streams.attach_stdin(job["stdin"])
+    if installs.is_allowed:
+        installs.activate()
     if job["command"]:
         become_command(job["command"] + job["arguments"])
 
@@ -38,23 +54,33 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
         sys.modules.pop(name, None)
     preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
     while True:
-        left_out.make_up_for([job["source"], *job["module_sources"]])
+        sources = [job["source"], *job["module_sources"]]
+        left_out.make_up_for(sources)
+        displays.begin(reporter.send, job["path"])
         exit_code, result, failure = 0, None, None
         try:
-            pieces = compile_script(job["source"], job["path"], job["may_return"])
-            if any(map(awaiting.awaits, pieces)):
-                result = awaiting.run(pieces, namespace)
-            else:
-                # This loop is inline, because a helper function would add a frame to the program's stack.
-                for code in pieces:
-                    result = eval(code, namespace)
+            folder_names.allow_placeholders(os.path.dirname(job["path"]), sources)
+            if job["is_cell"]:
+                cells.begin(job, namespace)
+            # These loops are inline, because a helper function would add a frame to the program's stack.
+            parts = job["cells"] or [{"lines_before": 0, "source": job["source"]}]
+            for part in parts:
+                pieces = compile_script("\n" * part["lines_before"] + part["source"], job["path"], job["may_return"])
+                if any(map(awaiting.awaits, pieces)):
+                    result = awaiting.run(pieces, namespace)
+                else:
+                    for code in pieces:
+                        result = eval(code, namespace)
+                if part is not parts[-1]:
+                    cells.end_within_run(result, part["source"])
+                    result = None
             reporter.send_value(returns.take_value(namespace) if result is None else result)
         except BaseException as error:
             failure = error
         if failure is not None:
             exit_code = failures.handle(failure, reporter.send)
         if job["is_cell"] and reporter.is_the_runs_own():
-            show_charts(result, job["keep_state"])
+            cells.end(result, is_followed=job["keep_state"])
         result = failure = None
         if not session_streams or not reporter.is_the_runs_own():
             break
@@ -78,20 +104,6 @@ def become_command(command: list[str]) -> NoReturn:
     except FileNotFoundError:
         print(f"The environment has no `{command[0]}`.", file=sys.stderr)
         _exit(127)
-
-
-def show_charts(result: object, is_in_session: bool) -> None:
-    """Does what a notebook does at the end of a cell. A chart that cannot be drawn does not fail the run."""
-    try:
-        try:
-            pictures.show_value(result)
-            figures.show_remaining(result)
-        finally:
-            if is_in_session:
-                figures.close_all()
-    except Exception as error:
-        with contextlib.suppress(Exception):
-            print(f"A chart could not be drawn: {type(error).__name__}: {error}", file=sys.stderr)
 
 
 def _move_to(job: Message, previous: Message, namespace: dict[str, object], standard: streams.Streams) -> Message:
@@ -146,6 +158,8 @@ class Reporter:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._pid = getpid()
+        # Any of the program's threads may display something.
+        self._writing = threading.RLock()
 
     def is_the_runs_own(self) -> bool:
         """False in a child that the program has forked."""
@@ -169,6 +183,6 @@ class Reporter:
         if self.is_the_runs_own():
             line = memoryview(f"{name} {text}\n".encode(errors="replace"))
             # The program may have closed every descriptor.
-            with contextlib.suppress(OSError):
+            with self._writing, contextlib.suppress(OSError):
                 while line:
                     line = line[write(self._descriptor, line) :]

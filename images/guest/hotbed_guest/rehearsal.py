@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from . import program, scratch, value
+from . import cells, program, scratch, value
 
 _PATH = f"{scratch.PRIVATE}/rehearsal"
 
@@ -65,7 +65,7 @@ def rehearse() -> Iterator[None]:
                 namespace = {"__file__": _PATH}
                 for code in program.compile_script(source, _PATH):
                     value.describe(eval(code, namespace))
-                program.show_charts(None, is_in_session=False)
+                cells.end(None, is_followed=False)
                 namespace.clear()
             gc.collect()
             yield

@@ -16,6 +16,7 @@ PRIVATE = os.path.dirname(MOUNTED_INPUTS)
 
 _HOME_TEMPLATE = "/opt/hotbed/home"
 _writable = [ROOT, "/dev/shm", "/dev/mqueue"]
+_spared = {PRIVATE}
 _spare_inodes = 0
 _moved_inputs: str | None = None
 # Wiping more files than this takes longer than starting another sandbox.
@@ -52,6 +53,17 @@ def share(folder: str) -> None:
     """Adds a folder that runs may write to, and that is wiped between runs."""
     os.chmod(folder, 0o1777)
     _writable.append(folder)
+
+
+def spare(path: str) -> None:
+    """Keeps a file of root's through every wipe."""
+    _spared.add(path)
+
+
+def count_files() -> int:
+    """Returns 0 if the file system does not count them."""
+    space = os.statvfs(ROOT)
+    return space.f_files - space.f_ffree
 
 
 def measure(cap_bytes: int) -> tuple[int, bool]:
@@ -102,10 +114,8 @@ def wipe() -> None:
     _take_back_mounted_inputs()
     for folder in filter(os.path.isdir, _writable):
         for entry in list(os.scandir(folder)):
-            if not entry.is_dir(follow_symlinks=False):
-                os.unlink(entry.path)
-            elif entry.path != PRIVATE:
-                shutil.rmtree(entry.path)
+            if entry.path not in _spared:
+                (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
     _copy_for_user(_HOME_TEMPLATE, RUN_HOME)
 
 

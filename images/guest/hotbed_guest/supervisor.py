@@ -9,7 +9,7 @@ import signal
 import socket
 from typing import NoReturn
 
-from . import files, forkserver, home, memory, scratch, user
+from . import authorities, files, forkserver, home, installs, memory, scratch, user
 from .constants import HOOK_HOME
 from .forks import Fork, ForkServer
 from .leftovers import Leftovers
@@ -17,13 +17,14 @@ from .link import Link, Message
 from .session import Session
 from .tunnels import Tunnels
 from .watch import Watch
+from .working_copies import WorkingCopies
 
 # Preloaded libraries count towards the memory limit, so they may use only this fraction of it.
 _PRELOAD_SHARE = 1 / 4
 _MIN_MEMORY_TO_PRELOAD = 512 << 20
 _CHECK_EVERY_SECONDS = 1.0
 _MAX_STRAY_FILES = 5
-_FOR_THE_FORK = ("path", "variables", "command", "arguments", "stdin", "is_cell", "may_return", "modules", "keep_state")
+_FOR_THE_FORK = "path variables command arguments stdin is_cell cells may_return modules keep_state".split()
 
 
 def start(settings: Message) -> forkserver.Run:
@@ -35,6 +36,9 @@ def start(settings: Message) -> forkserver.Run:
     # A library that prints while it is imported must not write into the stream.
     os.dup2(2, 1)
     os.umask(0o022)
+    if settings["authorities"]:
+        authorities.trust(settings["authorities"])
+    installs.is_allowed = settings["may_install"]
     scratch.prepare(settings["storage_bytes"], settings["inodes"])
 
     if settings["home_bytes"]:
@@ -92,6 +96,8 @@ class _Supervisor:
             # The fork is requested only now, because forking during a run or during its reply would slow that run down.
             fork = self._server.request_fork()
             scratch.wipe()
+            if installs.is_allowed:
+                installs.make_environment()
             self._tunnels.close_all()
             self._leftovers.check()
             while not fork.pid:
@@ -104,7 +110,8 @@ class _Supervisor:
 
             job = self._next_job(fork, None)
             session = Session(own_processes) if job["keep_state"] else None
-            while self._run(job, fork, session):
+            copies = WorkingCopies()
+            while self._run(job, fork, session, copies):
                 job = self._next_job(fork, session)
 
             fork.close()
@@ -125,11 +132,11 @@ class _Supervisor:
                 return frame
         raise EOFError("the waiting fork has died")
 
-    def _run(self, job: Message, fork: Fork, session: Session | None) -> bool:
+    def _run(self, job: Message, fork: Fork, session: Session | None, copies: WorkingCopies) -> bool:
         """Runs one job, and returns whether the fork stays alive for the session's next job."""
         link = self._link
         link.renew_credit()
-        if not files.lay_out(link, job):
+        if not files.lay_out(link, job, copies):
             link.send("ended", breach="home" if job["home"] else "storage")
             link.send("done")
             link.flush()
@@ -142,14 +149,17 @@ class _Supervisor:
         folder = os.path.dirname(job["path"])
         module_sources = [job["texts"][f"{folder}/{name}.py"] for name in job["modules"]]
         fields = {key: job[key] for key in _FOR_THE_FORK}
-        fork.start({"source": job["texts"][job["path"]], "module_sources": module_sources, **fields})
+        fields.update(source=job["texts"][job["path"]], module_sources=module_sources)
+        files_before = scratch.count_files()
+        fork.start({**fields, "needs_help_with_inputs": copies.needs_help})
         link.send("started")
         ended = Watch(link, self._server, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and not home.pack(job):
             ended["breach"] = "home"
         link.send("ended", **ended)
-        strays = [] if job["home"] else _stray_files(folder, session)
-        breach = files.send_outputs(link, job, ended["breach"], session)
+        has_made_no_file = files_before and scratch.count_files() == files_before
+        strays = [] if job["home"] or has_made_no_file else _stray_files(folder, session)
+        breach = files.send_outputs(link, job, ended["breach"], session, copies)
         link.send("done", breach=breach, stray_files=strays, is_slow_to_wipe=not session and scratch.is_slow_to_wipe())
         link.flush()
         return bool(ended["is_kept"])

@@ -57,6 +57,10 @@ def wait_until_gone(ignored: Collection[int] = ()) -> None:
         reap_orphans()
 
 
+def processes() -> list[int]:
+    return sorted(map(int, filter(_is_ours, _processes(()))))
+
+
 def is_any_awake(ignored: Collection[int]) -> bool:
     for pid in _processes(ignored):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -34,6 +34,14 @@ def describe(value: object) -> tuple[str, str]:
     return "repr", dumps(_bounded_repr(value), ensure_ascii=False)
 
 
+def describe_cell(cell: object) -> object:
+    """Returns one cell of a table as plain JSON data."""
+    try:
+        return _Converter().convert(cell, 0)
+    except _NotJson:
+        return str(cell)
+
+
 class _Converter:
     """Converts a value to plain JSON data. It stops as soon as the size limit is exceeded, so a huge value is cheap."""
 

@@ -6,8 +6,8 @@ import contextlib
 import os
 import time
 
-from . import memory, scratch, user, value
-from .constants import CHUNK_BYTES
+from . import memory, scratch, stacks, user
+from .constants import CHUNK_BYTES, MAX_DISPLAYS
 from .forks import Fork, ForkServer
 from .link import STDERR, STDOUT, Link, Message
 from .session import Session
@@ -19,7 +19,8 @@ _QUIET_SECONDS = 0.003
 # A run counts as waiting if it uses less than `_WAITING_SHARE` of one core over `_WAITING_SECONDS`.
 _WAITING_SHARE = 0.1
 _WAITING_SECONDS = 0.2
-_MAX_REPORT_BYTES = 2 * value.MAX_JSON_BYTES
+# Room for a value, the displays and an exception.
+_MAX_REPORT_BYTES = 4 << 20
 # The largest size to which a pipe can be enlarged.
 _MAX_PIPE_BYTES = 1 << 20
 
@@ -33,6 +34,7 @@ class Watch:
         self._pipes = {fork.stdout: STDOUT, fork.stderr: STDERR}
         self._reporting = True
         self._report = bytearray()
+        self._stacks = ""
         self._exit_code: int | None = None
         self._peak_bytes = self._peak_storage_bytes = 0
         self._breach: str | None = None
@@ -65,7 +67,10 @@ class Watch:
             self._relay(pipe, _MAX_PIPE_BYTES)
         while self._read_report():
             pass
-        lines = dict(line.partition(" ")[::2] for line in self._report.decode(errors="replace").split("\n"))
+        if self._stacks:
+            self._link.send_data(STDERR, self._stacks.encode())
+        report = [line.partition(" ")[::2] for line in self._report.decode(errors="replace").split("\n")]
+        lines = dict(report)
         return {
             "exit_code": self._fork.exit_code if self._exit_code is None else self._exit_code,
             "breach": self._breach,
@@ -76,6 +81,8 @@ class Watch:
             "value": lines.get("value"),
             "repr": lines.get("repr"),
             "causes": lines.get("causes"),
+            "exception": lines.get("exception"),
+            "displays": [text for name, text in report if name == "display"][:MAX_DISPLAYS],
         }
 
     def _follow(self) -> None:
@@ -98,7 +105,10 @@ class Watch:
                     self._server.take_event()
                 elif descriptor in self._pipes:
                     self._relay(descriptor, min(CHUNK_BYTES, self._link.credit[self._pipes[descriptor]]))
-                elif self._link.receive() == {"type": "stop"}:
+                elif isinstance(message := self._link.receive(), dict) and message["type"] == "stop":
+                    if message["shows_stacks"]:
+                        self._read_report()
+                        self._stacks = stacks.collect(self._fork.control, self._fork.pid)
                     return
             if time.monotonic() >= next_check:
                 next_check = time.monotonic() + _CHECK_EVERY_SECONDS

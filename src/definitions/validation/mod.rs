@@ -91,6 +91,7 @@ impl Validator<'_> {
             || !environment.preload.is_empty()
             || !environment.preload_on_use.is_empty()
             || !environment.variables.is_empty()
+            || !environment.install.is_off()
             || environment.reuse.is_some()
             || environment.runtime.is_some();
         let is_custom = !environment.name.is_default() || environment.image_field().is_some() || sets_more;

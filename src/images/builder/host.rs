@@ -1,15 +1,11 @@
 //! The proxies, indexes and certificates that this host uses to download packages. They do not affect an image's
 //! content, so they are not part of its cache key.
 
-use std::env;
-use std::path::PathBuf;
-
-use base64::prelude::{BASE64_STANDARD, Engine};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Host, Url};
 
-use crate::config::INDEX_VARIABLES;
-use crate::model::{Code, Index, Problem};
+use crate::config::downloads::{self, variable};
+use crate::model::{Index, Problem};
 
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 
@@ -42,13 +38,16 @@ impl HostSettings {
             let lower = name.to_lowercase();
             set([name, &lower], variable(&lower).or_else(|| variable(name)));
         }
-        let index = INDEX_VARIABLES.into_iter().find_map(variable).or_else(|| pip_setting("index-url"));
-        set(["UV_DEFAULT_INDEX", "PIP_INDEX_URL"], index);
-        let extra = variable("PIP_EXTRA_INDEX_URL").or_else(|| pip_setting("extra-index-url"));
-        set(["UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"], extra);
+        set(["UV_DEFAULT_INDEX", "PIP_INDEX_URL"], downloads::default_index());
+        set(["UV_EXTRA_INDEX_URL", "PIP_EXTRA_INDEX_URL"], downloads::extra_indexes());
         let debian_mirror = variable("HOTBED_DEBIAN_MIRROR");
         variables.extend(debian_mirror.clone().map(|mirror| ("DEBIAN_MIRROR".to_owned(), mirror)));
-        Ok(Self { certificates: certificates()?, debian_mirror, variables, index_variables: index_variables(access) })
+        Ok(Self {
+            certificates: downloads::authorities()?,
+            debian_mirror,
+            variables,
+            index_variables: index_variables(access),
+        })
     }
 
     /// The build's network mode, or `None` for the engine's default. Unless HOTBED_BUILD_NETWORK is set, the host's
@@ -94,41 +93,10 @@ fn index_variables(access: &Access) -> Vec<(String, String)> {
     for (number, (index, password)) in access.indexes.iter().enumerate() {
         named.push(format!("own{number}={}", index.url));
         if let Some(password) = password {
-            let username = index.username.clone().unwrap_or_else(|| "__token__".to_owned());
-            variables.push((format!("UV_INDEX_OWN{number}_USERNAME"), username));
+            variables.push((format!("UV_INDEX_OWN{number}_USERNAME"), index.username().to_owned()));
             variables.push((format!("UV_INDEX_OWN{number}_PASSWORD"), password.expose_secret().to_owned()));
         }
     }
     variables.extend((!named.is_empty()).then(|| ("UV_INDEX".to_owned(), named.join(" "))));
     variables
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn pip_setting(key: &str) -> Option<String> {
-    let home = env::home_dir().unwrap_or_default();
-    let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), PathBuf::from);
-    let files = [config.join("pip/pip.conf"), home.join(".pip/pip.conf"), "/etc/pip.conf".into()];
-    let options =
-        || ini::ParseOption { enabled_escape: false, enabled_indented_mutiline_value: true, ..Default::default() };
-    variable("PIP_CONFIG_FILE").map(PathBuf::from).into_iter().chain(files).find_map(|path| {
-        let file = ini::Ini::load_from_file_opt(path, options()).ok()?;
-        ["install", "global"].into_iter().find_map(|section| file.get_from(Some(section), key).map(str::to_owned))
-    })
-}
-
-/// The host's trusted root certificates, as one PEM bundle.
-fn certificates() -> Result<String, Problem> {
-    let found = rustls_native_certs::load_native_certs();
-    if let (true, Some(error)) = (found.certs.is_empty(), found.errors.first()) {
-        return Err(Problem::caused_by(Code::BuildFailed, error, "Point SSL_CERT_FILE at a readable PEM bundle."));
-    }
-    let mut bundle = String::new();
-    for certificate in found.certs {
-        let lines: Vec<_> = certificate.chunks(48).map(|line| BASE64_STANDARD.encode(line)).collect();
-        bundle += &format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"));
-    }
-    Ok(bundle)
 }

@@ -149,6 +149,10 @@ impl Builder {
         self.stopping.run_until_cancelled(resolved).await.unwrap_or_else(|| Err(stopped()))
     }
 
+    pub async fn public_index(&self, image: &str) -> Result<String, Problem> {
+        resolve::public_index(self.engine.get().await?, image, &HostSettings::read(&Access::default())?).await
+    }
+
     pub async fn prune(&self, needed: &BTreeSet<String>) -> Result<Vec<String>, Problem> {
         let engine = self.engine.get().await?;
         // An image cannot be removed while a container that uses it is still being removed.

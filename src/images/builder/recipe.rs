@@ -1,5 +1,6 @@
 //! A recipe holds everything that determines an image's content. Its hash is the image's tag and cache key.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use handlebars::Handlebars;
@@ -7,7 +8,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::host::Access;
-use crate::model::{Lock, SystemPackage};
+use crate::model::{Lock, Requirement, SystemPackage};
 
 pub const OFFICIAL_DEBIAN: &str = "debian:bookworm-slim";
 
@@ -38,7 +39,14 @@ const BASE: Layout = Layout {
 const ENVIRONMENT: Layout = Layout {
     repository: "hotbed/environment",
     template: embedded!("environment.Dockerfile"),
-    files: &[ONLINE, APT_INSTALL, embedded!("adapt.py"), embedded!("libreoffice_docx2pdf.py")],
+    files: &[
+        ONLINE,
+        APT_INSTALL,
+        embedded!("adapt.py"),
+        embedded!("fpdf_compatibility.py"),
+        embedded!("libreoffice_docx2pdf.py"),
+        embedded!("imports.py"),
+    ],
 };
 
 static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
@@ -67,6 +75,8 @@ pub struct Recipe {
     layout: &'static Layout,
     system_packages: Vec<SystemPackage>,
     lock: String,
+    /// The distributions that the environment lists. The build fails unless they import.
+    named_packages: BTreeSet<String>,
     reference: String,
 }
 
@@ -91,8 +101,11 @@ impl Recipe {
         Self { system_packages, ..Self::bare(Parent::Built(self), &ENVIRONMENT) }.keyed()
     }
 
-    pub fn with_lock(self: Arc<Self>, lock: &Lock, access: Access) -> Arc<Self> {
-        Self { lock: lock.pins_text(), access, ..Self::bare(Parent::Built(self), &ENVIRONMENT) }.keyed()
+    pub fn with_lock(self: Arc<Self>, lock: &Lock, named: &[Requirement], access: Access) -> Arc<Self> {
+        // A package with an environment marker may rightly be absent.
+        let named_packages =
+            named.iter().filter(|package| !package.has_marker()).map(Requirement::distribution).collect();
+        Self { lock: lock.pins_text(), named_packages, access, ..Self::bare(Parent::Built(self), &ENVIRONMENT) }.keyed()
     }
 
     fn bare(parent: Parent, layout: &'static Layout) -> Self {
@@ -102,6 +115,7 @@ impl Recipe {
             layout,
             system_packages: Vec::new(),
             lock: String::new(),
+            named_packages: BTreeSet::new(),
             reference: String::new(),
         }
     }
@@ -149,7 +163,10 @@ impl Recipe {
     }
 
     fn render(&self, template: &str, from: &str) -> String {
-        let fields = json!({"from": from, "system_packages": self.system_packages, "has_lock": !self.lock.is_empty()});
+        let fields = json!({
+            "from": from, "system_packages": self.system_packages, "has_lock": !self.lock.is_empty(),
+            "named_packages": self.named_packages,
+        });
         TEMPLATES.render(template, &fields).expect("every field of the templates is given")
     }
 
@@ -169,7 +186,7 @@ mod tests {
         let system_packages: Vec<_> = system_packages.iter().map(|name| name.parse().unwrap()).collect();
         let access = Access { scope: scope.to_owned(), ..Access::default() };
         let system = Recipe::base().with_system_packages(&system_packages);
-        system.with_lock(&Lock::parse(lock).unwrap(), access).reference().to_owned()
+        system.with_lock(&Lock::parse(lock).unwrap(), &[], access).reference().to_owned()
     }
 
     #[test]

@@ -123,3 +123,17 @@ async fn only_the_first_refusal_in_a_row_raises_rate_limit() {
     }
     assert_eq!(events_raised(&hotbed).await, ["rate_limit"]);
 }
+
+#[tokio::test]
+async fn hooks_see_displays_and_the_exception_which_go_with_a_replaced_result() {
+    let display = json!({"type": "text", "text": "dirty"});
+    let exception = json!({"type": "E", "message": "dirty", "traceback": ""});
+    let script = format!("ended({})", json!({"displays": [display.to_string()], "exception": exception.to_string()}));
+    for answer in [json!({"updatedToolOutput": {"stdout": "clean"}}), json!({"continue": false})] {
+        let hotbed = answering("PostToolUse", answer).await;
+        let run = hotbed.run(&script).await;
+        assert!(run.displays.is_empty() && run.exception.is_none());
+        let result = &hotbed.world.events()[0]["result"];
+        assert_eq!([&result["displays"][0], &result["exception"]], [&display, &exception]);
+    }
+}

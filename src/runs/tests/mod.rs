@@ -1,4 +1,5 @@
 mod admission;
+mod choice;
 mod hooks;
 mod pool;
 mod queue;

@@ -161,7 +161,10 @@ fn a_failed_build_says_why_and_the_last_good_image_serves_on() {
     hotbed.json(&["env", "prune"]);
     assert_eq!(version_of(hotbed, &package, &["--env", "small"]), "1.0");
 
-    hotbed.apply(&environment("unsound", "packages: [private_broken]\ncheck: assert 1 == 2"));
+    hotbed.apply(&environment("broken", "packages: [private_broken]"));
+    assert_refused(&hotbed.json(&["env", "build", "broken"]), "build_failed", "no libfoo");
+    hotbed.json(&["env", "delete", "broken"]);
+    hotbed.apply(&environment("unsound", "preload: [absent]\ncheck: assert 1 == 2"));
     let output = hotbed.output(&["env", "verify", "--all", "--json"]);
     let mut failed = parse(&output)["checks"].take();
     failed.as_array_mut().unwrap().retain(|check| check["passed"] == false);
@@ -169,7 +172,7 @@ fn a_failed_build_says_why_and_the_last_good_image_serves_on() {
         (output.status.code(), names(&failed)),
         (Some(1), vec!["small: build", "unsound: imports", "unsound: check"])
     );
-    assert_mentions(&failed[1]["detail"], "no libfoo");
+    assert_mentions(&failed[1]["detail"], "No module named");
 }
 
 #[test]

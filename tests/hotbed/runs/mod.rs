@@ -3,13 +3,17 @@
 mod bad_input;
 pub mod caps;
 mod charts;
+mod displays;
 mod files;
 mod habits;
 mod hints;
 mod hostile;
+mod installs;
 mod isolation;
+mod magics;
 mod network;
 mod output;
 mod parity;
 mod sessions;
 mod variables;
+mod working_folder;

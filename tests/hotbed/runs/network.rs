@@ -39,6 +39,10 @@ struct Online(Hotbed, Child);
 
 impl Online {
     fn new(network: &str) -> Self {
+        Self::with_variables(network, &[])
+    }
+
+    fn with_variables(network: &str, variables: &[(&str, &str)]) -> Self {
         let hotbed = Hotbed::new();
         hotbed.write("reached", "");
         let mut command = Command::new("unshare");
@@ -57,6 +61,7 @@ impl Online {
         let mut child = command
             .current_dir(hotbed.path(""))
             .env("HOTBED_HOME", hotbed.path("home"))
+            .envs(variables.iter().copied())
             .stdin(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
@@ -239,4 +244,32 @@ all(concurrent.futures.ThreadPoolExecutor(150).map(echo, *zip(*jobs)))
     assert_eq!(again["value"], "ready\none\ntwo\n");
     online.apply("{kind: Environment, name: default}");
     assert_mentions(&online.succeed("", &keep)["state_lost"], "environment");
+}
+
+#[test]
+fn a_run_trusts_the_hosts_authorities_and_goes_through_its_proxy() {
+    let proxy = "http://ann:pw@db.internal:3128";
+    let variables = [
+        ("SSL_CERT_FILE", "cert.pem"),
+        ("http_proxy", proxy),
+        ("https_proxy", proxy),
+        ("no_proxy", "other.example.com,10.99.0.0/24"),
+    ];
+    let network = "[api.example.com, other.example.com, '*.example.org', 'only.proxy.test:5432', db.internal]";
+    let hotbed = Online::with_variables(network, &variables);
+    let code = r#"
+import httpx, os, requests, socket, subprocess, urllib.request
+url = "https://api.example.com"
+answers = [requests.get(url).text, httpx.get(url).text, urllib.request.urlopen(url).read().decode(), subprocess.getoutput(f"curl -s {url}")]
+others = [requests.get(f"http://{host}/a").status_code for host in ("files.example.org", "other.example.com", "db.internal", "inner.example.org")]
+list(set(answers)), others, socket.create_connection(("only.proxy.test", 5432)).recv(5).decode(), "ann" in str(os.environ)"#;
+    assert_eq!(
+        hotbed.succeed(code, &[])["value"],
+        json!([["hello from api.example.com"], [200, 200, 200, 403], "ready", false])
+    );
+    let mut proxied: Vec<_> =
+        hotbed.read("proxied").lines().map(|line| line.replace(" Basic YW5uOnB3", " as ann")).collect();
+    proxied.dedup();
+    let by_address = format!("GET http://{PUBLIC_ADDRESS}:80/a as ann");
+    assert_eq!(proxied, ["CONNECT api.example.com:443 as ann", &by_address, "CONNECT only.proxy.test:5432 as ann"]);
 }

@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 use crate::support::harness::*;
 use crate::support::http::*;
 
+const TICKETED: &str = "GET /links/{workspace}/{run}/{ticket}/{path}";
+
 /// The least role that each route takes. Stopping comes last.
 const ROLES: [(&str, &str); 3] = [
     (
         "agent",
         "POST /v1/runs, GET /v1/runs, GET /v1/runs/{id}, GET /v1/runs/{id}/follow, POST /v1/runs/{id}/cancel, \
-         GET /v1/runs/{id}/outputs/{path}, GET /v1/runs/{id}/pack, GET /v1/outputs, \
+         GET /v1/runs/{id}/outputs/{path}, GET /v1/runs/{id}/pack, GET /v1/outputs, POST /v1/links, \
          POST /v1/files, GET /v1/files, GET /v1/files/{id}, GET /v1/files/{id}/content, DELETE /v1/files/{id}, \
          GET /v1/sessions, GET /v1/sessions/{chat}/inputs, DELETE /v1/sessions/{chat}, \
          GET /v1/environments, GET /v1/environments/{name}, POST /v1/select, \
@@ -82,10 +84,12 @@ fn every_route_takes_exactly_its_role_and_no_other_workspaces() {
     let routes = paths.flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    let ruled = ROLES.iter().flat_map(|(_, routes)| routes.split(", ")).chain([KEYED]);
+    let ruled = ROLES.iter().flat_map(|(_, routes)| routes.split(", ")).chain([KEYED, TICKETED]);
     let ruled: BTreeSet<_> = ruled.map(str::to_owned).collect();
     for caller in callers.iter().chain(&strangers) {
-        assert_eq!(caller.request(&KEYED.replace(['{', '}'], "")).send().unwrap().status(), 401);
+        for route in [KEYED, TICKETED] {
+            assert_eq!(caller.request(&route.replace(['{', '}'], "")).send().unwrap().status(), 401);
+        }
     }
     assert_eq!(routes.chain(["POST /mcp".to_owned()]).collect::<BTreeSet<_>>(), ruled, "each route needs a row");
 

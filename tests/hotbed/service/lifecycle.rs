@@ -1,3 +1,4 @@
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
@@ -148,4 +149,27 @@ fn no_command_is_cut_off_while_the_service_is_replaced() {
             assert!(answer["pid"].is_u64(), "{answer}");
         }
     }
+}
+
+#[test]
+fn a_shell_and_an_mcp_client_with_fewer_variables_share_one_service() {
+    let mut hotbed = Hotbed::without_images();
+    let listing = [
+        serde_json::json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
+            "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"},
+        }}),
+        serde_json::json!({"jsonrpc": "2.0", "id": 2, "method": "tools/list"}),
+    ];
+    let mut client = hotbed.command(&["mcp"]);
+    hotbed.set("PIP_INDEX_URL", "http://127.0.0.1:1/simple");
+    let pid = hotbed.pid();
+
+    let mut client = client.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    writeln!(client.stdin.as_mut().unwrap(), "{}\n{}", listing[0], listing[1]).unwrap();
+    assert!(BufReader::new(client.stdout.as_mut().unwrap()).lines().nth(1).unwrap().unwrap().contains("run_code"));
+    client.wait().unwrap();
+    if hotbed.settings["files"].is_null() {
+        hotbed.set("AWS_PROFILE", "work");
+    }
+    assert_eq!(hotbed.pid(), pid);
 }

@@ -8,6 +8,7 @@ from ._report import report
 from ._request import RunOptions
 from ._results import (
     Candidate,
+    Displayed,
     Environment,
     Guide,
     Limits,
@@ -18,6 +19,7 @@ from ._results import (
     Skipped,
     Snippet,
     SnippetTool,
+    UncaughtException,
     Update,
     Upload,
 )
@@ -26,6 +28,7 @@ __all__ = [
     "AsyncHotbed",
     "AsyncSession",
     "Candidate",
+    "Displayed",
     "Environment",
     "Guide",
     "Hotbed",
@@ -41,6 +44,7 @@ __all__ = [
     "Skipped",
     "Snippet",
     "SnippetTool",
+    "UncaughtException",
     "Update",
     "Upload",
     "report",

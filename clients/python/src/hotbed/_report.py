@@ -18,6 +18,7 @@ def report_selection(selection: Selection, environment: Environment) -> str:
         ("reason", selection.reason),
         ("packages", ", ".join(environment.packages)),
         ("network", list_network(environment)),
+        ("install", describe_install(environment)),
         ("instructions", selection.instructions),
         *(("example", f"{guide.description}\n{guide.code}") for guide in selection.snippets[:_SHOWN_GUIDES]),
     )
@@ -31,6 +32,12 @@ def list_outputs(run: Run) -> str:
 
 def list_network(environment: Environment) -> str:
     return ", ".join(environment.network) or "none"
+
+
+def describe_install(environment: Environment) -> str:
+    if isinstance(environment.install, list):
+        return f"`!pip install NAME` adds only these packages: {', '.join(environment.install)}."
+    return "`!pip install NAME` adds a package." if environment.install else "Nothing can be installed."
 
 
 def lines(*fields: tuple[str, str | None]) -> str:

@@ -42,6 +42,27 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class Displayed:
+    """Something that the code displayed. `type` is `text`, `html`, `table` or `image`, and says which fields are set."""
+
+    type: str
+    text: str | None = None
+    html: str | None = None
+    columns: list[str] | None = None
+    rows: list[list[Any]] | None = None
+    row_count: int | None = None
+    path: str | None = None
+    """The image's path among the run's outputs."""
+
+
+@dataclass(frozen=True)
+class UncaughtException:
+    type: str
+    message: str
+    traceback: str
+
+
+@dataclass(frozen=True)
 class RunSummary:
     id: str
     workspace: str
@@ -72,6 +93,9 @@ class Run(RunSummary):
     truncated: bool
     value: Any
     value_is_repr: bool
+    displays: tuple[Displayed, ...]
+    exception: UncaughtException | None
+    environment_reason: str | None
     reason: str | None
     hint: str | None
     input_dir: str
@@ -145,6 +169,8 @@ class Environment:
     limits: Limits
     network: tuple[str, ...]
     """What the environment's runs may connect to: a list of hosts, `public`, or nothing."""
+    install: bool | list[str]
+    """What the environment's runs may add with pip: nothing, anything, or the listed packages."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +209,8 @@ def parse_run(fields: Json) -> Run:
         limits=parse(Limits, fields["limits"]),
         outputs=tuple(parse(Output, output, **origin) for output in fields["outputs"]),
         skipped=tuple(parse(Skipped, skipped) for skipped in fields["skipped"]),
+        displays=tuple(parse(Displayed, shown) for shown in fields["displays"]),
+        exception=fields["exception"] and parse(UncaughtException, fields["exception"]),
     )
 
 

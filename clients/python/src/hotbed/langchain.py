@@ -14,7 +14,7 @@ from ._client import Calls
 from ._connection import Connection
 from ._errors import HotbedError
 from ._inputs import Inputs, by_name
-from ._report import list_network, report_selection
+from ._report import describe_install, list_network, report_selection
 from ._request import RunOptions
 from ._results import Environment, Json, Run, SnippetTool
 from ._wire import AsyncWire, finish
@@ -26,6 +26,7 @@ __all__ = ["chat_of", "tools"]
 
 _RUN_CODE, _CHOOSE_ENVIRONMENT = "run_code", "choose_environment"
 _NAMED_ENVIRONMENTS = 30
+_NAMED_LIBRARIES = 80
 # The model cannot fix these errors, so they are raised to the application.
 _BEYOND_THE_MODEL = ("unauthorized", "service_unavailable")
 
@@ -161,8 +162,9 @@ def _code_tools(hotbed: Hotbed, actions: _Actions, environments: list[Environmen
     files = f" ({', '.join(name for name, _ in actions.inputs)})" if actions.inputs else ""
     run_description = (
         "Run Python in a sandbox, and get what it prints, its last expression and the names of the files that it "
-        f'writes to its working folder. Input files are in os.environ["INPUT_DIR"]{files}. Nothing can be installed. '
-        f"{state} The usual environment, whose network is {list_network(usual)}: {usual.description.strip()}"
+        f"writes to its working folder. Input files are in that folder too{files}. "
+        f"{state} The usual environment, whose network is {list_network(usual)}: {usual.description.strip()} "
+        f"It has {', '.join(usual.packages[:_NAMED_LIBRARIES])}. {describe_install(usual)}"
     )
     names = ", ".join(environment.name for environment in environments[:_NAMED_ENVIRONMENTS])
     run_properties = {

@@ -1,8 +1,11 @@
 """An executor for smolagents' CodeAgent, and stored scripts and functions as tools."""
 
+import ast
+import io
 import pickle
 from typing import TYPE_CHECKING, Any
 
+import PIL.Image
 from smolagents import Tool
 from smolagents.local_python_executor import CodeOutput, PythonExecutor
 from smolagents.tools import get_tools_definition_code
@@ -92,7 +95,7 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
     def __call__(self, code_action: str) -> CodeOutput:
         if not self._is_prepared:
             self._prepare()
-        run = self._session.run(code_action)
+        run = self._session.run(_without_catch_alls(code_action))
         self._is_prepared = run.state_kept and run.state_lost is None
         if not run.ok:
             raise RunFailed(run, "" if run.state_kept else _STATE_GONE)
@@ -124,8 +127,32 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
             run = self._session.run(f"_hotbed_answer[{name!r}]")
             if not run.ok:
                 raise RunFailed(run)
-            arguments[name] = run.value
+            arguments[name] = self._image_of(run) or run.value
         return self._final_answer(**arguments)
+
+    def _image_of(self, run: Run) -> Any:
+        """A value that is a picture comes back as a PNG output."""
+        paths = [shown.path for shown in run.displays if shown.path and shown.path.endswith(".png")]
+        if not paths:
+            return None
+        return PIL.Image.open(io.BytesIO(self._hotbed.read(run.output(paths[0]))), formats=["PNG"])
+
+
+def _without_catch_alls(code: str) -> str:
+    """Makes a bare `except:` mean `except Exception:`, as in smolagents' own executor, so that it lets an answer pass."""
+    try:
+        handlers = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.ExceptHandler)]
+    except (SyntaxError, ValueError):
+        return code
+    # Bytes are split only where Python itself ends a line.
+    code_lines = code.encode().splitlines(keepends=True)
+    for handler in handlers:
+        line = code_lines[handler.lineno - 1]
+        if handler.type is None:
+            code_lines[handler.lineno - 1] = line.replace(b"except", b"except Exception", 1)
+        elif isinstance(handler.type, ast.Name) and handler.type.id == "BaseException":
+            code_lines[handler.lineno - 1] = line.replace(b"BaseException", b"Exception", 1)
+    return b"".join(code_lines).decode()
 
 
 def snippet_tools(hotbed: Hotbed, **options: "Unpack[RunOptions]") -> list[Tool]:

@@ -1,7 +1,9 @@
 """Checks that each distribution or `module:NAME` in the arguments imports. Each module gets a new interpreter."""
 
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 
 
@@ -32,5 +34,7 @@ def fault(name: str) -> "str | None":
     return None
 
 
-faults = [f"{name}: {found}" for name in sys.argv[1:] if (found := fault(name))]
+names = sys.argv[1:]
+with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 4)) as pool:
+    faults = [f"error: {name}: {found}" for name, found in zip(names, pool.map(fault, names)) if found]
 sys.exit("\n".join(faults) or None)

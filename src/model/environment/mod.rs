@@ -1,8 +1,12 @@
 //! The definition of an environment, and the validated strings that it uses.
 
+mod install;
+
 use schemars::JsonSchema;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+
+pub use install::Install;
 
 use super::{
     LimitRequest, ModuleName, Name, Network, Problem, Requirement, SecretName, SecretUse, TimeZoneName, Variables,
@@ -67,6 +71,9 @@ pub struct Environment {
     /// Where runs may connect: `none`, `public`, or a list of hosts.
     #[serde(default, skip_serializing_if = "Network::is_none")]
     pub network: Network,
+    /// What a run may add with pip, for itself or its session: `false`, `true`, or a list of packages.
+    #[serde(default, skip_serializing_if = "Install::is_off")]
+    pub install: Install,
     /// Environment variables for its runs. Preloaded modules see them too.
     #[serde(default, skip_serializing_if = "Variables::is_empty")]
     pub variables: Variables,
@@ -117,6 +124,12 @@ pub struct Index {
     /// The secret that holds the password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub password_secret: Option<SecretName>,
+}
+
+impl Index {
+    pub fn username(&self) -> &str {
+        self.username.as_deref().unwrap_or("__token__")
+    }
 }
 
 checked_string!(

@@ -1,10 +1,14 @@
 //! The request for a run, and the run's status and record.
 
+mod shown;
+
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+
+pub use shown::{Displayed, Exception};
 
 use super::{
     Code, Duration, InputRequest, LimitRequest, Limits, Name, Output, Problem, RelativePath, Size, Skipped, Time,
@@ -50,6 +54,10 @@ pub struct RunRequest {
     /// Run in the caller's session for this chat,
     /// so that variables and files persist for its next run with `keep_state`.
     pub keep_state: bool,
+    /// With `keep_state`: if the run's environment, task or imports lead away from the environment of the chat's
+    /// session, it runs in a session of the chat `CHAT.ENVIRONMENT`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub session_per_environment: bool,
     /// With `false`, the response comes as soon as the run is accepted. The run continues, and you poll for its result.
     pub wait: Option<bool>,
 }
@@ -157,6 +165,13 @@ pub struct Run {
     pub value: serde_json::Value,
     /// Whether `value` is only a description, because the real value has no JSON form or is too large.
     pub value_is_repr: bool,
+    /// What the code displayed, in order.
+    #[serde(default)]
+    pub displays: Vec<Displayed>,
+    /// The uncaught exception, if there was one.
+    pub exception: Option<Exception>,
+    /// Why hotbed chose the environment, if the request named none and it is not simply `default`.
+    pub environment_reason: Option<String>,
     /// Why the run ended, if the code did not end by itself.
     pub reason: Option<String>,
     pub hint: Option<String>,
@@ -200,6 +215,9 @@ impl Run {
             truncated: false,
             value: serde_json::Value::Null,
             value_is_repr: false,
+            displays: Vec::new(),
+            exception: None,
+            environment_reason: None,
             reason: None,
             hint: None,
             input_dir: folders.input,

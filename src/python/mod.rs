@@ -1,17 +1,19 @@
 //! Parses Python source to check its syntax and to find its imports.
 
+mod margin;
+mod notebook;
+mod tree;
+
 use std::collections::HashSet;
 
 use ruff_python_ast::statement_visitor::{StatementVisitor, walk_stmt};
-use ruff_python_ast::token::TokenKind;
 use ruff_python_ast::visitor::{self, Visitor};
-use ruff_python_ast::{Expr, ModModule, Parameters, PythonVersion, Stmt, StmtFor, StmtWith};
-use ruff_python_parser::{Mode, ParseOptions, Parsed};
+use ruff_python_ast::{ExceptHandler, Expr, ModModule, Parameters, PythonVersion, Stmt, StmtFor, StmtWith};
+use ruff_python_parser::{Mode, Parsed};
 use ruff_text_size::{Ranged, TextSize};
 
-/// The limit on nesting. It is far higher than what Python itself accepts.
-const MAX_DEPTH: usize = 10_000;
-const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
+pub use margin::{without_fence, without_margin};
+pub use notebook::{CELL_SEPARATOR, Cell, translate_cells};
 
 /// Something wrong with a piece of code.
 #[derive(Debug, PartialEq)]
@@ -40,24 +42,10 @@ impl Dialect {
     pub const ANY: Self = Self { is_python_3_11: false, allows_return: true, allows_await: true };
 }
 
-/// Parses code, even with syntax errors, and calls `read` on the tree. Walking and dropping a tree are recursive, so
-/// both happen here, on a stack that is large enough for the code's depth.
-fn with_any_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Result<T, Fault> {
-    let depth = depth_bound(source);
-    if depth > MAX_DEPTH {
-        return Err(Fault { line: 1, message: "the code is nested too deeply".to_owned() });
-    }
-    let version = if dialect.is_python_3_11 { PythonVersion::PY311 } else { PythonVersion::latest() };
-    let stack_bytes = (depth + 16) * STACK_BYTES_PER_LEVEL;
-    Ok(stacker::maybe_grow(stack_bytes, stack_bytes, || {
-        let options = ParseOptions::from(Mode::Module).with_target_version(version);
-        read(&ruff_python_parser::parse_unchecked(source, options).try_into_module().expect("parsed as a module"))
-    }))
-}
-
 /// Parses code and calls `read` on the tree. Fails if the code has a syntax error.
 pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<ModModule>) -> T) -> Result<T, Fault> {
-    with_any_tree(source, dialect, |parsed| {
+    let version = if dialect.is_python_3_11 { PythonVersion::PY311 } else { PythonVersion::latest() };
+    let checked = tree::parse(source, Mode::Module, version, |parsed| {
         if let Some(error) = parsed.errors().first() {
             return Err(Fault::at(source, error.location.start(), format!("syntax error: {}", error.error)));
         }
@@ -71,14 +59,18 @@ pub fn with_tree<T>(source: &str, dialect: Dialect, read: impl FnOnce(&Parsed<Mo
             Some((offset, message)) => Err(Fault::at(source, offset, format!("syntax error: {message}"))),
             None => Ok(read(parsed)),
         }
-    })?
+    });
+    checked.unwrap_or_else(|| Err(Fault { line: 1, message: "the code is nested too deeply".to_owned() }))
 }
 
 /// Returns the dotted names of the modules that code imports, at any depth. It also works on code with syntax errors.
 pub fn imports(source: &str) -> Vec<String> {
-    let mut found = Imports(Vec::new());
-    let _ = with_any_tree(source, Dialect::ANY, |parsed| found.visit_body(parsed.suite()));
-    found.0
+    Imports::default().of(source)
+}
+
+/// Like `imports`, but without those for which the code is prepared to get an ImportError.
+pub fn required_imports(source: &str) -> Vec<String> {
+    Imports { skips_try: true, ..Imports::default() }.of(source)
 }
 
 /// The imports at the top level of some code, which do not depend on any condition or function call.
@@ -92,12 +84,12 @@ pub struct TopLevelImports {
 
 impl TopLevelImports {
     pub fn add(&mut self, source: &str) {
-        let _ = with_any_tree(source, Dialect::ANY, |parsed| {
+        tree::parse_cell(source, |parsed| {
             for statement in parsed.suite().iter().filter(|found| found.is_import_stmt() || found.is_import_from_stmt())
             {
-                let mut found = Imports(Vec::new());
+                let mut found = Imports::default();
                 found.visit_stmt(statement);
-                self.modules.extend(found.0);
+                self.modules.extend(found.modules);
                 let aliases = statement.as_import_stmt().into_iter().flat_map(|import| &import.names);
                 let binding = aliases.filter(|alias| alias.asname.is_none() || !alias.name.contains('.'));
                 self.bound_packages.extend(binding.map(|alias| package_of(&alias.name).to_owned()));
@@ -124,32 +116,6 @@ pub fn package_of(module: &str) -> &str {
     module.split('.').next().unwrap_or(module)
 }
 
-/// Removes a Markdown code fence that wraps the whole source.
-/// This is safe because valid Python never starts with a backtick.
-pub fn without_fence(source: String) -> String {
-    let inside = || {
-        let text = source.trim();
-        let ticks = &text[..text.len() - text.trim_start_matches('`').len()];
-        let (language, rest) = text[ticks.len()..].split_once('\n').filter(|_| ticks.len() >= 3)?;
-        let code = rest.strip_suffix(ticks)?.trim_end_matches([' ', '\t']);
-        let indent = source[..source.len() - source.trim_start().len()].rsplit('\n').next().unwrap_or_default();
-        let is_python = ["", "py", "py3", "python", "python3", "ipython"].contains(&&*language.trim().to_lowercase());
-        is_python.then(|| code.split_inclusive('\n').map(|line| line.strip_prefix(indent).unwrap_or(line)).collect())
-    };
-    inside().unwrap_or(source)
-}
-
-/// Removes the indentation of code that is indented as a whole.
-/// This is safe because the first statement of valid Python is never indented.
-pub fn without_margin(source: String) -> String {
-    let first = source.lines().find(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
-    let margin = first.map_or("", |line| &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]);
-    if margin.is_empty() {
-        return source;
-    }
-    source.split_inclusive('\n').map(|line| line.strip_prefix(margin).unwrap_or(line)).collect()
-}
-
 pub fn is_keyword(word: &str) -> bool {
     const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
         finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
@@ -160,53 +126,41 @@ pub fn is_standard_library(module: &str) -> bool {
     ruff_python_stdlib::sys::is_known_standard_library(11, module)
 }
 
-/// Returns an upper bound on the depth of the syntax tree, without parsing. Any token may add a level, but a comma or a
-/// new statement returns to the level of its list or block.
-fn depth_bound(source: &str) -> usize {
-    let mut lexer = ruff_python_parser::lexer::lex(source, Mode::Module);
-    let mut outer = Vec::new();
-    let mut floor = 0;
-    let mut depth = 0;
-    let mut deepest = 0;
-    let mut indents = 0;
-    while deepest <= MAX_DEPTH {
-        match lexer.next_token() {
-            TokenKind::EndOfFile => break,
-            TokenKind::Indent => indents += 1,
-            TokenKind::Dedent => indents -= usize::from(indents > 0),
-            TokenKind::Newline if outer.is_empty() => (floor, depth) = (0, 0),
-            TokenKind::Comma => depth = floor,
-            TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace => {
-                outer.push((floor, depth + 1));
-                (floor, depth) = (depth + 1, depth + 1);
-            }
-            TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace => {
-                (floor, depth) = outer.pop().unwrap_or((floor, depth))
-            }
-            TokenKind::True | TokenKind::False | TokenKind::None => depth += 1,
-            TokenKind::Comment | TokenKind::NonLogicalNewline => {}
-            // A keyword raises the floor, because constructs such as `lambda a, b:` stay nested after a comma.
-            kind if kind.is_keyword() => (floor, depth) = (depth + 1, depth + 1),
-            _ => depth += 1,
-        }
-        deepest = deepest.max(depth + indents);
-    }
-    deepest
+#[derive(Default)]
+struct Imports {
+    modules: Vec<String>,
+    skips_try: bool,
 }
 
-struct Imports(Vec<String>);
+impl Imports {
+    fn of(mut self, source: &str) -> Vec<String> {
+        tree::parse_cell(source, |parsed| self.visit_body(parsed.suite()));
+        self.modules
+    }
+}
 
 impl<'a> StatementVisitor<'a> for Imports {
     fn visit_stmt(&mut self, statement: &'a Stmt) {
         match statement {
-            Stmt::Import(import) => self.0.extend(import.names.iter().map(|alias| alias.name.to_string())),
+            Stmt::Import(import) => self.modules.extend(import.names.iter().map(|alias| alias.name.to_string())),
             Stmt::ImportFrom(import) if import.level == 0 => {
                 let module = import.module.as_deref().unwrap_or_default();
-                self.0.extend(import.names.iter().map(|alias| format!("{module}.{}", alias.name)));
+                self.modules.extend(import.names.iter().map(|alias| format!("{module}.{}", alias.name)));
             }
+            Stmt::Try(attempt) if self.skips_try && attempt.handlers.iter().any(catches_import_errors) => {}
             _ => walk_stmt(self, statement),
         }
     }
+}
+
+fn catches_import_errors(ExceptHandler::ExceptHandler(handler): &ExceptHandler) -> bool {
+    let names_one = |kind: &Expr| {
+        kind.as_name_expr().is_some_and(|name| ["ImportError", "ModuleNotFoundError"].contains(&&*name.id))
+    };
+    handler
+        .type_
+        .as_deref()
+        .is_none_or(|kind| kind.as_tuple_expr().map_or_else(|| names_one(kind), |kinds| kinds.iter().any(names_one)))
 }
 
 /// The constructs that are allowed at a position in the code.
@@ -294,6 +248,12 @@ mod tests {
     }
 
     #[test]
+    fn an_import_is_required_unless_its_failure_is_expected() {
+        let code = "!pip list\nimport a\ntry: import b\nexcept (OSError, ImportError): import c\ntry: import d\nexcept OSError: 0";
+        assert_eq!(required_imports(code), ["a", "d"]);
+    }
+
+    #[test]
     fn a_module_is_preloaded_only_where_the_code_cannot_tell() {
         let allows = |code: &str| {
             let mut imports = TopLevelImports::default();
@@ -307,30 +267,6 @@ mod tests {
             ["import plotly", "import plotly as p", "import plotly.io", "# plotly", "if 0: import plotly.express"]
         {
             assert!(!allows(code), "{code}");
-        }
-    }
-
-    #[test]
-    fn only_one_outer_fence_of_python_is_removed() {
-        for (fenced, code) in [
-            ("```python\nx = 1\n```", "x = 1\n"),
-            ("\n```Py \r\nx = 1\r\n```\r\n", "x = 1\r\n"),
-            ("  ```\n  if x:\n      y\n  ```", "if x:\n    y\n"),
-            ("````\n'''\n```\n'''\n````", "'''\n```\n'''\n"),
-        ] {
-            assert_eq!(without_fence(fenced.to_owned()), code);
-        }
-        for other in ["s = \"\"\"\n```python\nx\n```\n\"\"\"", "```bash\nls\n```", "```python\ncut off", "```", "~~~x"]
-        {
-            assert_eq!(without_fence(other.to_owned()), other);
-        }
-    }
-
-    #[test]
-    fn only_code_that_is_indented_as_a_whole_loses_its_margin() {
-        assert_eq!(without_margin("\n# a\n  if x:\r\n    y\n\n  z".to_owned()), "\n# a\nif x:\r\n  y\n\nz");
-        for valid in ["", "  \n", "  # a\nif x:\n  y", "'''\n  a\n'''"] {
-            assert_eq!(without_margin(valid.to_owned()), valid);
         }
     }
 
