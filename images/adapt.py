@@ -73,7 +73,7 @@ def adapt_matplotlib(folder: Path) -> None:
             f"        return [*fpaths, *{fallbacks!r}]\n",
         )
     # Models still use these names, which later releases have dropped.
-    if "def get_cmap(" not in (folder / "cm.py").read_text():
+    if "\ndef get_cmap(" not in (folder / "cm.py").read_text():
         append_text(folder / "cm.py", OLD_GET_CMAP)
     for style in (folder / "mpl-data/stylelib").glob("seaborn-v0_8*.mplstyle"):
         if not (old_name := style.with_name(style.name.replace("-v0_8", ""))).exists():

@@ -57,10 +57,12 @@ async fn load(state_folder: PathBuf, updates: &Updates) -> Loaded {
     };
     let loaded = tokio::task::spawn_blocking(move || Embedder::load(&folder, &state_folder)).await;
     let loaded = loaded.map_err(|panic| panic.to_string()).and_then(|loaded| loaded.map_err(|error| error.to_string()));
+    let loaded = loaded.map(|embedder| Embedder { is_default_model: name == DEFAULT_MODEL, ..embedder });
     loaded.map(Arc::new).map_err(|error| format!("{name} was not loaded: {}", error.lines().next().unwrap_or_default()))
 }
 
 pub struct Embedder {
+    pub is_default_model: bool,
     tokenizer: Tokenizer,
     model: BertModel,
     /// Cached embeddings, keyed by a hash of `identity` and the text.
@@ -81,7 +83,7 @@ impl Embedder {
         let weights = VarBuilder::from_buffered_safetensors(std::fs::read(weights)?, DType::F32, &Device::Cpu)?;
         let cache_file = state_folder.join("phrases.safetensors");
         let cached = Mutex::new(candle_core::safetensors::load(&cache_file, &Device::Cpu).unwrap_or_default());
-        Ok(Self { tokenizer, model: BertModel::load(weights, &config)?, cached, identity, cache_file })
+        Ok(Self { is_default_model: false, tokenizer, model: BertModel::load(weights, &config)?, cached, identity, cache_file })
     }
 
     pub fn embed(&self, text: &str) -> Result<Vector, Error> {

@@ -27,7 +27,6 @@ const FOR_EVERYDAY_FILES: f64 = 0.08;
 /// because an environment may provide a module under a name that the index does not know.
 const FOR_UNKNOWN_IMPORTS: f64 = 0.15;
 const MAX_COUNTED: usize = 4;
-const SHOWN_CANDIDATES: usize = 5;
 
 /// What is needed to score a workspace's environments. In each list, `default` comes first.
 pub struct Index {
@@ -37,7 +36,7 @@ pub struct Index {
     specialities: Vec<BTreeSet<String>>,
     file_types: Vec<BTreeSet<String>>,
     everyday_file_types: BTreeSet<&'static str>,
-    meanings: Meanings,
+    pub(super) meanings: Meanings,
 }
 
 pub struct Choice {
@@ -107,7 +106,7 @@ impl Index {
         let fits_default = special.is_empty() && !common.is_empty();
         let file_types = file_types(task);
 
-        let mut meanings = self.meanings.scores(&task.task, embedder)?;
+        let mut meanings = self.meanings.scores(task, embedder)?;
         let is_anywhere =
             |import: &&str| (0..self.profiles.len()).any(|place| is_allowed(place) && self.provides(place, import));
         if fits_default {
@@ -140,7 +139,7 @@ impl Index {
             .collect();
         ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
 
-        let candidates = ranked.iter().take(SHOWN_CANDIDATES).map(|evidence| Candidate {
+        let candidates = ranked.iter().map(|evidence| Candidate {
             name: evidence.profile.name.clone(),
             score: (evidence.score * 1000.0).round() / 1000.0,
         });

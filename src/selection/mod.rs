@@ -2,6 +2,8 @@
 
 mod download;
 mod embedder;
+#[cfg(test)]
+mod fit;
 mod index;
 mod meaning;
 mod packages;
@@ -24,6 +26,7 @@ use crate::model::{Code, Guide, MAX_CODE_BYTES, Mode, Name, Problem, Requirement
 use crate::updates::Updates;
 
 const MAX_TASK_BYTES: usize = 64 << 10;
+const SHOWN_CANDIDATES: usize = 5;
 
 pub struct Selector {
     context: Arc<Context>,
@@ -95,7 +98,7 @@ impl Selector {
             },
             instructions: catalog.environment(&environment)?.definition.instructions.clone(),
             snippets: guides.map(guide).collect(),
-            candidates: choice.candidates,
+            candidates: choice.candidates.into_iter().take(SHOWN_CANDIDATES).collect(),
             environment,
             used_model,
         })

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import importlib
 import importlib.util
+import io
 import os
 import shutil
 import sys
@@ -32,8 +33,14 @@ class Shell:
     def system(self, command: str) -> None:
         if ("{" in command or "$" in command) and importlib.util.find_spec("IPython"):
             command = self._ipython.var_expand(command, depth=1)
-        if not installs.report_if_already_installed(command):
-            importlib.import_module("subprocess").run(command, shell=True, executable=shutil.which("bash"))
+        if installs.report_if_already_installed(command):
+            return
+        # `%%capture` replaces the stream, which a subprocess would bypass.
+        is_captured = isinstance(sys.stdout, io.StringIO)
+        run = importlib.import_module("subprocess").run
+        done = run(command, shell=True, executable=shutil.which("bash"), capture_output=is_captured)
+        if is_captured:
+            sys.stdout.write((done.stdout + done.stderr).decode(errors="replace"))
 
     def getoutput(self, command: str) -> Any:
         return self._ipython.getoutput(command, depth=1)

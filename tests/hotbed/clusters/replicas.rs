@@ -215,6 +215,8 @@ fn a_result_outlasts_cut_connections_and_a_draining_replica_lets_its_sessions_go
         std::thread::sleep(std::time::Duration::from_millis(150));
     }
     eventually("it has its result", || far.ask(&format!("GET /v1/runs/{id}"))["value"] == 42);
+    // A connection is used unchecked for 2 s after its last use, and a new request may fail on one that was cut.
+    std::thread::sleep(std::time::Duration::from_secs(2));
 
     let long = near.start(json!({"code": SLEEP}));
     signal("TERM", pair[0].process.id());
