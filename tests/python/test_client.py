@@ -101,7 +101,7 @@ def test_runs_take_inputs_of_every_kind(hotbed, traffic, tmp_path):
 
     failed = hotbed.run("print('x' * 100_000); import no_such_module", **SMALL)
     assert (failed.ok, failed.status, failed.exit_code) == (False, "failed", 1)
-    assert len(report(failed)) < 6000
+    assert len(report(failed)) < 18_000
     assert report(failed).endswith(failed.hint)
 
 

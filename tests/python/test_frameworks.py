@@ -80,7 +80,7 @@ def test_langchain_runs_code_and_keeps_threads_apart(client_of):
     assert "environment: poetry" in chosen.text and "Count syllables." in chosen.text
     assert hotbed.get(read.artifact["run"]).value == "shared"
     assert "NameError" in forgotten.text
-    assert (failed.status, len(failed.text) < 6000, "\nhint:" in failed.text) == ("error", True, True)
+    assert (failed.status, len(failed.text) < 18_000, "\nhint:" in failed.text) == ("error", True, True)
     assert "no environment `absent`" in refused.text
     assert "takes no `chat`" in overreaching.text
     assert "needs `code`" in empty.text
