@@ -31,6 +31,10 @@ pub struct Config {
     /// How many runs of one workspace may wait for a slot.
     pub queue: u16,
     pub reserve: Reserve,
+    /// The most memory for idle sandboxes. By default it depends on the engine's.
+    pub pool_memory: Option<Size>,
+    /// The most sandboxes of one kind that are started ahead of demand.
+    pub spares: u16,
     /// The most disk space for the packages that runs have installed.
     pub package_cache: Size,
     /// How many sessions one workspace may have.
@@ -77,12 +81,15 @@ pub enum ScratchChoice {
 impl Default for Config {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let slots = (cores * 2).clamp(4, 64) as u16;
         Self {
             ceiling: LimitRequest::default(),
             scratch: ScratchChoice::Auto,
-            slots: ((cores * 2).clamp(4, 64) as u16).try_into().expect("at least 4"),
+            slots: slots.try_into().expect("at least 4"),
             queue: 100,
             reserve: Reserve::default(),
+            pool_memory: None,
+            spares: 2 * slots,
             package_cache: Size::megabytes(2048),
             sessions: 64,
             session_idle: Duration::seconds(30 * 60),

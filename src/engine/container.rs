@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::container::LogOutput;
-use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
+use bollard::models::{ContainerCreateBody, ContainerUpdateBody, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::{AsyncBufRead, AsyncWrite};
@@ -115,6 +115,13 @@ impl Container {
 
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// Changes the limit of a running container, which gets no swap.
+    pub async fn limit_memory(&self, bytes: u64) -> Result<(), EngineError> {
+        let limit = Some(bytes as i64);
+        let update = ContainerUpdateBody { memory: limit, memory_swap: limit, ..Default::default() };
+        self.docker.update_container(&self.id, update).await.map_err(EngineError::during("change a memory limit"))
     }
 
     /// Waits for the container to exit, and returns whether its exit code was 0. bollard reports other codes as errors.

@@ -13,14 +13,19 @@ use super::action_tools::{ActionTools, RunStarterSlot};
 use super::keys::HandlerKeys;
 use crate::context::Context;
 use crate::definitions::{Catalog, Definitions, OwnResources, give_resources};
-use crate::guest::protocol::HomeSetup;
+use crate::guest::protocol::{HomePatch, HomeSetup};
 use crate::guest::{HOME_ARCHIVE, HookOptions, Sandbox};
 use crate::hooks::{self, Answer, Endpoint, LoadedHandler};
-use crate::model::{Call, CallStatus, Duration, Event, Folders, Kind, Limits, Name, Problem, Size, Status};
-use crate::runner::{self, Caller, Executed, Input, Job, Outcome, Placement, Source};
+use crate::model::{
+    Call, CallStatus, Code, Duration, Event, Folders, Kind, Limits, Name, Problem, Size, Status, decode_base64,
+};
+use crate::runner::{self, Afterwards, Caller, Executed, Input, Job, Outcome, Placement, Source};
 use crate::sandboxes::{Needs, Queue, Sandboxes, Slot};
 use crate::store::StoredHome;
 use crate::updates::Updates;
+
+/// An archive is patched in memory. A guest sends a larger one whole.
+const MAX_PATCHED: Size = Size::megabytes(33);
 
 pub struct HandlerCalls {
     pub(super) context: Arc<Context>,
@@ -95,8 +100,14 @@ impl HandlerCalls {
             starts_node: hooks::suits_waiting_node(&job),
         };
         let limits = Limits { timeout: definition.time_cap(), ..limits };
-        let needs = Needs { network, hook_options, ..Needs::new(&catalog.workspace, environment, limits) };
+        let home_version = job.extras.home.as_ref().map(|home| home.version.clone());
+        let mut needs =
+            Needs { network, hook_options, home_version, ..Needs::new(&catalog.workspace, environment, limits) };
+        needs.plan_imports(&mut job);
         let (sandbox, slot) = self.sandboxes.acquire(&needs, ticket, updates).await?;
+        if needs.home_version.as_ref().is_some_and(|version| sandbox.has_home(version)) {
+            job.inputs.clear();
+        }
         Ok(Prepared::Code(Box::new(PreparedCode { job, needs, sandbox, slot, home })))
     }
 
@@ -129,6 +140,8 @@ impl HandlerCalls {
         let new_seeds = seeds.iter().filter(|(path, _)| before.seeds.get(*path) != after.seeds.get(*path));
         job.extras.home = Some(HomeSetup {
             is_kept: invocation.changes_home(),
+            version: before.version.clone().unwrap_or_else(|| Name::generate().to_string()),
+            next_version: Name::generate().to_string(),
             files: new_seeds.map(|(path, text)| (path.clone(), text.clone())).collect(),
             folders: [definition.home.folders.clone(), hooks::folders_written_to(definition)].concat(),
         });
@@ -159,7 +172,7 @@ impl HandlerCalls {
         job.extras.endpoint = tools.clone().map(|tools| runner::action_endpoint(tools));
 
         let (pack, storage) = match &home {
-            Some(home) => (store.write_home(id, &home.before).await?, needs.limits.storage),
+            Some(home) => (store.write_home(id, &home.before), needs.limits.storage),
             // The home is the only file that a call sends back. Without one, any file is refused.
             None => (store.write_pack(&Name::generate()), Size(0)),
         };
@@ -168,13 +181,20 @@ impl HandlerCalls {
             folders: Folders::new(&id.workspace, &id.kind.to_string(), &id.name),
             limits: Limits { storage, ..needs.limits },
         };
-        let Executed { outcome, afterwards } =
+        let Executed { outcome, home_patch, afterwards } =
             runner::execute(sandbox, &job, &placement, pack, &mut Caller::silent(cancel), &slot).await;
-        self.sandboxes.release(afterwards?, &needs.environment);
+        if let Afterwards::Reusable(sandbox) = afterwards? {
+            self.sandboxes.release(*sandbox);
+        }
 
         if let Some(HomeChange { before, mut after }) = home.filter(|_| outcome.ran_to_its_end()) {
-            if let Some(archive) = outcome.outputs.first() {
-                after.move_to_next_pack(archive.size);
+            let mut size = outcome.outputs.first().map(|archive| archive.size);
+            if let Some(patch) = home_patch {
+                size = Some(patch.size);
+                store.patch_home(id, &before, patch.size, decode_pieces(patch, storage)?).await?;
+            }
+            if let Some((size, setup)) = size.zip(job.extras.home.take()) {
+                after.move_to_next_pack(size, setup.next_version);
             }
             if after != before {
                 store.keep_home(id, &after).await?;
@@ -184,6 +204,19 @@ impl HandlerCalls {
         write_outcome(call, outcome, needs.limits.timeout);
         Ok(())
     }
+}
+
+fn decode_pieces(patch: HomePatch, most: Size) -> Result<Vec<(usize, Vec<u8>)>, Problem> {
+    let broken = || Problem::new(Code::SandboxFailed, "the sandbox sent a broken change to the home", "Try again.");
+    if patch.size > most.min(MAX_PATCHED).0 {
+        return Err(broken());
+    }
+    let decode = |(offset, digits): (usize, String)| {
+        let bytes = decode_base64(digits, "a change to the home")?;
+        let fits = offset.saturating_add(bytes.len()) as u64 <= patch.size;
+        if fits { Ok((offset, bytes)) } else { Err(broken()) }
+    };
+    patch.pieces.into_iter().map(decode).collect()
 }
 
 async fn post(invocation: Invocation<'_>, endpoint: &Endpoint, key: &str, call: &mut Call) -> Result<(), Problem> {

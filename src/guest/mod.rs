@@ -14,5 +14,5 @@ mod tunnels;
 pub use layout::{HOME_ARCHIVE, HOOK_HOME, SERVICE_ENDPOINT};
 pub use sandbox::{EndCause, Instance, Sandbox, Scratch};
 pub use setup::NODE;
-pub use spec::{HookOptions, MountedInput, Spec};
+pub use spec::{Caps, HookOptions, MountedInput, Spec};
 pub use tunnels::Endpoint;

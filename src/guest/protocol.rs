@@ -2,7 +2,7 @@
 //!
 //! The guest sends `ready`. The service sends a `job` and its inputs. The guest answers with `started`, then `ended`,
 //! its outputs and `done`, and sends `ready` again once it has wiped the sandbox. In a session it wipes nothing, and
-//! takes the next job after `done`.
+//! takes the next job after `done`. Between jobs, it answers each of the service's other requests with `ready`.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,21 @@ pub enum ToGuest<'a> {
     Unchanged {
         names: Vec<&'a str>,
     },
-    /// End the code now, and go on as if it had ended by itself.
+    /// Make the imports of a job that is about to come.
+    Learn {
+        imports: &'a Imports,
+    },
+    /// Make the fork servers that any job is likely to need, and then one with the `popular` steps.
+    WarmUp {
+        popular: &'a [String],
+    },
+    Caps {
+        memory_bytes: Size,
+        storage_bytes: Size,
+        inodes: u64,
+    },
+    EndSession,
+    /// End the code or the warm-up now, and go on as if it had ended by itself.
     Stop {
         /// Whether to write to stderr first where each process stands.
         shows_stacks: bool,
@@ -72,13 +86,44 @@ pub struct JobMessage<'a> {
     pub input_count: usize,
     pub storage_bytes: Size,
     pub max_output_files: usize,
+    pub imports: &'a Imports,
+    /// If true, the sandbox's next fork does not spend processor time on getting ready.
+    pub is_host_busy: bool,
+}
+
+/// What a job's fork server may have imported. `from a.b import c` takes the steps `a`, `a.b` and `a.b.c`.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Imports {
+    /// The steps that the job would begin with anyway, outside the standard library and in it.
+    pub libraries: Vec<String>,
+    pub standard: Vec<String>,
+    pub uses_preloads: bool,
+    /// The names of the job's own variables and files. No import that looks for one of them is made ahead.
+    pub variables: Vec<String>,
+    pub files: Vec<String>,
+    /// How long the guest may take to make a new fork server.
+    pub seconds: f64,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Readiness {
+    pub memory_bytes: u64,
+    /// The top-level packages that some fork server has imported.
+    pub packages: Vec<String>,
+    /// Whether a warm-up would have something to do.
+    pub is_cold: bool,
 }
 
 /// The settings of a job that has a home folder. The folder is sent as the input `home.tar`, and comes back as an
-/// output of that name if it changed.
+/// output of that name if it changed much.
 #[derive(Default, Serialize)]
 pub struct HomeSetup {
     pub is_kept: bool,
+    /// The guest keeps an archive under its version, and is not sent one that it has.
+    pub version: String,
+    /// The version that the archive gets if the job changes it.
+    pub next_version: String,
     /// Seed files to write into the folder before the code starts.
     pub files: BTreeMap<RelativePath, String>,
     pub folders: Vec<RelativePath>,
@@ -87,7 +132,7 @@ pub struct HomeSetup {
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromGuest {
-    Ready,
+    Ready(Readiness),
     Started,
     /// The code has started or stopped waiting without using the CPU.
     Activity {
@@ -133,6 +178,20 @@ pub struct Done {
     pub stray_files: Vec<String>,
     /// The run left so many files that starting a new sandbox would be faster than wiping this one.
     pub is_slow_to_wipe: bool,
+    /// The job's steps that its fork server had taken.
+    pub libraries: Vec<String>,
+    /// Set if a hook's home has changed a little.
+    pub home_patch: Option<HomePatch>,
+    /// The versions of the homes that the guest has.
+    pub homes: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct HomePatch {
+    /// Of the new archive.
+    pub size: u64,
+    /// Offsets in the archive, with the bytes to put there in base64.
+    pub pieces: Vec<(usize, String)>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]

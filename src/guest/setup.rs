@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use super::layout::{HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME, SERVICE_ENDPOINT};
-use super::spec::Spec;
+use super::spec::{Caps, Spec};
 use super::{frame, link, protocol, tunnels};
 use crate::config::downloads;
 use crate::model::Size;
@@ -83,7 +83,7 @@ fn constants_module() -> String {
 }
 
 /// The first frame, which `boot.py` reads.
-pub fn hello(spec: &Spec, is_pod: bool) -> Value {
+pub fn hello(spec: &Spec, caps: Caps, is_pod: bool) -> Value {
     let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
     let listeners = addresses
         .chain((spec.hook_options.has_action_endpoint || spec.may_install).then_some(SERVICE_ENDPOINT))
@@ -93,6 +93,7 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "alternatives",
         "authorities",
         "awaiting",
+        "branching",
         "cells",
         "displays",
         "failures",
@@ -106,8 +107,11 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "helper",
         "home",
         "html_text",
+        "import_effects",
         "imports",
         "installs",
+        "knowledge",
+        "learning",
         "leftovers",
         "link",
         "magics",
@@ -123,12 +127,14 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
         "proxy",
         "rehearsal",
         "returns",
+        "run_home",
         "scratch",
         "session",
         "shutdown",
         "stacks",
         "streams",
         "supervisor",
+        "tree",
         "tunnels",
         "user",
         "value",
@@ -140,14 +146,15 @@ pub fn hello(spec: &Spec, is_pod: bool) -> Value {
     json!({
         "sources": sources,
         "preload": spec.preload,
-        "may_preload": !spec.skips_preloads,
+        "preload_on_use": spec.preload_on_use,
+        "may_preload": spec.may_preload,
         "may_install": spec.may_install,
         "authorities": (!spec.network.network.is_none()).then(|| &*AUTHORITIES),
         "variables": spec.variables,
         "timezone": spec.timezone,
-        "memory_bytes": spec.limits.memory,
-        "storage_bytes": spec.limits.storage,
-        "inodes": inodes(spec.limits.storage),
+        "memory_bytes": caps.memory,
+        "storage_bytes": caps.storage,
+        "inodes": inodes(caps.storage),
         "is_pod": is_pod,
         "processes": spec.limits.processes,
         "home_bytes": spec.hook_options.home,

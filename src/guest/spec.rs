@@ -18,21 +18,36 @@ pub struct HookOptions {
     pub starts_node: bool,
 }
 
-/// Everything that determines how a sandbox is started. A run may reuse a sandbox only if it needs an equal spec.
+/// The limits that can change from one run to the next, where the backend allows it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Caps {
+    pub memory: Size,
+    pub storage: Size,
+}
+
+impl Caps {
+    pub fn of(limits: Limits) -> Self {
+        Self { memory: limits.memory, storage: limits.storage }
+    }
+}
+
+/// All else that determines how a sandbox is started. A run may reuse a sandbox only if it needs an equal spec.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Spec {
-    pub workspace: Name,
     pub environment: Name,
     pub image: String,
     pub preload: Vec<ImportPath>,
-    /// If true, a run imports the preloads itself, and only if it uses them.
-    pub skips_preloads: bool,
+    pub preload_on_use: Vec<ImportPath>,
+    /// If false, each run imports its libraries itself.
+    pub may_preload: bool,
     pub may_install: bool,
+    pub is_reusable: bool,
     pub variables: Variables,
     pub timezone: Option<TimeZoneName>,
     pub runtime: Option<Runtime>,
     pub network: Rule,
-    /// The timeout is always zero here. The service enforces it, so runs with different timeouts share a sandbox.
+    /// Memory and storage are the most that the sandbox's [`Caps`] can be. The timeout is always zero here, because
+    /// the service enforces it.
     pub limits: Limits,
     pub hook_options: HookOptions,
     /// Stored inputs that are mounted into the sandbox instead of copied.
@@ -54,45 +69,36 @@ impl MountedInput {
 }
 
 impl Spec {
-    pub fn new(
-        workspace: Name,
-        environment: &Environment,
-        image: String,
-        preload: Vec<ImportPath>,
-        network: Rule,
-        limits: Limits,
-    ) -> Self {
-        let limits = Limits { timeout: Duration::seconds(0), ..limits };
+    pub fn new(environment: &Environment, image: String, network: Rule, limits: Limits) -> Self {
         Self {
-            workspace,
             environment: environment.name.clone(),
             image,
-            preload,
-            skips_preloads: false,
+            preload: Vec::new(),
+            preload_on_use: Vec::new(),
+            may_preload: false,
             may_install: false,
+            is_reusable: environment.reuse != Some(false),
             variables: environment.variables.clone(),
             timezone: environment.timezone.clone(),
             runtime: environment.runtime,
             network,
-            limits,
+            limits: Limits { timeout: Duration::seconds(0), ..limits },
             hook_options: HookOptions::default(),
             mounts: Vec::new(),
         }
     }
 
-    pub fn preloads(&self, module: &ImportPath) -> bool {
-        self.preload.contains(module)
+    /// Whether a session could go on in a sandbox of this spec, if a new sandbox would have the `other`.
+    pub fn runs_code_like(&self, other: &Self) -> bool {
+        let limits = Limits { memory: other.limits.memory, storage: other.limits.storage, ..self.limits };
+        let preload_on_use = other.preload_on_use.clone();
+        Self { limits, preload_on_use, is_reusable: other.is_reusable, ..self.clone() } == *other
     }
 
-    pub fn preloading(&self, more: &[ImportPath]) -> Self {
-        Self { preload: [&self.preload[..], more].concat(), ..self.clone() }
-    }
-
-    /// Mounted inputs still count towards the storage cap, so the scratch disk is smaller by their size. The
-    /// sandbox does not preload, because its first run is already waiting for it to start.
-    pub fn mounting(&self, inputs: &[MountedInput]) -> Self {
-        let room = self.limits.storage.0.saturating_sub(inputs.iter().map(|input| input.size).sum());
-        let limits = Limits { storage: Size(room).max(Size::megabytes(1)), ..self.limits };
-        Self { limits, mounts: inputs.to_vec(), skips_preloads: true, ..self.clone() }
+    /// Mounted inputs still count towards the storage cap, so the scratch disk is smaller by their size.
+    pub fn mounting(&self, inputs: &[MountedInput], caps: Caps) -> (Self, Caps) {
+        let room = caps.storage.0.saturating_sub(inputs.iter().map(|input| input.size).sum());
+        let storage = Size(room).max(Size::megabytes(1));
+        (Self { mounts: inputs.to_vec(), ..self.clone() }, Caps { storage, ..caps })
     }
 }

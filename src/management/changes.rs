@@ -159,7 +159,7 @@ impl Changes {
         self.definitions.catalogs.invalidate(name);
         written?;
         self.auth.tokens.forget(|token| token.workspace.as_ref() == Some(name));
-        self.sandboxes.destroy_warm(|spec| spec.workspace == *name);
+        self.sandboxes.destroy_warm(|workspace, _| workspace == name);
         self.update_handlers(&old).await?;
         drop(lock);
 

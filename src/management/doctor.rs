@@ -7,7 +7,7 @@ use crate::auth::Operator;
 use crate::context::Context;
 use crate::guest::{Scratch, Spec};
 use crate::images::{Images, Recipe};
-use crate::model::{Code, Environment, Limits, Name, Problem, Report};
+use crate::model::{Code, Environment, Limits, Problem, Report};
 use crate::sandboxes::Sandboxes;
 use crate::updates::Updates;
 
@@ -66,7 +66,7 @@ impl Doctor {
     async fn start_trial_sandbox(&self, updates: &Updates) -> Result<Scratch, Problem> {
         let image = self.images.delivery.deliver(&Recipe::base(), updates).await?.image;
         let limits = Limits { cpus: 1, ..self.context.config.ceiling() };
-        let spec = Spec::new(Name::default(), &Environment::default(), image, Vec::new(), Default::default(), limits);
+        let spec = Spec::new(&Environment::default(), image, Default::default(), limits);
         let started = tokio::time::timeout(START_TIMEOUT, self.sandboxes.start(spec, updates)).await.map_err(|_| {
             Problem::new(Code::SandboxFailed, "no sandbox started within a minute", "Make room for one, or try again.")
         })?;

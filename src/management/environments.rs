@@ -59,9 +59,9 @@ impl Environments {
         Ok(EnvironmentInfo {
             image: self.images.name_of(workspace, environment).await?,
             image_bytes: None,
-            warm_sandboxes: self
-                .sandboxes
-                .count_warm(|spec| spec.workspace == *workspace && spec.environment == definition.name),
+            warm_sandboxes: self.sandboxes.count_warm(|warm| {
+                warm.workspace.as_ref() == Some(workspace) && warm.spec.environment == definition.name
+            }),
             build_error: self.images.build_error(environment).filter(|_| is_admin),
             limits: environment.limits(self.context.config.ceiling()).usual,
             packages: environment.packages.clone(),
@@ -87,7 +87,7 @@ impl Environments {
         let Rebuilt { serving, is_new, has_foreign_moved } =
             self.images.rebuild(workspace, catalog.environment(name)?, updates).await?;
         if has_foreign_moved {
-            self.sandboxes.destroy_warm(|spec| spec.workspace == *workspace && spec.environment == *name);
+            self.sandboxes.destroy_warm(|_, spec| spec.image == serving.image);
         }
         let has_changed = is_new || has_foreign_moved;
         if has_changed {
@@ -169,7 +169,7 @@ impl Environments {
                 needed.extend(recipe.map(|recipe| recipe.reference().to_owned()));
             }
         }
-        self.sandboxes.destroy_warm(|spec| !needed.contains(&spec.image));
+        self.sandboxes.destroy_warm(|_, spec| !needed.contains(&spec.image));
         let removed = self.images.builder.prune(&needed).await?;
         if !removed.is_empty() {
             store.add_to_audit(operator.audit_for_all("prune images", removed.join(", "))).await?;

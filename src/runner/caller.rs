@@ -25,4 +25,7 @@ impl Caller {
 /// Is told when a job starts or stops waiting without using the CPU, so that the queue can start another job meanwhile.
 pub trait Activity: Sync {
     fn set_waiting(&self, is_waiting: bool);
+
+    /// Whether jobs, this one included, are using all of the processors.
+    fn is_host_busy(&self) -> bool;
 }

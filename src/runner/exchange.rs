@@ -104,7 +104,7 @@ impl<'a> Exchange<'a> {
     /// Sends the job with its inputs, and returns the guest's answer.
     async fn hand_over(&mut self) -> Result<FromGuest, Interruption> {
         let job = self.job;
-        self.link.send(&ToGuest::Job(job_message(job, self.placement).into()))?;
+        self.link.send(&ToGuest::Job(job_message(job, self.placement, self.slot.is_host_busy()).into()))?;
         for input in &job.inputs {
             let mut own_bytes: Option<ByteStream> = match &input.source {
                 Source::Held(_) | Source::Mounted => continue,

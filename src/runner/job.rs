@@ -8,7 +8,7 @@ use regex::Regex;
 use super::input::{Input, SessionHistory};
 use super::mask::{Mask, Secret};
 use crate::guest::Endpoint;
-use crate::guest::protocol::HomeSetup;
+use crate::guest::protocol::{HomeSetup, Imports};
 use crate::model::{Folders, Install, Limits, ModuleName, Name};
 
 static PIP_INSTALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\bpip3?\b.*\binstall\b").expect("valid"));
@@ -26,6 +26,7 @@ pub struct Job {
     pub install: Install,
     /// Set if the job runs in a session.
     pub history: Option<SessionHistory>,
+    pub imports: Imports,
     pub extras: Extras,
 }
 

@@ -15,7 +15,11 @@ use crate::python;
 const SECRETS_FOLDER: &str = "/dev/shm/secrets";
 const STDIN: &str = "stdin";
 
-pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Placement) -> JobMessage<'a> {
+pub fn job_message<'a>(
+    job: &'a Job,
+    Placement { folders, limits, .. }: &'a Placement,
+    is_host_busy: bool,
+) -> JobMessage<'a> {
     let folder = &folders.root;
     let earlier_runs = job.history.as_ref().map_or(0, |history| history.runs);
     let (name, command) = match &job.program {
@@ -86,5 +90,7 @@ pub fn job_message<'a>(job: &'a Job, Placement { folders, limits, .. }: &'a Plac
         mounted_inputs: mounted.map(|input| &*input.name).collect(),
         storage_bytes: limits.storage,
         max_output_files: MAX_FILES,
+        imports: &job.imports,
+        is_host_busy,
     }
 }

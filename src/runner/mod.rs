@@ -6,6 +6,7 @@ mod compressed;
 mod exchange;
 mod file_filter;
 mod hint;
+mod imports;
 mod input;
 mod interruption;
 mod job;
@@ -19,6 +20,7 @@ mod verdict;
 
 pub use caller::{Activity, ByteStream, Caller};
 use exchange::Exchange;
+pub use imports::{Hints, plan_imports};
 pub use input::{Input, SessionHistory, Source};
 use interruption::Interruption;
 pub use job::{Extras, Job, Placement, Program, mentions_pip_install};
@@ -28,22 +30,24 @@ pub use tools::{Request, Tools, action_endpoint};
 use verdict::Facts;
 
 use crate::guest::link::LinkError;
-use crate::guest::protocol::Breach;
-use crate::guest::{EndCause, Sandbox, Spec};
+use crate::guest::protocol::{Breach, HomePatch};
+use crate::guest::{EndCause, Sandbox};
 use crate::model::Status;
 use crate::store::{PackWriter, StoreError};
 
 pub struct Executed {
     pub outcome: Outcome,
+    pub home_patch: Option<HomePatch>,
     /// An error if the outputs could not be stored. The outcome then has what was printed, but no verdict.
     pub afterwards: Result<Afterwards, StoreError>,
 }
 
 /// What has become of a sandbox after a job.
 pub enum Afterwards {
+    /// Its processes are paused, for the session's next job.
+    Kept(Box<Sandbox>),
+    /// Its processes are gone, and the guest is wiping it.
     Reusable(Box<Sandbox>),
-    /// Destroyed because it would be slow to wipe. Its job ran to the end, so a replacement is likely to be needed.
-    WornOut(Box<Spec>),
     Destroyed,
 }
 
@@ -61,26 +65,32 @@ pub async fn execute(
     let interruption = exchange.converse().await.err();
     let (mut outcome, mut facts) = exchange.finish();
     facts.connect_error = sandbox.link.tunnels.take_connect_error();
-    let is_intact = interruption.is_none() && (job.history.is_none() || facts.ended.is_kept);
-    let is_slow_to_wipe = facts.done.as_ref().is_some_and(|done| done.is_slow_to_wipe);
+    let is_kept = job.history.is_some() && facts.ended.is_kept;
+    let mut is_intact = false;
+    let mut home_patch = None;
+    if let Some(done) = &mut facts.done {
+        sandbox.note_done(done, is_kept);
+        home_patch = done.home_patch.take();
+        is_intact = facts.ended.breach.is_none() && !done.is_slow_to_wipe;
+    }
     match interruption {
         None => {}
-        Some(Interruption::Store(error)) => return Executed { outcome, afterwards: Err(error) },
+        Some(Interruption::Store(error)) => return Executed { outcome, home_patch, afterwards: Err(error) },
         Some(Interruption::CallerGone) => facts.stopped_as = Some(Status::Cancelled),
         Some(Interruption::SlowInputs) => facts.had_slow_inputs = true,
         Some(Interruption::Link(error)) => note_broken_link(&mut sandbox, &error, &job.mask, &mut facts).await,
     }
     verdict::decide(&mut outcome, job, placement, facts, &sandbox.scratch);
 
-    let afterwards = if !is_intact || !outcome.ran_to_its_end() {
-        Afterwards::Destroyed
-    } else if is_slow_to_wipe {
-        Afterwards::WornOut(sandbox.spec.into())
-    } else {
-        Afterwards::Reusable(sandbox.into())
+    // Code that was stopped is killed and wiped like that which a finished run leaves behind.
+    let was_stopped = matches!(outcome.status, Status::TimedOut | Status::Cancelled);
+    let afterwards = match (is_intact, outcome.ran_to_its_end()) {
+        (true, true) if is_kept => Afterwards::Kept(sandbox.into()),
+        (true, has_ended_itself) if has_ended_itself || was_stopped => Afterwards::Reusable(sandbox.into()),
+        _ => Afterwards::Destroyed,
     };
     let stored = pack.finish(outcome.outputs.iter().map(|output| output.size).sum()).await;
-    Executed { outcome, afterwards: stored.map(|()| afterwards) }
+    Executed { outcome, home_patch, afterwards: stored.map(|()| afterwards) }
 }
 
 /// When a limit kills the whole sandbox, the service sees only a closed stream, so it asks the backend for the cause.

@@ -6,19 +6,20 @@ use std::sync::Arc;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 
-use super::needs;
 use super::plan::RunPlan;
 use super::session_table::{SessionHandle, SessionState};
 use super::sessions::Sessions;
 use crate::context::Context;
 use crate::guest::Sandbox;
-use crate::model::{Problem, Run, Status};
-use crate::runner::{self, Afterwards, Caller, Executed, Job, Placement, SessionHistory};
-use crate::sandboxes::{Sandboxes, Slot, Ticket};
+use crate::model::{Problem, Run, Size, Status};
+use crate::runner::{self, Afterwards, Caller, Executed, Input, Job, Placement, SessionHistory};
+use crate::sandboxes::{Needs, Sandboxes, Slot, Ticket};
 use crate::updates::Updates;
 
 /// Stored as a session's ending when the session begins, so that it is there however the service ends.
 const SERVICE_STOPPED: &str = "The service was stopped.";
+/// A mount takes a sandbox of its own, and copying a smaller file is quicker than starting one.
+const MIN_MOUNTED: Size = Size::megabytes(256);
 
 pub struct Executor {
     pub context: Arc<Context>,
@@ -49,24 +50,16 @@ impl Executor {
         caller: &mut Caller,
         on_begin: impl FnOnce(),
     ) -> Result<(), Problem> {
-        let needs = needs::for_single_run(plan);
+        let large = plan.job.inputs.iter().filter(|input| input.size >= MIN_MOUNTED.0);
+        let mut needs = Needs { large_inputs: large.filter_map(Input::as_mount).collect(), ..needs_of(plan) };
+        needs.plan_imports(&mut plan.job);
         let acquired = caller.cancel.run_until_cancelled(self.sandboxes.acquire(&needs, ticket, &caller.updates)).await;
         let Some((sandbox, slot)) = acquired.transpose()? else { return Ok(()) };
         on_begin();
         for input in &mut plan.job.inputs {
             input.look_for_mount_in(&sandbox.spec);
         }
-        // If this run has to import its libraries itself, the next one like it gets a sandbox that has them.
-        let lacks_preloads =
-            sandbox.spec.mounts.is_empty() && needs.more_preloads.iter().any(|module| !sandbox.spec.preloads(module));
-        let spec_for_next_run = lacks_preloads.then(|| sandbox.spec.preloading(&needs.more_preloads));
-
-        let afterwards = self.run_job(sandbox, &slot, plan, caller).await?;
-        self.sandboxes.release(afterwards, &plan.environment);
-        if let Some(spec) = spec_for_next_run {
-            self.sandboxes.start_ahead(spec);
-        }
-        Ok(())
+        self.run_job(sandbox, &slot, plan, caller).await.map(drop)
     }
 
     /// A run that is cancelled while it waits leaves the session's state as it is.
@@ -92,19 +85,19 @@ impl Executor {
         on_begin();
         plan.job.history = Some(history);
 
-        let afterwards = self.run_job(sandbox, &slot, plan, caller).await;
+        let kept = self.run_job(sandbox, &slot, plan, caller).await;
         let RunPlan { job, run, .. } = plan;
-        let Ok(Afterwards::Reusable(sandbox)) = afterwards else {
+        let Ok(Some(sandbox)) = kept else {
             session.set_held_inputs(BTreeSet::new());
             self.sessions.record_ending(&session, &ending_after(run)).await?;
-            return afterwards.map(drop);
+            return kept.map(drop);
         };
         let mut history = job.history.take().expect("set above");
         history.add(run, &job.inputs);
         if !job.inputs.is_empty() {
             session.set_held_inputs(history.held());
         }
-        *state = Some(SessionState { sandbox: *sandbox, secrets_digest, history });
+        *state = Some(SessionState { sandbox, secrets_digest, history });
         run.state_kept = true;
         Ok(())
     }
@@ -119,11 +112,11 @@ impl Executor {
         ticket: Ticket,
         updates: &Updates,
     ) -> Result<(SessionState, Slot), Problem> {
-        let needs = needs::in_session(plan);
+        let mut needs = Needs { is_for_session: true, ..needs_of(plan) };
         let secrets_digest = secrets_digest(&plan.job);
         if let Some(kept) = state {
             let spec = self.sandboxes.spec_for(&needs, updates).await?;
-            if kept.sandbox.spec != spec || kept.secrets_digest != secrets_digest {
+            if !kept.sandbox.spec.runs_code_like(&spec) || kept.secrets_digest != secrets_digest {
                 self.sessions.drop_state(session, state, "The environment or its secrets were changed.").await?;
             } else if !kept.sandbox.is_alive() {
                 self.sessions.drop_state(session, state, "The session's sandbox went away.").await?;
@@ -136,17 +129,19 @@ impl Executor {
         }
         let history = SessionHistory::default();
         history.reuse_inputs(&mut plan.job.inputs)?;
+        needs.plan_imports(&mut plan.job);
         let (sandbox, slot) = self.sandboxes.acquire(&needs, ticket, updates).await?;
         Ok((SessionState { sandbox, secrets_digest, history }, slot))
     }
 
+    /// Returns the sandbox if a session keeps it.
     async fn run_job(
         &self,
         sandbox: Sandbox,
         slot: &Slot,
         RunPlan { job, run, record_quota, .. }: &mut RunPlan,
         caller: &mut Caller,
-    ) -> Result<Afterwards, Problem> {
+    ) -> Result<Option<Sandbox>, Problem> {
         let store = &self.context.store;
         let mut pack = store.write_pack(&run.summary.id);
         pack.allowance = Some(record_quota.allowance.clone());
@@ -155,14 +150,30 @@ impl Executor {
             folders: run.summary.folders(),
             limits: run.limits,
         };
-        let Executed { outcome, afterwards } = runner::execute(sandbox, job, &placement, pack, caller, slot).await;
+        let Executed { outcome, afterwards, .. } = runner::execute(sandbox, job, &placement, pack, caller, slot).await;
         outcome.write_into(run);
         if afterwards.is_err() {
             run.outputs.clear();
             store.discard_packs(std::slice::from_ref(&run.summary.id)).await;
         }
-        Ok(afterwards?)
+        match afterwards? {
+            Afterwards::Kept(mut sandbox) => {
+                self.sandboxes.note_imports(&mut sandbox);
+                return Ok(Some(*sandbox));
+            }
+            Afterwards::Reusable(mut sandbox) => {
+                self.sandboxes.note_imports(&mut sandbox);
+                self.sandboxes.release(*sandbox);
+            }
+            Afterwards::Destroyed => {}
+        }
+        Ok(None)
     }
+}
+
+fn needs_of(plan: &RunPlan) -> Needs {
+    let usual = Needs::new(&plan.run.summary.workspace, &plan.environment, plan.run.limits);
+    Needs { may_install: !plan.job.install.is_off(), ..usual }
 }
 
 fn secrets_digest(job: &Job) -> Vec<u8> {

@@ -6,7 +6,6 @@ mod execution;
 mod flow;
 mod inputs;
 mod live;
-mod needs;
 mod outputs;
 mod overview;
 mod plan;
@@ -93,7 +92,7 @@ impl Runs {
             context: context.clone(),
             catalogs: definitions.catalogs.clone(),
             dispatcher: dispatcher.clone(),
-            capacity: sandboxes.capacity.clone(),
+            sandboxes: sandboxes.clone(),
             forwarder: forwarder.clone(),
             leases: session_leases.clone(),
             live: live.clone(),

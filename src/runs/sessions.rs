@@ -17,7 +17,7 @@ use crate::events::Dispatcher;
 use crate::model::{
     Code, EventName, HeldInput, Name, Page, Paging, Problem, Run, SessionInfo, SessionKey, SessionTerms, Time,
 };
-use crate::sandboxes::HostCapacity;
+use crate::sandboxes::Sandboxes;
 
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 /// How long the store remembers a session that has ended: its terms, and why its state is gone.
@@ -27,7 +27,7 @@ pub struct Sessions {
     pub(super) context: Arc<Context>,
     pub(super) catalogs: Arc<Catalogs>,
     pub(super) dispatcher: Arc<Dispatcher>,
-    pub(super) capacity: Arc<HostCapacity>,
+    pub(super) sandboxes: Arc<Sandboxes>,
     pub(super) forwarder: Arc<Forwarder>,
     pub(super) leases: Arc<SessionLeases>,
     pub(super) live: Arc<LiveRuns>,
@@ -56,7 +56,7 @@ impl Sessions {
     fn check_room(&self, open: usize) -> Result<(), Problem> {
         let message = if open >= self.context.config.sessions.into() {
             format!("the workspace has {open} sessions, which is the most")
-        } else if open > 0 && !self.capacity.has_room() {
+        } else if open > 0 && !self.sandboxes.capacity.has_room() {
             "the host has no room for another session".to_owned()
         } else {
             return Ok(());
@@ -70,14 +70,15 @@ impl Sessions {
         Ok(self.context.store.set_session_ending(&session.terms(), why, self.context.clock.now()).await?)
     }
 
-    /// Destroys the session's sandbox, if it has one.
+    /// Ends the session's process, if it has one, and has its sandbox wiped.
     pub(super) async fn drop_state(
         &self,
         session: &SessionHandle,
         state: &mut Option<SessionState>,
         why: &str,
     ) -> Result<(), Problem> {
-        if state.take().is_some() {
+        if let Some(dropped) = state.take() {
+            self.sandboxes.release(dropped.sandbox);
             session.set_held_inputs(BTreeSet::new());
             self.record_ending(session, why).await?;
         }

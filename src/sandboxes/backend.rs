@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use crate::context::Pending;
-use crate::guest::{Sandbox, Spec};
+use crate::guest::{Caps, Sandbox, Spec};
 use crate::images::Recipe;
-use crate::model::{Limits, Problem, Report};
+use crate::model::{Limits, Problem, Report, Size};
 
 /// Tells whoever waits for a sandbox why there is no room for it yet. If nobody listens, the start is given up.
 pub type WaitReason = tokio::sync::watch::Sender<String>;
@@ -37,7 +38,7 @@ impl Connector {
 
 pub trait Backend: Send + Sync {
     /// Fails with `NotFound` if the image is no longer there.
-    fn start<'a>(&'a self, spec: &'a Spec, wait_reason: &'a WaitReason) -> Pending<'a, Sandbox>;
+    fn start<'a>(&'a self, spec: &'a Spec, caps: Caps, wait_reason: &'a WaitReason) -> Pending<'a, Sandbox>;
 
     /// Fails unless the backend answers and can enforce the caps.
     fn check(&self) -> Pending<'_, ()>;
@@ -49,6 +50,14 @@ pub trait Backend: Send + Sync {
     fn fit(&self, limits: Limits) -> Result<Limits, Problem> {
         Ok(limits)
     }
+
+    /// The memory of the machine that runs the sandboxes, if there is just one.
+    fn host_memory(&self) -> Option<Size> {
+        None
+    }
+
+    /// Gives up whatever it keeps for starting sandboxes, if it has started none for this long.
+    fn rest_if_idle_for(&self, _: Duration) {}
 
     /// An image that `start` needs besides the sandbox's own.
     fn helper_image(&self) -> Option<Arc<Recipe>> {

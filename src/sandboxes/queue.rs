@@ -16,6 +16,8 @@ use crate::runner::Activity;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
+type Waiter = oneshot::Sender<Slot>;
+
 pub struct Queue {
     slots: usize,
     places_per_workspace: usize,
@@ -39,7 +41,7 @@ struct WorkspaceQueue {
     running: usize,
     last_turn: u64,
     /// The tickets that have their image and their session, and wait only for a slot.
-    ready: VecDeque<oneshot::Sender<Slot>>,
+    ready: VecDeque<Waiter>,
 }
 
 /// A place in the queue, which a run also holds while it waits for its image or its session.
@@ -82,6 +84,12 @@ impl Queue {
         self.state.lock().unwrap().workspaces.values().map(|own| own.tickets).sum()
     }
 
+    /// How many runs are using the processors.
+    pub fn working(&self) -> usize {
+        let state = self.state.lock().unwrap();
+        state.running - state.idling
+    }
+
     /// Housekeeping calls this too, since memory or disk can become free without any run ending.
     pub fn give_out_slots(self: &Arc<Self>) {
         // The lock is not held while sending: if the waiter has left, the slot is dropped here, which takes the lock.
@@ -90,24 +98,30 @@ impl Queue {
         }
     }
 
-    fn take_turn(&self) -> Option<(oneshot::Sender<Slot>, Name)> {
+    fn take_turn(&self) -> Option<(Waiter, Name)> {
         let mut state = self.state.lock().unwrap();
-        let State { workspaces, running, idling, turns } = &mut *state;
-        let waiting = workspaces.iter_mut().filter(|(_, own)| !own.ready.is_empty());
+        let waiting = state.workspaces.iter().filter(|(_, own)| !own.ready.is_empty());
         let (workspace, own) = waiting.min_by_key(|(_, own)| (own.running, own.last_turn))?;
-        let most = match own.running {
-            0 => 2 * self.slots,
-            // Half of the extra slots are kept for the workspaces that have nothing going.
-            _ => self.slots + (*idling).min(self.slots / 2),
-        };
-        if *running >= most || (*running > 0 && !(self.has_room)()) {
+        if !self.has_slot_for(&state, own) {
             return None;
         }
+        let workspace = workspace.clone();
+        let State { workspaces, running, turns, .. } = &mut *state;
+        let own = workspaces.get_mut(&workspace)?;
         *running += 1;
         *turns += 1;
         own.running += 1;
         own.last_turn = *turns;
-        Some((own.ready.pop_front()?, workspace.clone()))
+        Some((own.ready.pop_front()?, workspace))
+    }
+
+    fn has_slot_for(&self, state: &State, own: &WorkspaceQueue) -> bool {
+        let most = match own.running {
+            0 => 2 * self.slots,
+            // Half of the extra slots are kept for the workspaces that have nothing going.
+            _ => self.slots + state.idling.min(self.slots / 2),
+        };
+        state.running < most && (state.running == 0 || (self.has_room)())
     }
 
     fn change(&self, workspace: &Name, change: impl FnOnce(&mut WorkspaceQueue, &mut usize)) {
@@ -119,8 +133,26 @@ impl Queue {
 
 impl Ticket {
     pub async fn into_slot(self) -> Slot {
+        self.slot().await
+    }
+
+    pub(super) async fn slot(&self) -> Slot {
+        self.await_slot(VecDeque::push_back).await
+    }
+
+    /// For a run that has given up a slot while its sandbox started.
+    pub(super) async fn next_slot(&self) -> Slot {
+        self.await_slot(VecDeque::push_front).await
+    }
+
+    pub(super) fn has_free_slot(&self) -> bool {
+        let state = self.0.state.lock().unwrap();
+        self.0.has_slot_for(&state, &state.workspaces[&self.1])
+    }
+
+    async fn await_slot(&self, line_up: fn(&mut VecDeque<Waiter>, Waiter)) -> Slot {
         let (waiter, slot) = oneshot::channel();
-        self.0.change(&self.1, |own, _| own.ready.push_back(waiter));
+        self.0.change(&self.1, |own, _| line_up(&mut own.ready, waiter));
         self.0.give_out_slots();
         slot.await.expect("a waiter is dropped only once it has left")
     }
@@ -136,6 +168,10 @@ impl Drop for Ticket {
 }
 
 impl Activity for Slot {
+    fn is_host_busy(&self) -> bool {
+        self.queue.working() >= self.queue.slots.div_ceil(2).max(2)
+    }
+
     fn set_waiting(&self, is_waiting: bool) {
         if self.is_idling.swap(is_waiting, Ordering::Relaxed) == is_waiting {
             return;

@@ -83,7 +83,14 @@ impl Embedder {
         let weights = VarBuilder::from_buffered_safetensors(std::fs::read(weights)?, DType::F32, &Device::Cpu)?;
         let cache_file = state_folder.join("phrases.safetensors");
         let cached = Mutex::new(candle_core::safetensors::load(&cache_file, &Device::Cpu).unwrap_or_default());
-        Ok(Self { is_default_model: false, tokenizer, model: BertModel::load(weights, &config)?, cached, identity, cache_file })
+        Ok(Self {
+            is_default_model: false,
+            tokenizer,
+            model: BertModel::load(weights, &config)?,
+            cached,
+            identity,
+            cache_file,
+        })
     }
 
     pub fn embed(&self, text: &str) -> Result<Vector, Error> {

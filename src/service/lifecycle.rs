@@ -109,7 +109,7 @@ impl Lifecycle {
         self.runs.sessions.spawn_end_hooks();
         tasks.wait().await;
         self.housekeeping.await_expiry().await;
-        self.sandboxes.destroy_warm(|_| true);
+        self.sandboxes.destroy_all_warm();
         if let Some(engine) = self.engine.if_connected()
             && let Err(error) = engine.remove_own().await
         {

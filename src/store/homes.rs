@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use sqlx::Row;
+use tokio::io::AsyncReadExt;
 
 use super::{Json, PackWriter, Query, Slice, Store, StoreError, push_handler};
 use crate::model::{AuditEntry, HandlerId, Name, RelativePath};
@@ -14,15 +15,19 @@ pub struct StoredHome {
     /// Counts the saves. They alternate between two packs, so one is always complete and a crash leaves no stray pack.
     generation: u64,
     size: u64,
+    /// A unique name for the archive's content, by which a sandbox can keep a copy.
+    #[serde(default)]
+    pub version: Option<String>,
     /// The checksum of each file that has been copied into the folder from the definition's `home.files`.
     pub seeds: BTreeMap<RelativePath, String>,
 }
 
 impl StoredHome {
-    /// Switches to the newly written pack. Call this after finishing the writer from `write_home`.
-    pub fn move_to_next_pack(&mut self, size: u64) {
+    /// Switches to the newly written pack. Call this after `patch_home`, or after finishing the writer from `write_home`.
+    pub fn move_to_next_pack(&mut self, size: u64, version: String) {
         self.generation += 1;
         self.size = size;
+        self.version = Some(version);
     }
 }
 
@@ -47,10 +52,32 @@ impl Store {
         self.slice(&pack_of(handler, home), 0, home.size)
     }
 
-    pub async fn write_home(&self, handler: &HandlerId, home: &StoredHome) -> Result<PackWriter, StoreError> {
+    pub fn write_home(&self, handler: &HandlerId, home: &StoredHome) -> PackWriter {
+        self.write_pack(&pack(handler, home.generation + 1))
+    }
+
+    /// Writes the next pack: the present archive at its new size, with these bytes at these offsets.
+    pub async fn patch_home(
+        &self,
+        handler: &HandlerId,
+        home: &StoredHome,
+        size: u64,
+        pieces: Vec<(usize, Vec<u8>)>,
+    ) -> Result<(), StoreError> {
         let next = pack(handler, home.generation + 1);
-        self.remove_pack(&next).await?;
-        Ok(self.write_pack(&next))
+        let old = self.home_archive(handler, home);
+        if self.patch_pack_in_place(&next, &old, size, &pieces).await? {
+            return Ok(());
+        }
+        let mut archive = Vec::new();
+        old.open().await?.take(size).read_to_end(&mut archive).await?;
+        archive.resize(size as usize, 0);
+        for (offset, bytes) in pieces {
+            archive[offset..][..bytes.len()].copy_from_slice(&bytes);
+        }
+        let mut writer = self.write_pack(&next);
+        writer.append(&archive).await?;
+        writer.finish(size).await
     }
 
     pub async fn keep_home(&self, handler: &HandlerId, home: &StoredHome) -> Result<(), StoreError> {

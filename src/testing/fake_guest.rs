@@ -59,19 +59,25 @@ impl FakeGuest {
         let _hello = self.next_message().await?;
         self.say(json!({"type": "ready"})).await?;
         loop {
-            let job = self.next_message().await?;
-            // A stop can cross the end of its job.
-            if job["type"] != "job" {
-                continue;
-            }
-            self.run(&job).await?;
-            if job["keep_state"] != true {
+            let message = self.next_message().await?;
+            let is_answered = match message["type"].as_str() {
+                Some("job") => !self.run(&message).await?,
+                // A stop can cross the end of its job.
+                Some("stop") => false,
+                Some("warm_up") => {
+                    self.world.warm_ups.lock().unwrap().push((self.sandbox, message["popular"].clone()));
+                    true
+                }
+                _ => true,
+            };
+            if is_answered {
                 self.say(json!({"type": "ready"})).await?;
             }
         }
     }
 
-    async fn run(&mut self, job: &Value) -> io::Result<()> {
+    /// Returns whether a session goes on.
+    async fn run(&mut self, job: &Value) -> io::Result<bool> {
         for _ in 0..job["input_count"].as_u64().unwrap() {
             self.next_message().await?;
         }
@@ -96,12 +102,13 @@ impl FakeGuest {
                 break;
             }
         }
+        let is_kept = state.ended["is_kept"] == true;
         self.say(state.ended).await?;
         for (path, size) in state.files {
             self.say(json!({"type": "file", "path": path, "size": size})).await?;
             self.send_data(Channel::Files as u16, &vec![b'x'; size]).await?;
         }
-        self.say(state.done).await
+        self.say(state.done).await.map(|()| is_kept)
     }
 
     /// Returns whether the job goes on.

@@ -9,9 +9,9 @@ use super::fake_guest::FakeGuest;
 use super::fake_world::FakeWorld;
 use crate::context::{Context, Pending};
 use crate::engine::Pipes;
-use crate::guest::{EndCause, Instance, Sandbox, Scratch, Spec};
+use crate::guest::{Caps, EndCause, Instance, Sandbox, Scratch, Spec};
 use crate::images::{Delivered, ImageDelivery, Recipe};
-use crate::model::{Limits, Report};
+use crate::model::{Limits, Report, Size};
 use crate::sandboxes::{Backend, Connector, Enforcement, WaitReason};
 use crate::service::Platform;
 use crate::updates::Updates;
@@ -26,15 +26,19 @@ pub fn fake_platform(context: &Arc<Context>, world: &Arc<FakeWorld>) -> Platform
 }
 
 impl Backend for Fake {
-    fn start<'a>(&'a self, spec: &'a Spec, _: &'a WaitReason) -> Pending<'a, Sandbox> {
-        Box::pin(async {
+    fn start<'a>(&'a self, spec: &'a Spec, caps: Caps, _: &'a WaitReason) -> Pending<'a, Sandbox> {
+        Box::pin(async move {
+            let gate = self.0.start_gate.lock().unwrap().clone();
+            if let Some(gate) = gate {
+                self.0.gate(&gate).cancelled().await;
+            }
             self.check().await?;
             let (ours, theirs) = tokio::io::duplex(STREAM_BUFFER_BYTES);
             let guest = FakeGuest::new(self.0.clone(), self.0.started_sandboxes(), theirs);
             self.0.guests.lock().unwrap().push(tokio::spawn(guest.serve()).abort_handle());
             let (stdout, stdin) = tokio::io::split(ours);
             let pipes = Pipes { stdin: Box::pin(stdin), stdout: Box::pin(BufReader::new(stdout)) };
-            let mut sandbox = Sandbox::new(spec, Scratch::Disk, Fake(self.0.clone()), pipes);
+            let mut sandbox = Sandbox::new(spec, caps, Scratch::Disk, Fake(self.0.clone()), pipes);
             sandbox.greet(false).await.map(|()| sandbox)
         })
     }
@@ -51,6 +55,14 @@ impl Backend for Fake {
 impl Instance for Fake {
     fn stderr(&self) -> String {
         String::new()
+    }
+
+    fn is_resizable(&self) -> bool {
+        true
+    }
+
+    fn set_memory(&mut self, _: Size) -> BoxFuture<'_, bool> {
+        Box::pin(async { true })
     }
 
     fn end_cause(&mut self) -> BoxFuture<'_, EndCause> {

@@ -18,6 +18,10 @@ pub struct FakeWorld {
     gates: Mutex<HashMap<String, CancellationToken>>,
     /// While this is set, no sandbox starts.
     pub start_failure: Mutex<Option<Problem>>,
+    /// While this is set, each start waits at the gate of this name.
+    pub start_gate: Mutex<Option<String>>,
+    /// The steps that sandboxes have been asked to import ahead, each with the sandbox's number.
+    pub warm_ups: Mutex<Vec<(usize, Value)>>,
     /// While this is set, no image builds.
     pub build_failure: Mutex<Option<Problem>>,
     /// What the backend says of a sandbox that has died.

@@ -51,9 +51,9 @@ impl TestService {
         hotbed
     }
 
-    /// Unless the settings say otherwise, there are 4 slots and no reserve, so that the machine does not matter.
+    /// Unless the settings say otherwise, there are 4 slots, no spares and no reserve, so that the machine does not matter.
     pub async fn with_config(yaml: &str) -> Self {
-        let mut settings = json!({"slots": 4, "reserve": {"memory": 0, "disk": 0}});
+        let mut settings = json!({"slots": 4, "spares": 0, "reserve": {"memory": 0, "disk": 0}});
         settings.as_object_mut().unwrap().extend(serde_yaml::from_str::<serde_json::Map<_, _>>(yaml).unwrap());
         Self::start(tempfile::tempdir().unwrap(), serde_json::from_value(settings).unwrap(), Arc::default()).await
     }

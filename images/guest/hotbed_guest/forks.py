@@ -1,21 +1,20 @@
-"""The supervisor's handles to the fork server and to the processes that it forks."""
+"""The supervisor's handles to a fork server and to the processes that it forks."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import signal
 import socket
 
 from . import user
-from .forkserver import EVENT, EXITED, FORKED
+from .forkserver import EVENT, EXITED, FORK, FORK_WHILE_BUSY, FORKED
 from .link import Message
 
 
 class Fork:
-    def __init__(self, stdout: int, stderr: int, control: socket.socket) -> None:
-        self.stdout, self.stderr, self.control = stdout, stderr, control
+    def __init__(self, server: ForkServer, stdout: int, stderr: int, control: socket.socket) -> None:
+        self.server, self.stdout, self.stderr, self.control = server, stdout, stderr, control
         self.pid = 0
         self.exit_code: int | None = None
         self.peak_kib = 0
@@ -27,43 +26,70 @@ class Fork:
 
     def kill_everything(self) -> None:
         if self.exit_code is None:
-            # This succeeds only while the fork is still root. After that, `signal_all` reaches it.
-            with contextlib.suppress(PermissionError, ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+            # This succeeds only until the fork has read its job. After that, `signal_all` reaches it.
+            user.kill_guarded(self.pid)
         user.signal_all(signal.SIGKILL)
-
-    def close(self) -> None:
-        os.close(self.stdout)
-        os.close(self.stderr)
-        self.control.close()
 
 
 class ForkServer:
     def __init__(self, pid: int, events: socket.socket) -> None:
         self.pid = pid
         self.events = events
+        # A server has at most one fork, which either waits for a job or runs it.
+        self.fork: Fork | None = None
 
-    def request_fork(self) -> Fork:
-        """Requests a fork without waiting for it; a later event sets its pid. Only one fork exists at a time."""
+    def request_fork(self, is_host_busy: bool) -> None:
+        """Does not wait for the fork. A later event sets its pid."""
         stdout, stderr = os.pipe(), os.pipe()
         for reading, _ in (stdout, stderr):
             # The run's user must own the pipes, or it could not open /dev/stdout.
             os.fchown(reading, user.UID, user.UID)
             os.set_blocking(reading, False)
         ours, theirs = socket.socketpair()
-        socket.send_fds(self.events, [b"f"], [stdout[1], stderr[1], theirs.fileno()])
+        request = FORK_WHILE_BUSY if is_host_busy else FORK
+        socket.send_fds(self.events, [request], [stdout[1], stderr[1], theirs.fileno()])
         os.close(stdout[1])
         os.close(stderr[1])
         theirs.close()
-        self._fork = Fork(stdout[0], stderr[0], ours)
-        return self._fork
+        self.fork = Fork(self, stdout[0], stderr[0], ours)
+
+    def await_fork(self) -> Fork:
+        if not self.fork:
+            self.request_fork(is_host_busy=True)
+        assert self.fork
+        while not self.fork.pid:
+            self.take_event()
+        return self.fork
+
+    def end_fork(self) -> None:
+        """Waits until the fork has exited, or its memory and its open deleted files would count against a run."""
+        if not self.fork:
+            return
+        fork = self.await_fork()
+        if fork.exit_code is None:
+            user.kill_guarded(fork.pid)
+        while fork.exit_code is None:
+            self.take_event()
+        os.close(fork.stdout)
+        os.close(fork.stderr)
+        fork.control.close()
+        self.fork = None
+
+    def close(self) -> None:
+        """The server exits soon after."""
+        self.end_fork()
+        self.events.close()
+
+    def processes(self) -> list[int]:
+        return [self.pid, self.fork.pid] if self.fork else [self.pid]
 
     def take_event(self) -> None:
         data = self.events.recv(EVENT.size)
         if not data:
-            raise EOFError("the fork server has died")
+            raise EOFError("a fork server has died")
         event, pid, exit_code, peak_kib = EVENT.unpack(data)
+        assert self.fork
         if event == FORKED:
-            self._fork.pid = pid
-        elif event == EXITED and pid == self._fork.pid:
-            self._fork.exit_code, self._fork.peak_kib = exit_code, peak_kib
+            self.fork.pid = pid
+        elif event == EXITED:
+            self.fork.exit_code, self.fork.peak_kib = exit_code, peak_kib

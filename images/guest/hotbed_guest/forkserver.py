@@ -1,15 +1,16 @@
-"""The fork server, which preloads libraries and forks a process for each run. It never sees a job itself."""
+"""A fork server, which forks a process for each run. It never sees a job itself.
+
+The first one has imported only the guest. Each further one is a fork of another that has then imported more.
+"""
 
 from __future__ import annotations
 
 import fcntl
 import gc
 import os
-import resource
 import socket
 import struct
 import sys
-from typing import Any
 
 from . import (
     figures,
@@ -17,6 +18,7 @@ from . import (
     generators,
     imports,
     installs,
+    learning,
     notebook,
     opening,
     pages,
@@ -25,7 +27,6 @@ from . import (
     presenting,
     program,
     proxy,
-    rehearsal,
     stacks,
     user,
     variables,
@@ -33,9 +34,11 @@ from . import (
 from .link import Message
 from .program import Reporter
 
+# The supervisor's requests. Each is one byte, with three descriptors.
+FORK, FORK_WHILE_BUSY, BRANCH = b"f", b"w", b"b"
 # A message from the fork server to the supervisor: the kind of event, a pid, an exit code and peak memory in KiB.
 EVENT = struct.Struct("iiiq")
-READY, FORKED, EXITED = range(3)
+FORKED, EXITED = range(2)
 
 # A high number, so that it does not collide with the descriptors of the files that the program opens.
 _REPORT_DESCRIPTOR = 1000
@@ -43,70 +46,84 @@ _REPORT_DESCRIPTOR = 1000
 Run = tuple[Message, Reporter, frozenset[str], preloads.LeftOut]
 
 
-def serve(supervisor: socket.socket, preload: list[str], settings: Message) -> Run:
+def serve(supervisor: socket.socket, settings: Message) -> Run:
     """Forks whenever the supervisor asks. Returns only in a forked process, once that process has received its job."""
+    _set_up(settings)
+    state = learning.State()
+    while True:
+        request, descriptors = _next_request(supervisor)
+        if pid := os.fork():
+            for descriptor in descriptors:
+                os.close(descriptor)
+            _wait_for(pid, None if request == BRANCH else supervisor)
+            continue
+        supervisor.close()
+        if request != BRANCH:
+            break
+        # The second fork makes the new server a child of the supervisor, so that it can outlive this one.
+        if os.fork():
+            os._exit(0)
+        supervisor = socket.socket(fileno=descriptors[0])
+        learning.take_lesson(state, *descriptors[1:])
+
+    left_out = preloads.LeftOut(settings["preload"])
+    reporter = _take_streams(*descriptors)
+    if settings["waiter"]:
+        user.become()
+        os.set_inheritable(_REPORT_DESCRIPTOR, True)
+        os.environ["HOTBED_JOB_DESCRIPTOR"] = str(_REPORT_DESCRIPTOR)
+        program.become_command(settings["waiter"])
+    generators.reseed(state.unpredictable)
+    presenting.offer_to_cells()
+    pages.touch(state.plan, until_readable=_REPORT_DESCRIPTOR, is_host_busy=request == FORK_WHILE_BUSY)
+
+    job = reporter.next_job()
+    user.become()
+    if (zone := settings["timezone"]) and variables.lacks_time_zone(zone):
+        sys.exit(f"The environment's image has no time zone {zone}. Install `tzdata` in it, or remove `timezone`.")
+    return job, reporter, state.modules, left_out
+
+
+def _set_up(settings: Message) -> None:
+    user.leave_root()
     proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
-    pictures.sandbox_memory_bytes = settings["memory_bytes"]
     patching = (figures, fonts, installs, notebook, opening, pictures, presenting)
     patches = {name: patch for module in patching for name, patch in module.PATCHES.items()}
     imports.patch_on_import({**patches, **(proxy.install(proxy_address) if proxy_address else {})}.get)
     # These are set here, so that preloaded libraries see them and the supervisor does not.
     zone = settings["timezone"]
     variables.update({**settings["variables"], **({"TZ": zone} if zone else {})})
-    lacks_zone = zone and variables.lacks_time_zone(zone)
-    plan, unpredictable = _warm_up(preload)
-    presenting.offer_to_cells()
     stacks.answer_on(_REPORT_DESCRIPTOR)
-    preloaded = frozenset(sys.modules)
-    supervisor.send(EVENT.pack(READY, 0, 0, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
-
-    while True:
-        descriptors = socket.recv_fds(supervisor, 1, 3)[1]
-        pid = os.fork()
-        if not pid:
-            break
-        for descriptor in descriptors:
-            os.close(descriptor)
-        supervisor.send(EVENT.pack(FORKED, pid, 0, 0))
-        _, status, usage = os.wait4(pid, 0)
-        code = os.waitstatus_to_exitcode(status)
-        supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
-
-    supervisor.close()
-    job, reporter = _await_job(plan, unpredictable, settings["waiter"], *descriptors)
-    if lacks_zone:
-        sys.exit(f"The environment's image has no time zone {zone}. Install `tzdata` in it, or remove `timezone`.")
-    return job, reporter, preloaded, preloads.LeftOut([] if preload else settings["preload"])
-
-
-def _warm_up(preload: list[str]) -> tuple[pages.Plan, list[Any]]:
-    """Preloads and warms up. Returns the pages that each fork should fault in, and the generators it must reseed."""
-    with generators.find_unpredictable(lambda: preloads.import_all(preload)) as unpredictable:
-        preloads.import_all(preload)
-        for _ in rehearsal.rehearse():
-            pass
     # Otherwise garbage collection in a fork would write to these objects, and the kernel would copy all their pages.
     gc.freeze()
-    return pages.learn(rehearsal.rehearse()), unpredictable
 
 
-def _await_job(
-    plan: pages.Plan, unpredictable: list[Any], waiter: list[str] | None, stdout: int, stderr: int, control: int
-) -> tuple[Message, Reporter]:
+def _next_request(supervisor: socket.socket) -> tuple[bytes, list[int]]:
+    """Exits if the supervisor has dropped this server."""
+    try:
+        request, descriptors, *_ = socket.recv_fds(supervisor, 1, 3)
+    except ConnectionError:
+        os._exit(0)
+    return request or os._exit(0), descriptors
+
+
+def _wait_for(pid: int, supervisor: socket.socket | None) -> None:
+    try:
+        if supervisor:
+            supervisor.send(EVENT.pack(FORKED, pid, 0, 0))
+        _, status, usage = os.wait4(pid, 0)
+        code = os.waitstatus_to_exitcode(status)
+        if supervisor:
+            supervisor.send(EVENT.pack(EXITED, pid, code if code >= 0 else 128 - code, usage.ru_maxrss))
+    except ConnectionError:
+        os._exit(0)
+
+
+def _take_streams(stdout: int, stderr: int, control: int) -> Reporter:
     os.setsid()
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
     report = fcntl.fcntl(control, fcntl.F_DUPFD_CLOEXEC, _REPORT_DESCRIPTOR)
     for descriptor in (stdout, stderr, control):
         os.close(descriptor)
-    # This fork is created only after the previous run's processes are gone, so no other process has the same user.
-    user.become()
-    if waiter:
-        os.set_inheritable(report, True)
-        os.environ["HOTBED_JOB_DESCRIPTOR"] = str(_REPORT_DESCRIPTOR)
-        program.become_command(waiter)
-    generators.reseed(unpredictable)
-
-    pages.touch(plan, has_libraries="numpy" in sys.modules, until_readable=report)
-    reporter = Reporter(report)
-    return reporter.next_job(), reporter
+    return Reporter(report)

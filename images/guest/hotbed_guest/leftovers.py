@@ -16,18 +16,18 @@ class Leftovers:
             b"%08X:%04X" % (int.from_bytes(socket.inet_aton(address), sys.byteorder), port)
             for address, port in listeners
         }
-        self._scheduling = _scheduling()
+        self._scheduling = _scheduling(0)
 
-    def check(self) -> None:
+    def check(self, own_processes: list[int]) -> None:
         # Removing another user's System V objects would need a capability that is not worth giving to the sandbox.
         if any(_rows(table)[1:] for table in _SYSTEM_V_TABLES):
             raise RuntimeError("the run left System V objects")
         if self._has_sockets():
             raise RuntimeError("the run left sockets, which would keep their ports from the next")
-        # The supervisor briefly takes the run's user id to send signals. In that moment, the run can change its
-        # priority or its CPU affinity.
-        if _scheduling() != self._scheduling:
-            raise RuntimeError("the run changed the supervisor's scheduling")
+        # A run can change the priority or the CPU affinity of a process whose effective user is its own. That is true of
+        # the fork servers, and of the supervisor while it sends a signal.
+        if any(_scheduling(pid) != self._scheduling for pid in own_processes):
+            raise RuntimeError("the run changed the guest's scheduling")
 
     def _has_sockets(self) -> bool:
         """Whether the run left TCP sockets. Closed ones linger for a minute, except on Docker, where that is off."""
@@ -40,8 +40,8 @@ class Leftovers:
         return any(self._listeners.isdisjoint(row[1:3]) for row in connections)
 
 
-def _scheduling() -> tuple[int, int, set[int]]:
-    return os.getpriority(os.PRIO_PROCESS, 0), os.sched_getscheduler(0), os.sched_getaffinity(0)
+def _scheduling(pid: int) -> tuple[int, int, set[int]]:
+    return os.getpriority(os.PRIO_PROCESS, pid), os.sched_getscheduler(pid), os.sched_getaffinity(pid)
 
 
 def _rows(path: str) -> list[list[bytes]]:

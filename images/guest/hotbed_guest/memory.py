@@ -8,6 +8,7 @@ import os
 from .link import Message
 
 _REST_OF_POD_BYTES = 16 << 20
+_LARGEST_PAGE_BYTES = 64 << 10
 _V1 = "/sys/fs/cgroup/memory"
 _V2 = "/sys/fs/cgroup"
 
@@ -47,6 +48,15 @@ class Meter:
         """Returns the memory in use, without the page cache, which the kernel can reclaim."""
         stat = _counters(f"{_V2 if self._is_v2 else _V1}/memory.stat")
         return stat.get("anon" if self._is_v2 else "rss", 0) + stat.get("shmem", 0)
+
+    def is_half_full(self) -> bool:
+        return bool(self.used_bytes() > self._settings["memory_bytes"] / 2)
+
+    def check_limit(self) -> None:
+        """An engine may accept a new limit and not apply it."""
+        limit = _read(f"{_V2}/memory.max" if self._is_v2 else f"{_V1}/memory.limit_in_bytes").strip()
+        if not limit.isdigit() or abs(int(limit) - self._settings["memory_bytes"]) >= _LARGEST_PAGE_BYTES:
+            raise RuntimeError(f"the engine left the memory limit at {limit}")
 
     def processor_seconds(self) -> float | None:
         if self._is_v2:

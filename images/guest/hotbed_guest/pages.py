@@ -12,12 +12,14 @@ import mmap
 import os
 import re
 import select
+import sys
 from collections.abc import Iterable
 
 from .helper import Helper
 from .user import libc
 
 _POPULATE_READ, _POPULATE_WRITE = 22, 23
+_BUSY_DELAY_MS = 100
 _CALLS_BETWEEN_LOOKS = 32
 _MAX_PAGES_PER_CALL = 64
 _PRESENT, _FILE, _EXCLUSIVE = 0x80, 0x20, 0x01
@@ -47,15 +49,18 @@ def learn(stages: Iterable[None]) -> Plan:
     return Helper(lambda: _trace(stages)).answer() or []
 
 
-def touch(plan: Plan, has_libraries: bool, until_readable: int) -> None:
+def touch(plan: Plan, until_readable: int, is_host_busy: bool) -> None:
     job = select.poll()
     job.register(until_readable, select.POLLIN)
+    # Most of the plan is wasted on any one job, and on a busy host other runs would pay for that.
+    if job.poll(_BUSY_DELAY_MS if is_host_busy else 0):
+        return
     for start in range(0, len(plan), _CALLS_BETWEEN_LOOKS):
         if job.poll(0):
             return
         for call in plan[start : start + _CALLS_BETWEEN_LOOKS]:
             _madvise(*call)
-    if has_libraries and hasattr(libc, "mallopt"):
+    if "numpy" in sys.modules and hasattr(libc, "mallopt"):
         _reserve_heap(job)
 
 

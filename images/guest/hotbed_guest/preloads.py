@@ -1,36 +1,27 @@
-"""Imports an environment's preloads, and imitates their effect in a sandbox that has skipped them.
+"""Imitates the effect of an environment's preloads in a process that does not have them.
 
 Preloading `matplotlib.pyplot` makes `import matplotlib; matplotlib.pyplot` work, although it fails in plain Python. The
-same code should give the same result in every sandbox. A sandbox that has skipped the preloads therefore imports them
-when a run accesses a submodule in this way.
+same code should give the same result in every process. One that lacks the preloads therefore imports them when a run
+accesses a submodule in this way.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib
-import importlib.machinery
+import os
 import re
 import sys
-import traceback
 import types
 from typing import Any
 
 from . import imports, scratch
 
 
-def import_all(names: list[str], show_errors: bool = True) -> None:
-    for name in names:
-        try:
-            importlib.import_module(name)
-        except Exception:
-            # Carry on: a run that imports this module will get the same error itself.
-            if show_errors:
-                traceback.print_exc()
-
-
 class LeftOut:
     def __init__(self, names: list[str]) -> None:
-        self._names = names
+        self._names = [name for name in names if name not in sys.modules]
         self._is_watching_imports = False
         self._words: set[str] = set()
         self._watched: set[str] = set()
@@ -53,7 +44,7 @@ class LeftOut:
         members = getattr(package, "__dict__", {})
         if "__path__" not in members or package.__name__ in self._watched:
             return
-        if not any(_has_submodule(package, word) for word in self._words - members.keys()):
+        if _submodules(package).isdisjoint(self._words - members.keys()):
             return
         self._watched.add(package.__name__)
         own_lookup = members.get("__getattr__")
@@ -66,8 +57,10 @@ class LeftOut:
             except AttributeError as error:
                 failure = error
             is_asked_by_run = sys._getframe(1).f_code.co_filename.startswith(f"{scratch.ROOT}/")
-            if is_asked_by_run and _has_submodule(package, name):
-                import_all(self._names, show_errors=False)
+            if is_asked_by_run and name in _submodules(package):
+                for preload in self._names:
+                    with contextlib.suppress(Exception):
+                        importlib.import_module(preload)
             if name in members:
                 return members[name]
             raise failure
@@ -75,5 +68,10 @@ class LeftOut:
         members["__getattr__"] = lookup
 
 
-def _has_submodule(package: types.ModuleType, name: str) -> bool:
-    return importlib.machinery.PathFinder.find_spec(f"{package.__name__}.{name}", package.__path__) is not None
+def _submodules(package: types.ModuleType) -> set[str]:
+    return {name for folder in package.__path__ for name in _names_in(folder)}
+
+
+@functools.cache
+def _names_in(folder: str) -> list[str]:
+    return [name.partition(".")[0] for name in os.listdir(folder)] if os.path.isdir(folder) else []

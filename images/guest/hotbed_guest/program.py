@@ -24,6 +24,7 @@ from . import (
     folder_names,
     installs,
     notebook,
+    pictures,
     returns,
     shutdown,
     streams,
@@ -37,6 +38,7 @@ from .preloads import LeftOut
 def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: LeftOut) -> NoReturn:
     variables.update(job["variables"])
     os.chdir(job["variables"]["PWD"])
+    pictures.sandbox_memory_bytes = job["memory_bytes"]
     if job["stdin"]:
         streams.attach_stdin(job["stdin"])
     if installs.is_allowed:
@@ -130,6 +132,9 @@ def _is_working_folder(path: str) -> bool:
 
 def make_main(path: str) -> dict[str, object]:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
+    # multiprocessing has noted the fork server's own main module under this name.
+    if "__mp_main__" in sys.modules:
+        sys.modules["__mp_main__"] = main
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     vars(main).update(__loader__=loader, __annotations__={}, __builtins__=builtins, __file__=path, __cached__=None)
     sys.argv[:] = [path]

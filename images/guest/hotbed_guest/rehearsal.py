@@ -6,11 +6,11 @@ import contextlib
 import gc
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from . import cells, program, scratch, value
 
-_PATH = f"{scratch.PRIVATE}/rehearsal"
+_PATH = f"{scratch.ROOT}/.rehearsal"
 
 # A job runs only if its library is preloaded. The most common kinds of job come first.
 _JOBS = {
@@ -53,6 +53,15 @@ for draw in (px.bar, px.line, px.scatter):
     draw(x=[1, 2], y=[3, 4], color=["a", "b"], title="Title").to_html(include_plotlyjs=False)
 """,
 }
+
+
+def concerns(modules: Collection[str]) -> bool:
+    return any(library in modules for library in _JOBS)
+
+
+def rehearse_all() -> None:
+    for _ in rehearse():
+        pass
 
 
 def rehearse() -> Iterator[None]:

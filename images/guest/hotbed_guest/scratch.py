@@ -8,13 +8,12 @@ import os
 import re
 import shutil
 
-from . import user
+from . import run_home, user
 from .constants import MOUNTED_INPUTS, RUN_HOME
 
 ROOT = "/tmp"
 PRIVATE = os.path.dirname(MOUNTED_INPUTS)
 
-_HOME_TEMPLATE = "/opt/hotbed/home"
 _writable = [ROOT, "/dev/shm", "/dev/mqueue"]
 _spared = {PRIVATE}
 _spare_inodes = 0
@@ -29,24 +28,25 @@ _TEMPORARY_NAME = re.compile(r"\.|tmp|file[A-Za-z0-9]{6}\.html$")
 _LARGEST_FOLIO_BYTES = 2 << 20
 
 
-def prepare(cap_bytes: int, inodes: int) -> None:
-    """Wipes the scratch disk, and leaves exactly `cap_bytes` of it free.
-
-    The disk is created slightly too large, to allow for the file system's overhead. A ballast file fills the excess.
-    """
-    global _spare_inodes
+def prepare() -> None:
     wipe()
     os.chmod(ROOT, 0o1777)
     shutil.rmtree(PRIVATE, ignore_errors=True)
     os.makedirs(PRIVATE, exist_ok=True)
     os.chmod(PRIVATE, 0o700)
+
+
+def limit(cap_bytes: int, inodes: int) -> None:
+    """Leaves exactly `cap_bytes` of the wiped disk free. A ballast file fills the rest."""
+    global _spare_inodes
     space = os.statvfs(ROOT)
-    # A pod's volume may have more inodes than the limit allows, because its provider chooses their number.
     _spare_inodes = max(space.f_files - inodes, 0)
-    excess = space.f_bavail * space.f_frsize - cap_bytes
-    if excess > 0:
-        with open(f"{PRIVATE}/ballast", "wb") as ballast:
-            os.posix_fallocate(ballast.fileno(), 0, excess)
+    with open(f"{PRIVATE}/ballast", "ab") as ballast:
+        wanted = ballast.tell() + space.f_bavail * space.f_frsize - cap_bytes
+        if wanted > ballast.tell():
+            os.posix_fallocate(ballast.fileno(), ballast.tell(), wanted - ballast.tell())
+        else:
+            ballast.truncate(max(wanted, 0))
 
 
 def share(folder: str) -> None:
@@ -109,30 +109,25 @@ def is_slow_to_wipe() -> bool:
     return sum(space.f_files - space.f_ffree for space in spaces) > _MAX_WIPED_FILES
 
 
-def wipe() -> None:
-    """Deletes all that a run wrote. Raises an exception, which ends the sandbox, if anything might be left."""
+def wipe() -> bool:
+    """Deletes all that a run wrote, and returns whether there was anything.
+
+    Raises an exception, which ends the sandbox, if anything might be left.
+    """
     _take_back_mounted_inputs()
-    for folder in filter(os.path.isdir, _writable):
-        for entry in list(os.scandir(folder)):
-            if entry.path not in _spared:
-                (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
-    _copy_for_user(_HOME_TEMPLATE, RUN_HOME)
+    spared = _spared | {RUN_HOME} if run_home.is_untouched() else _spared
+    folders = filter(os.path.isdir, _writable)
+    written = [entry for folder in folders for entry in os.scandir(folder) if entry.path not in spared]
+    for entry in written:
+        (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+    if RUN_HOME not in spared:
+        run_home.make()
+    return bool(written)
 
 
 def make_user_folder(path: str) -> None:
     os.mkdir(path)
     os.chown(path, user.UID, user.UID)
-
-
-def _copy_for_user(source: str, target: str) -> None:
-    make_user_folder(target)
-    for entry in os.scandir(source) if os.path.isdir(source) else ():
-        copy = f"{target}/{entry.name}"
-        if entry.is_dir():
-            _copy_for_user(entry.path, copy)
-        else:
-            shutil.copyfile(entry.path, copy)
-            os.chown(copy, user.UID, user.UID)
 
 
 def stray_files(own_folder: str) -> list[tuple[str, os.stat_result]]:

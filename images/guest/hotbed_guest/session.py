@@ -5,18 +5,15 @@ from __future__ import annotations
 import os
 import signal
 import time
-from collections.abc import Collection
+from collections.abc import Callable
 
-from . import user
+from . import run_home, user
 
 _PAUSE_SECONDS = 2.0
-# The kernel takes file timestamps from this clock.
-_CLOCK_REALTIME_COARSE = 5
-_LONGEST_TICK_MS = 10
 
 
 class Session:
-    def __init__(self, own_processes: Collection[int]) -> None:
+    def __init__(self, own_processes: Callable[[], list[int]]) -> None:
         self._own_processes = own_processes
         self._sent: dict[str, tuple[int, int]] = {}
         self._newest_change_ns = 0
@@ -27,22 +24,18 @@ class Session:
         user.signal_all(signal.SIGSTOP)
         # A process stops only when it is next scheduled, so give up the CPU.
         os.sched_yield()
-        while user.is_any_awake(self._own_processes):
+        while user.is_any_awake(self._own_processes()):
             if time.monotonic() > deadline:
                 return False
             time.sleep(0.00005)
         return True
 
     def check_paused(self) -> None:
-        if user.is_any_awake(self._own_processes):
+        if user.is_any_awake(self._own_processes()):
             raise RuntimeError("the session's code woke itself between two runs")
 
     def resume(self) -> None:
-        # Wait for the clock to advance. A file that is rewritten within the same tick would look unchanged.
-        for _ in range(_LONGEST_TICK_MS + 1):
-            if time.clock_gettime_ns(_CLOCK_REALTIME_COARSE) > self._newest_change_ns:
-                break
-            time.sleep(0.001)
+        run_home.await_tick_after(self._newest_change_ns)
         user.signal_all(signal.SIGCONT)
 
     def is_news(self, path: str, status: os.stat_result) -> bool:

@@ -46,7 +46,7 @@ def release_program(preloaded: Collection[str]) -> None:
     vars(sys.modules.get("__main__", marker))["__marker__"] = marker
     globals_alive = weakref.ref(marker)
     del marker
-    for name in ["__main__", *(sys.modules.keys() - preloaded)]:
+    for name in ["__main__", "__mp_main__", *(sys.modules.keys() - preloaded)]:
         sys.modules.pop(name, None)
     gc.collect()
 

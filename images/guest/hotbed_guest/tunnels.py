@@ -66,13 +66,17 @@ class Tunnels:
             if self.wait([self._link.reading], 0.05):
                 self._link.receive()
 
-    def close_all(self) -> None:
+    def close_all(self) -> bool:
+        """Returns whether any connection was waiting to be accepted."""
+        was_any_waiting = False
         for tunnel in list(self._open.values()):
             self._close(tunnel)
         for listener in self._listeners:
             with contextlib.suppress(BlockingIOError):
                 while True:
                     listener.accept()[0].close()
+                    was_any_waiting = True
+        return was_any_waiting
 
     def _accept(self, number: int) -> None:
         if len(self._open) == MAX_TUNNELS:

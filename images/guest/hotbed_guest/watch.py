@@ -8,9 +8,10 @@ import time
 
 from . import memory, scratch, stacks, user
 from .constants import CHUNK_BYTES, MAX_DISPLAYS
-from .forks import Fork, ForkServer
+from .forks import Fork
 from .link import STDERR, STDOUT, Link, Message
 from .session import Session
+from .tree import Tree
 from .tunnels import Tunnels
 
 _CHECK_EVERY_SECONDS = 0.05
@@ -27,9 +28,9 @@ _MAX_PIPE_BYTES = 1 << 20
 
 class Watch:
     def __init__(
-        self, link: Link, server: ForkServer, fork: Fork, meter: memory.Meter, tunnels: Tunnels, storage_bytes: int
+        self, link: Link, tree: Tree, fork: Fork, meter: memory.Meter, tunnels: Tunnels, storage_bytes: int
     ) -> None:
-        self._link, self._server, self._fork, self._meter = link, server, fork, meter
+        self._link, self._tree, self._fork, self._meter = link, tree, fork, meter
         self._tunnels, self._storage_bytes = tunnels, storage_bytes
         self._pipes = {fork.stdout: STDOUT, fork.stderr: STDERR}
         self._reporting = True
@@ -58,7 +59,7 @@ class Watch:
         if not is_kept:
             has_ended_itself = self._exit_code is not None or self._fork.exit_code is not None
             self._fork.kill_everything()
-            user.wait_until_gone(ignored=(1, self._server.pid, self._fork.pid))
+            user.wait_until_gone(self._tree.processes())
             if has_ended_itself:
                 self._tunnels.pass_on_last_words()
 
@@ -86,7 +87,7 @@ class Watch:
         }
 
     def _follow(self) -> None:
-        control, events = self._fork.control.fileno(), self._server.events.fileno()
+        control, events = self._fork.control.fileno(), self._fork.server.events.fileno()
         next_check = self._began + _CHECK_EVERY_SECONDS
         while self._exit_code is None and self._fork.exit_code is None and not self._breach:
             is_quiet = self._quiet_seconds < _QUIET_SECONDS
@@ -102,7 +103,7 @@ class Watch:
                 if descriptor == control:
                     self._read_report()
                 elif descriptor == events:
-                    self._server.take_event()
+                    self._fork.server.take_event()
                 elif descriptor in self._pipes:
                     self._relay(descriptor, min(CHUNK_BYTES, self._link.credit[self._pipes[descriptor]]))
                 elif isinstance(message := self._link.receive(), dict) and message["type"] == "stop":
@@ -114,6 +115,8 @@ class Watch:
                 next_check = time.monotonic() + _CHECK_EVERY_SECONDS
                 user.reap_orphans()
                 self._peak_bytes = max(self._peak_bytes, self._meter.used_bytes())
+                if self._meter.is_half_full():
+                    self._tree.shed(kept=self._fork.server)
                 self._breach = self._find_breach() or ("processes" if self._meter.has_too_many_processes() else None)
                 self._report_activity()
 

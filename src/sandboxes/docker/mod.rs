@@ -5,6 +5,7 @@ mod request;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
@@ -13,16 +14,17 @@ use super::backend::{Backend, Enforcement, WaitReason};
 use crate::config::ScratchChoice;
 use crate::context::Pending;
 use crate::engine::{Container, Engine, EngineError};
-use crate::guest::{EndCause, Instance, Sandbox, Scratch, Spec};
+use crate::guest::{Caps, EndCause, Instance, Sandbox, Scratch, Spec};
 use crate::images::Recipe;
 use crate::model::{Code, Limits, Problem, Report, Size};
-use loop_device::LoopDevice;
+use loop_device::{LoopDevice, LoopDevices};
 
 pub struct DockerBackend {
     engine: Arc<Engine>,
     choice: ScratchChoice,
     /// The helper that makes scratch disks runs in this image, which has Python and mkfs.ext4.
     helper_image: Arc<Recipe>,
+    loop_devices: LoopDevices,
     scratch: OnceCell<Scratch>,
     has_refused_mount: AtomicBool,
 }
@@ -30,10 +32,17 @@ pub struct DockerBackend {
 impl DockerBackend {
     pub fn new(engine: Arc<Engine>, choice: ScratchChoice) -> Self {
         let helper_image = Recipe::base();
-        Self { engine, choice, helper_image, scratch: OnceCell::new(), has_refused_mount: AtomicBool::new(false) }
+        Self {
+            engine,
+            choice,
+            helper_image,
+            loop_devices: LoopDevices::default(),
+            scratch: OnceCell::new(),
+            has_refused_mount: AtomicBool::new(false),
+        }
     }
 
-    async fn start_container(&self, spec: &Spec) -> Result<Sandbox, Problem> {
+    async fn start_container(&self, spec: &Spec, caps: Caps) -> Result<Sandbox, Problem> {
         self.engine.check_caps()?;
         if spec.runtime.is_some()
             && !self.engine.info.runtimes.as_ref().is_some_and(|known| known.contains_key("runsc"))
@@ -48,58 +57,59 @@ impl DockerBackend {
         // The first sandbox finds out whether scratch disks work here. Later ones use the same kind of scratch space.
         let mut first = None;
         let probe = async {
-            let sandbox = self.probe(spec).await?;
+            let sandbox = self.probe(spec, caps).await?;
             Ok::<_, Problem>(first.insert(sandbox).scratch.clone())
         };
         let scratch = self.scratch.get_or_try_init(|| probe).await?.clone();
         let mut sandbox = match first {
             Some(sandbox) => sandbox,
-            None => self.create(spec, scratch).await?,
+            None => self.create(spec, caps, scratch).await?,
         };
         sandbox.greet(false).await?;
         Ok(sandbox)
     }
 
-    async fn probe(&self, spec: &Spec) -> Result<Sandbox, Problem> {
+    async fn probe(&self, spec: &Spec, caps: Caps) -> Result<Sandbox, Problem> {
         let mut because = "config.yaml says so".to_owned();
         if self.choice == ScratchChoice::Loop {
-            return self.create(spec, Scratch::Disk).await;
+            return self.create(spec, caps, Scratch::Disk).await;
         }
         // Try twice, so that one dropped connection does not rule out scratch disks until the service restarts.
         for _ in 0..if self.choice == ScratchChoice::Auto { 2 } else { 0 } {
-            match self.create(spec, Scratch::Disk).await {
+            match self.create(spec, caps, Scratch::Disk).await {
                 Ok(sandbox) => return Ok(sandbox),
                 Err(problem) => because = problem.message,
             }
         }
-        self.create(spec, Scratch::Memory { because }).await
+        self.create(spec, caps, Scratch::Memory { because }).await
     }
 
-    async fn create(&self, spec: &Spec, scratch: Scratch) -> Result<Sandbox, Problem> {
+    async fn create(&self, spec: &Spec, caps: Caps, scratch: Scratch) -> Result<Sandbox, Problem> {
         let image = self.engine.find_image(&spec.image).await?.ok_or_else(|| {
             Problem::new(Code::NotFound, format!("the image {} has been removed", spec.image), "Try again.")
         })?;
         let volumes = image.config.and_then(|config| config.volumes).unwrap_or_default();
         let device = match scratch {
             Scratch::Disk => {
-                Some(LoopDevice::attach(&self.engine, self.helper_image.reference(), spec.limits.storage).await?)
+                Some(self.loop_devices.make(&self.engine, self.helper_image.reference(), spec.limits.storage).await?)
             }
             Scratch::Memory { .. } => None,
         };
-        let body = request::sandbox(&self.engine, spec, device.as_ref().map(LoopDevice::path), &volumes);
-        let (container, pipes) = self.engine.start("sandbox", body).await.inspect_err(|error| {
+        let body = request::sandbox(&self.engine, spec, caps, device.as_ref().map(LoopDevice::path), &volumes);
+        let started = self.engine.start("sandbox", body).await.inspect_err(|error| {
             self.has_refused_mount.fetch_or(!spec.mounts.is_empty() && error.is_bad_request(), Ordering::Relaxed);
-        })?;
+        });
         if let Some(device) = device {
-            device.hand_over().await?;
+            device.release().await?;
         }
-        Ok(Sandbox::new(spec, scratch, container, pipes))
+        let (container, pipes) = started?;
+        Ok(Sandbox::new(spec, caps, scratch, container, pipes))
     }
 }
 
 impl Backend for DockerBackend {
-    fn start<'a>(&'a self, spec: &'a Spec, _: &'a WaitReason) -> Pending<'a, Sandbox> {
-        Box::pin(self.start_container(spec))
+    fn start<'a>(&'a self, spec: &'a Spec, caps: Caps, _: &'a WaitReason) -> Pending<'a, Sandbox> {
+        Box::pin(self.start_container(spec, caps))
     }
 
     fn check(&self) -> Pending<'_, ()> {
@@ -125,6 +135,14 @@ impl Backend for DockerBackend {
                 network: None,
             })
         })
+    }
+
+    fn host_memory(&self) -> Option<Size> {
+        self.engine.info.mem_total.map(|bytes| Size(bytes as u64))
+    }
+
+    fn rest_if_idle_for(&self, limit: Duration) {
+        self.loop_devices.stop_helper_if_idle_for(limit);
     }
 
     fn helper_image(&self) -> Option<Arc<Recipe>> {
@@ -157,6 +175,14 @@ fn memory_notes(engine: &Engine, ceiling: Limits) -> String {
 impl Instance for Container {
     fn stderr(&self) -> String {
         Container::stderr(self)
+    }
+
+    fn is_resizable(&self) -> bool {
+        true
+    }
+
+    fn set_memory(&mut self, memory: Size) -> BoxFuture<'_, bool> {
+        Box::pin(async move { self.limit_memory(memory.0).await.is_ok() })
     }
 
     fn end_cause(&mut self) -> BoxFuture<'_, EndCause> {

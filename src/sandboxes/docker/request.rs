@@ -9,19 +9,25 @@ use bollard::models::{
 
 use crate::engine::{Engine, locked_down};
 use crate::guest::setup::inodes;
-use crate::guest::{HOOK_HOME, Spec, setup};
-use crate::model::{Runtime, Size};
+use crate::guest::{Caps, HOOK_HOME, Spec, setup};
+use crate::model::Runtime;
 
-pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes: &[String]) -> ContainerCreateBody {
+pub fn sandbox(
+    engine: &Engine,
+    spec: &Spec,
+    caps: Caps,
+    device: Option<&str>,
+    image_volumes: &[String],
+) -> ContainerCreateBody {
     let limits = spec.limits;
-    let memory = Some(limits.memory.0 as i64);
+    let memory = Some(caps.memory.0 as i64);
     let mut tmpfs: HashMap<_, _> = image_volumes
         .iter()
         .filter(|path| path.trim_end_matches('/') != "/tmp")
         .map(|path| (path.clone(), "ro,size=4k".to_owned()))
         .collect();
     if device.is_none() {
-        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", limits.storage.0, inodes(limits.storage));
+        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", caps.storage.0, inodes(caps.storage));
         tmpfs.insert("/tmp".to_owned(), options);
     }
     if let Some(size) = spec.hook_options.home {
@@ -41,7 +47,8 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
         memory_swap: memory,
         // Keeps a run out of swap on cgroup v1 kernels that have no swap accounting.
         memory_swappiness: (!engine.has_cgroup_v2()).then_some(0),
-        shm_size: memory,
+        // Its contents count towards the memory cap, which may be raised later.
+        shm_size: Some(limits.memory.0 as i64),
         nano_cpus: Some(i64::from(limits.cpus) * 1_000_000_000),
         pids_limit: Some(limits.processes.into()),
         ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", setup::MAX_OPEN_FILES)]),
@@ -64,10 +71,7 @@ pub fn sandbox(engine: &Engine, spec: &Spec, device: Option<&str>, image_volumes
     }
 }
 
-pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCreateBody {
-    // Leave room for the file system's own tables. The guest fills any space above the limit.
-    let inodes = inodes(storage);
-    let disk_bytes = (storage.0 + storage.0 / 25 + inodes * 256 + (4 << 20)).next_multiple_of(1 << 20);
+pub fn loop_helper(engine: &Engine, image: &str) -> ContainerCreateBody {
     let control = Some("/dev/loop-control".to_owned());
     let host = HostConfig {
         cap_add: Some(strings(&["MKNOD"])),
@@ -80,7 +84,7 @@ pub fn loop_helper(engine: &Engine, image: &str, storage: Size) -> ContainerCrea
         mounts: Some(vec![volume(engine, "/disk", None)]),
         ..locked_down()
     };
-    python(image, &[include_str!("../../../images/loop_device.py"), &disk_bytes.to_string(), &inodes.to_string()], host)
+    python(image, &[include_str!("../../../images/loop_device.py")], host)
 }
 
 /// Runs `python3 -c` as root, overriding the image's entrypoint, command, user, working folder and health check.

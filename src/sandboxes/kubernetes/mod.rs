@@ -19,7 +19,7 @@ use super::backend::{Backend, Enforcement, WaitReason};
 use crate::config::{Isolation, Kubernetes};
 use crate::context::{Context, Pending};
 use crate::engine::OWNER_LABEL;
-use crate::guest::{EndCause, Sandbox, Scratch, Spec};
+use crate::guest::{Caps, EndCause, Sandbox, Scratch, Spec};
 use crate::model::{Code, Limits, Name, Problem, Report};
 use phase::Phase;
 use pods::{Held, Pods};
@@ -70,11 +70,14 @@ impl KubernetesBackend {
         })
     }
 
-    async fn start_pod(&self, spec: &Spec, wait_reason: &WaitReason) -> Result<Sandbox, Problem> {
+    async fn start_pod(&self, spec: &Spec, caps: Caps, wait_reason: &WaitReason) -> Result<Sandbox, Problem> {
         let mut held = self.pods.hold(format!("hotbed-sandbox-{}", Name::generate()));
+        // A pod's limits cannot be lowered, so it gets just what its first job needs.
+        let exact =
+            Spec { limits: Limits { memory: caps.memory, storage: caps.storage, ..spec.limits }, ..spec.clone() };
         let deadline = Instant::now() + START_TIMEOUT;
         let started = async {
-            self.create(&held, spec, wait_reason, deadline).await?;
+            self.create(&held, &exact, wait_reason, deadline).await?;
             await_start(&mut held, spec, wait_reason, deadline).await
         };
         self.stopping.run_until_cancelled(started).await.ok_or_else(Problem::cut_off_while_waiting)??;
@@ -84,7 +87,7 @@ impl KubernetesBackend {
             Some(_) => Scratch::Disk,
             None => Scratch::Memory { because: "config.yaml names no `storage_class`".to_owned() },
         };
-        let mut sandbox = Sandbox::new(spec, scratch, held, pipes);
+        let mut sandbox = Sandbox::new(spec, caps, scratch, held, pipes);
         sandbox.greet(true).await.map(|()| sandbox)
     }
 
@@ -169,8 +172,8 @@ async fn ask<T>(step: &str, call: impl Future<Output = kube::Result<T>>) -> Resu
 }
 
 impl Backend for KubernetesBackend {
-    fn start<'a>(&'a self, spec: &'a Spec, wait_reason: &'a WaitReason) -> Pending<'a, Sandbox> {
-        Box::pin(self.start_pod(spec, wait_reason))
+    fn start<'a>(&'a self, spec: &'a Spec, caps: Caps, wait_reason: &'a WaitReason) -> Pending<'a, Sandbox> {
+        Box::pin(self.start_pod(spec, caps, wait_reason))
     }
 
     fn is_short_of_room(&self) -> bool {

@@ -2,8 +2,8 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::PathBuf;
+use std::os::unix::fs::{DirBuilderExt, FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::task::JoinHandle;
@@ -14,6 +14,7 @@ use crate::model::Name;
 const BUFFER_BYTES: usize = 2 << 20;
 #[cfg(target_os = "linux")]
 const CACHED_BYTES: u64 = 32 << 20;
+const COMPARED_BYTES: usize = 64 << 10;
 const READ_BYTES: u64 = 256 << 10;
 
 pub struct Folder(PathBuf);
@@ -36,7 +37,10 @@ impl Folder {
     }
 
     pub async fn read(&self, pack: &Name, offset: u64, size: u64) -> Result<Bytes, StoreError> {
-        let mut file = tokio::fs::File::open(self.0.join(&**pack)).await?.into_std().await;
+        let path = self.0.join(&**pack);
+        // The lock keeps `patch` away until the reader has finished.
+        let open = move || File::open(path).and_then(|file| file.lock_shared().map(|()| file));
+        let mut file = tokio::task::spawn_blocking(open).await.map_err(io::Error::from)??;
         file.seek(io::SeekFrom::Start(offset))?;
         let bytes = tokio::fs::File::from_std(file).take(size);
         Ok(Box::new(BufReader::with_capacity(size.min(READ_BYTES) as usize, bytes)))
@@ -46,11 +50,59 @@ impl Folder {
         super::Writer::Disk(Writer { path: self.0.join(&**pack), buffer: Vec::new(), writing: None })
     }
 
+    /// Returns false if the pack does not exist, or is being read.
+    pub async fn patch(
+        &self,
+        pack: &Name,
+        source: &Name,
+        size: u64,
+        pieces: Vec<(usize, Vec<u8>)>,
+    ) -> Result<bool, StoreError> {
+        let [target, source] = [pack, source].map(|name| self.0.join(&**name));
+        let patch = move || -> io::Result<bool> {
+            let Ok(target) = File::options().read(true).write(true).open(target) else { return Ok(false) };
+            if target.try_lock().is_err() {
+                return Ok(false);
+            }
+            target.set_len(size)?;
+            copy_differences(&File::open(source)?, &target, size)?;
+            for (offset, bytes) in pieces {
+                target.write_all_at(&bytes, offset as u64)?;
+            }
+            target.sync_data().map(|()| true)
+        };
+        Ok(tokio::task::spawn_blocking(patch).await.map_err(io::Error::from)??)
+    }
+
     pub async fn remove(&self, pack: &Name) -> Result<(), StoreError> {
         match tokio::fs::remove_file(self.0.join(&**pack)).await {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
             _ => Ok(()),
         }
+    }
+}
+
+fn copy_differences(source: &File, target: &File, most: u64) -> io::Result<()> {
+    let end = source.metadata()?.len().min(most);
+    let [mut wanted, mut found] = [vec![0; COMPARED_BYTES], vec![0; COMPARED_BYTES]];
+    for offset in (0..end).step_by(COMPARED_BYTES) {
+        let length = COMPARED_BYTES.min((end - offset) as usize);
+        source.read_exact_at(&mut wanted[..length], offset)?;
+        target.read_exact_at(&mut found[..length], offset)?;
+        if wanted[..length] != found[..length] {
+            target.write_all_at(&wanted[..length], offset)?;
+        }
+    }
+    Ok(())
+}
+
+/// A pack of the same name is unlinked and not overwritten, since it may still be read.
+fn create(path: &Path) -> io::Result<File> {
+    match File::create_new(path) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            std::fs::remove_file(path).and_then(|()| File::create_new(path))
+        }
+        created => created,
     }
 }
 
@@ -107,7 +159,7 @@ impl Writer {
             Some(disk) => disk,
             // The file is created here and not in the background task, which could outlive this writer and recreate a
             // pack that has been removed.
-            None => Disk { file: File::create_new(&self.path)?, spare: Vec::new(), length: 0, syncing: None },
+            None => Disk { file: create(&self.path)?, spare: Vec::new(), length: 0, syncing: None },
         };
         std::mem::swap(&mut self.buffer, &mut disk.spare);
         self.writing = Some(tokio::task::spawn_blocking(move || {

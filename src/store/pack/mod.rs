@@ -116,6 +116,20 @@ impl Store {
         Slice { packs: self.packs.clone(), pack: pack.clone(), offset, size }
     }
 
+    /// Turns an existing pack into `source` with these pieces, by writing only what differs. Returns false if it cannot.
+    pub(super) async fn patch_pack_in_place(
+        &self,
+        pack: &Name,
+        source: &Slice,
+        size: u64,
+        pieces: &[(usize, Vec<u8>)],
+    ) -> Result<bool, StoreError> {
+        match &*self.packs {
+            Packs::Disk(folder) if source.size > 0 => folder.patch(pack, &source.pack, size, pieces.to_vec()).await,
+            _ => Ok(false),
+        }
+    }
+
     pub async fn remove_pack(&self, pack: &Name) -> Result<(), StoreError> {
         either!(Packs, &*self.packs, packs => packs.remove(pack).await)
     }

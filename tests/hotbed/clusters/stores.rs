@@ -285,10 +285,10 @@ async fn a_backup_restores_into_every_other_kind(place: Place) {
     let run = finished_run(&store, "w", "c", Status::Succeeded, b"output").await;
     store.set_secret(&name("w"), "KEY", &b"value".to_vec().into(), entry()).await.unwrap();
     let mut home = store.home(&action).await.unwrap();
-    let mut pack = store.write_home(&action, &home).await.unwrap();
+    let mut pack = store.write_home(&action, &home);
     pack.append(b"home").await.unwrap();
     pack.finish(4).await.unwrap();
-    home.move_to_next_pack(4);
+    home.move_to_next_pack(4, "first".to_owned());
     store.keep_home(&action, &home).await.unwrap();
     store.back_up(&mut archive).await.unwrap();
 

@@ -50,6 +50,8 @@ impl Hotbed {
     pub fn without_images() -> Self {
         let mut hotbed =
             Self { folder: tempfile::tempdir_in("/tmp").unwrap(), variables: Vec::new(), settings: json!({}) };
+        // Spares would slow the suite down, and make the number of sandboxes a matter of timing.
+        hotbed.configure(json!({"spares": 0}));
         if is_on_cluster() {
             hotbed.configure(cluster::usual_settings());
         }

@@ -1,0 +1,108 @@
+"""The first work of a new fork server: it imports modules or rehearses, and reports what that depended on."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from . import generators, pages, rehearsal, scratch, shutdown, user
+from .import_effects import Effects, has_threads
+from .link import Message
+
+# A lesson stops after the import that passes this time, so that scripts which differ in later ones can share its work.
+_LESSON_SECONDS = 0.1
+
+
+class State:
+    """What a fork server knows about itself. Its forks inherit it."""
+
+    def __init__(self) -> None:
+        self.modules = frozenset(sys.modules)
+        self.plan: pages.Plan = []
+        self.unpredictable: list[Any] = []
+
+
+def take_lesson(state: State, channel: int, output: int) -> None:
+    """Exits without a report if the lesson fails."""
+    try:
+        with socket.socket(fileno=channel) as supervisor, supervisor.makefile("rb") as lines:
+            lesson = json.loads(lines.readline())
+            os.chdir(scratch.ROOT)
+            with user.unguarded(), _printing_to(output):
+                report = _learn(state, lesson)
+            supervisor.sendall(json.dumps(report).encode() + b"\n")
+    except BaseException:
+        os._exit(1)
+
+
+def _learn(state: State, lesson: Message) -> Message:
+    steps: dict[str, bool] = {}
+
+    def repeat() -> None:
+        _import(lesson["steps"], seconds=3 * _LESSON_SECONDS)
+        if lesson["rehearses"]:
+            rehearsal.rehearse_all()
+
+    with generators.find_unpredictable(repeat) as unpredictable, Effects() as effects:
+        steps = _import(lesson["steps"], _LESSON_SECONDS)
+        if lesson["rehearses"]:
+            rehearsal.rehearse_all()
+    if has_threads():
+        raise RuntimeError("a fork would not have these threads")
+    state.unpredictable += unpredictable
+    new_modules = sys.modules.keys() - state.modules
+    state.modules = frozenset(sys.modules)
+    gc.freeze()
+    if lesson["rehearses"]:
+        state.plan = pages.learn(rehearsal.rehearse())
+    return {
+        "pid": os.getpid(),
+        "steps": steps,
+        "modules": {name: _is_package(sys.modules[name]) for name in new_modules},
+        "variables": list(effects.variables),
+        "files": list(effects.files),
+        "side_effect": effects.side_effect,
+    }
+
+
+def _import(steps: list[str], seconds: float) -> dict[str, bool]:
+    """Returns each step that it got to, and whether that imported anything. The last part of a step may be any name."""
+    began, done = time.monotonic(), {}
+    for step in steps:
+        package, _, name = step.rpartition(".")
+        is_name = name in getattr(sys.modules.get(package), "__dict__", ())
+        if done and not is_name and time.monotonic() - began > seconds:
+            break
+        count = len(sys.modules)
+        # Python shows a DeprecationWarning only if `__main__` has caused it.
+        exec(f"__import__({package or name!r}, fromlist={[name] if package else []!r})", {"__name__": "__main__"})
+        done[step] = len(sys.modules) > count
+    return done
+
+
+def _is_package(module: object) -> bool:
+    """Reads no attribute of the module, which could make a lazy one load."""
+    with contextlib.suppress(AttributeError):
+        return "__path__" in object.__getattribute__(module, "__dict__")
+    return False
+
+
+@contextlib.contextmanager
+def _printing_to(pipe: int) -> Iterator[None]:
+    """Stdin is that pipe too, so an import that reads it fails."""
+    saved = [os.dup(descriptor) for descriptor in range(3)]
+    for descriptor in range(3):
+        os.dup2(pipe, descriptor)
+    os.close(pipe)
+    yield
+    shutdown.flush_streams()
+    for descriptor, copy in enumerate(saved):
+        os.dup2(copy, descriptor)
+        os.close(copy)
