@@ -3,10 +3,15 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from . import files, growth, hooks, runs
+from . import day, files, growth, hooks, paths, runs
 from .ways import serve
 
 PARTS = {
+    "day": day.time_day,
+    "paths": paths.time_paths,
+    "crowd": paths.time_crowded_step,
+    "imports": paths.time_learned_imports,
+    "throughput": paths.time_throughput,
     "jobs": runs.time_jobs,
     "libraries": runs.time_libraries,
     "load": runs.time_load,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 class Job(NamedTuple):
     code: str
     source: str | None = None
+    status: str = "succeeded"
 
 
 def _reading(code: str, source: str = "small.csv") -> Job:

@@ -32,7 +32,12 @@ def docker_command(ways: Ways, *options: str) -> list[str]:
 
 
 def docker_run(ways: Ways, job: Job) -> None:
-    subprocess.run([*docker_command(ways), "python3", "-c", job.code], check=True, capture_output=True)
+    done = subprocess.run([*docker_command(ways), "python3", "-c", job.code], capture_output=True)
+    _check(job, done.returncode == 0, done)
+
+
+def _check(job: Job, has_succeeded: bool, result: object) -> None:
+    assert has_succeeded == (job.status == "succeeded"), result
 
 
 def _volumes(ways: Ways) -> dict[str, dict[str, str]]:
@@ -58,7 +63,7 @@ def llm_sandbox(ways: Ways, size: int = 1) -> Iterator[Peer]:
     def run(job: Job) -> None:
         with SandboxSession(pool=pool) as session:
             result = session.run(job.code)
-        assert result.exit_code == 0, result
+        _check(job, result.exit_code == 0, result)
 
     try:
         yield run
@@ -82,7 +87,7 @@ def autogen(ways: Ways) -> Iterator[Peer]:
     def run(job: Job) -> None:
         block = CodeBlock(f"import os; os.environ.update({VARIABLES})\n{job.code}", "python")
         result = _finish(executor.execute_code_blocks([block], CancellationToken()))
-        assert result.exit_code == 0, result
+        _check(job, result.exit_code == 0, result)
 
     _finish(executor.start())
     try:
@@ -100,7 +105,8 @@ def jupyter(ways: Ways) -> Iterator[Peer]:
     container, client = subprocess.check_output(command, text=True).strip(), BlockingKernelClient(connection_file=file)
 
     def run(job: Job) -> None:
-        assert client.execute_interactive(job.code, output_hook=lambda _: None)["content"]["status"] == "ok"
+        reply = client.execute_interactive(job.code, output_hook=lambda _: None)
+        _check(job, reply["content"]["status"] == "ok", reply)
 
     try:
         client.load_connection_file()

@@ -1,4 +1,4 @@
-"""A service, and each way of running a job in it. Every way runs to success, over a connection that stays open."""
+"""A service, and each way of running a job in it. Every way checks the run's status, and uses a connection that stays open."""
 
 import contextlib
 import functools
@@ -36,8 +36,13 @@ class Service:
     def ask(self, *arguments: str | Path) -> Any:
         return json.loads(self.command("--json", *arguments))
 
-    def apply(self, *definitions: object) -> None:
-        self.command("apply", "/dev/stdin", stdin="\n---\n".join(map(json.dumps, definitions)).encode())
+    def apply(self, *definitions: object, workspace: str = "default") -> None:
+        text = "\n---\n".join(map(json.dumps, definitions))
+        self.command("--workspace", workspace, "apply", "/dev/stdin", stdin=text.encode())
+
+    def close_sessions(self) -> None:
+        for session in self.ask("session", "list"):
+            self.ask("session", "close", session["chat"])
 
     def memory_mb(self, line: str = "VmRSS:") -> float:
         return int(Path(f"/proc/{self.ask('status')['pid']}/status").read_text().partition(line)[2].split()[0]) / 1024
@@ -53,7 +58,7 @@ class Ways(Service):
         self.outputs.mkdir()
         self.apply(ENVIRONMENT)
         self.image: str = self.ask("env", "build", "default")["image"]
-        self.token: str = self.ask("token", "create", "--admin")["token"]
+        self.token: str = self.ask("token", "create", "--operator")["token"]
         log = folder / "serve.log"
         with log.open("w") as file:
             self.process = subprocess.Popen(
@@ -78,21 +83,25 @@ class Ways(Service):
     def paths(self, job: Job) -> list[Path]:
         return [self.inputs / job.source] if job.source else []
 
-    def over_http(self, job: Job, connection: http.client.HTTPConnection | None = None, **options: Any) -> Any:
+    def over_http(
+        self, job: Job, connection: http.client.HTTPConnection | None = None, workspace: str = "default", **options: Any
+    ) -> Any:
         connection, paths = connection or self.connection, self.paths(job)
         listed = [{"name": path.name, "size": path.stat().st_size} for path in paths]
         line = json.dumps({"code": job.code, "inputs": listed, **options}).encode() + b"\n"
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/vnd.hotbed.run"}
-        connection.request("POST", "/v1/runs", b"".join([line, *map(Path.read_bytes, paths)]), headers)
+        connection.request(
+            "POST", f"/v1/runs?workspace={workspace}", b"".join([line, *map(Path.read_bytes, paths)]), headers
+        )
         run = json.load(connection.getresponse())
-        assert run.get("status") == "succeeded", run
+        assert run.get("status") == job.status, run
         return run
 
     def through_client(self, job: Job, **options: Any) -> None:
         assert self.client.run(job.code, inputs=self.paths(job), **options).ok
 
     async def over_mcp(self, job: Job, **options: Any) -> None:
-        arguments = {"code": job.code, "host_paths": list(map(str, self.paths(job))), **options}
+        arguments = {"code": job.code, "host_paths": list(map(str, self.paths(job))), "keep_state": False, **options}
         assert not (await self.mcp.call_tool("run_code", arguments)).is_error
 
     def on_command_line(self, job: Job, service: Service | None = None) -> None:

@@ -138,6 +138,11 @@ impl Config {
         Ok(config)
     }
 
+    /// How many cores the sandboxes are taken to have. It follows from `slots`, since they may be on another machine.
+    pub fn cores(&self) -> usize {
+        usize::from(self.slots.get()).div_ceil(2)
+    }
+
     pub fn ceiling(&self) -> Limits {
         Limits::DEFAULT.with(self.ceiling)
     }

@@ -18,6 +18,8 @@ pub type WaitReason = tokio::sync::watch::Sender<String>;
 pub struct Connector {
     /// What `doctor` calls the backend.
     pub name: &'static str,
+    /// Whether sandboxes start on other machines, so that starting many at once slows nothing here.
+    pub is_elsewhere: bool,
     pub connect: Box<dyn Fn() -> Pending<'static, Box<dyn Backend>> + Send + Sync>,
 }
 
@@ -32,7 +34,7 @@ impl Connector {
         Inputs: Clone + Send + Sync + 'static,
         Connecting: Future<Output = Result<Box<dyn Backend>, Problem>> + Send + 'static,
     {
-        Self { name, connect: Box::new(move || Box::pin(connect(inputs.clone()))) }
+        Self { name, is_elsewhere: false, connect: Box::new(move || Box::pin(connect(inputs.clone()))) }
     }
 }
 

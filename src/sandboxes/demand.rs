@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use crate::guest::{Caps, Sandbox, Spec};
 use crate::model::Name;
 
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 const MAX_KINDS: usize = 256;
 const MAX_COUNTED_IMPORTS: usize = 64;
 const MAX_POPULAR: usize = 8;
@@ -33,6 +34,7 @@ struct Kind {
     /// When jobs have used up a sandbox: by taking a spare, starting a new one, or opening a session.
     claims: VecDeque<Instant>,
     imports: Vec<(Vec<String>, f64)>,
+    failed_start: Option<Instant>,
 }
 
 pub struct SparesWanted {
@@ -57,6 +59,7 @@ impl Demand {
             last_job: now,
             claims: VecDeque::new(),
             imports: Vec::new(),
+            failed_start: None,
         });
         kind.last_job = now;
         kind.workspaces.insert(workspace.clone());
@@ -105,7 +108,14 @@ impl Demand {
             caps: kind.caps,
             count: (2 * kind.claims.len()).saturating_sub(1).max(1).min(self.max_spares),
         };
-        self.kinds.lock().unwrap().iter().rev().map(wanted).collect()
+        let may_try = |kind: &&Kind| kind.failed_start.is_none_or(|when| when.elapsed() > PAUSE_AFTER_FAILURE);
+        self.kinds.lock().unwrap().iter().rev().filter(may_try).map(wanted).collect()
+    }
+
+    pub fn note_failed_start(&self, spec: &Spec) {
+        for kind in self.kinds.lock().unwrap().iter_mut().filter(|kind| kind.spec == *spec) {
+            kind.failed_start = Some(Instant::now());
+        }
     }
 
     pub fn has(&self, spec: &Spec) -> bool {

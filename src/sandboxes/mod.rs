@@ -53,13 +53,11 @@ impl Sandboxes {
         capacity: Arc<HostCapacity>,
     ) -> Arc<Self> {
         let config = &context.config;
+        let at_once = if connector.is_elsewhere { config.slots.get().into() } else { config.cores() };
         let pool = Arc::new(Pool::new(config.pool_memory));
         let demand = Arc::new(Demand::new(config.spares.into(), config.sandbox_idle.0));
         let starter = Starter::new(context, images, connector, &pool);
         let warmer = Warmer::spawn(context, &starter, &pool, &demand, &capacity);
-        // A container's start keeps a core busy, whereas a pod's mostly waits for the cluster.
-        let slots = usize::from(config.slots.get());
-        let at_once = if config.kubernetes.is_some() { slots } else { slots.div_ceil(2) };
         let starts = Queue::new(at_once, u32::MAX as usize, || true);
         warmer.yield_to(&starts);
         Arc::new(Self {
@@ -240,7 +238,7 @@ impl Sandboxes {
         self.demand.expire();
         let Some(backend) = self.backend_if_connected() else { return };
         if lacks_memory || backend.is_short_of_room() {
-            self.pool.evict_least_useful();
+            self.pool.evict_one(true);
         }
         backend.rest_if_idle_for(idle_limit);
         self.warmer.wake();

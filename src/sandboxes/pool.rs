@@ -185,15 +185,15 @@ impl Pool {
             idle.len() > MAX_SANDBOXES || (idle.len() > 1 && bytes > self.budget())
         };
         while is_over(&self.idle.lock().unwrap()) {
-            self.evict_least_useful();
+            self.evict_one(self.fullness().by_spares > 0.5);
         }
     }
 
-    pub fn evict_least_useful(&self) {
-        let has_many_spares = self.fullness().by_spares > 0.5;
+    /// Destroys a spare that can be done without, or else the longest idle sandbox.
+    pub fn evict_one(&self, may_take_any_spare: bool) {
         let mut idle = self.idle.lock().unwrap();
         let spares = |spec: &Spec| idle.iter().filter(|(other, _)| other.is_spare() && other.spec == *spec).count();
-        let is_surplus = |spare: &Sandbox| has_many_spares || spares(&spare.spec) > FIRST_SPARES;
+        let is_surplus = |spare: &Sandbox| may_take_any_spare || spares(&spare.spec) > FIRST_SPARES;
         let victim = idle.iter().enumerate().max_by_key(|(place, (sandbox, _))| {
             (sandbox.is_spare() && is_surplus(sandbox), !sandbox.is_spare(), Reverse(*place))
         });
@@ -211,6 +211,10 @@ impl Pool {
         let mut idle = self.idle.lock().unwrap();
         idle.retain_mut(|(sandbox, _)| sandbox.is_ready() || sandbox.is_alive());
         idle.iter().filter(|(sandbox, _)| is_counted(sandbox)).count()
+    }
+
+    pub fn has_changed_within(&self, span: Duration) -> bool {
+        self.idle.lock().unwrap().back().is_some_and(|(_, since)| since.elapsed() < span)
     }
 
     pub fn fullness(&self) -> Fullness {

@@ -13,7 +13,7 @@ use super::pool::{FIRST_SPARES, Pool};
 use super::queue::Queue;
 use super::starter::Starter;
 use crate::context::Context;
-use crate::guest::{Sandbox, Spec};
+use crate::guest::Sandbox;
 
 const LOOK_EVERY: Duration = Duration::from_millis(30);
 /// A sandbox that has only just served a job is likely to get the next at once.
@@ -76,8 +76,8 @@ impl Warmer {
 
     /// Begins the most useful piece of work, if it may. Returns false if there is nothing to do or to wait for.
     fn look(self: &Arc<Self>) -> bool {
-        // The default number of slots is twice the number of cores.
-        let cores = usize::from(self.context.config.slots.get()).div_ceil(2);
+        let cores = self.context.config.cores();
+        let is_settling = self.pool.has_changed_within(REST_BEFORE_WARM_UP);
         let working: usize = self.queues.lock().unwrap().iter().map(|queue| queue.working()).sum();
         let under_way = self.starting.load(Ordering::Relaxed) + self.pool.count(Sandbox::is_warming_up);
         if working >= cores || under_way >= cores.div_ceil(2) {
@@ -96,7 +96,7 @@ impl Warmer {
             || (may_add_spare && self.import_popular(Sandbox::is_spare))
             || (is_roomy && self.import_popular(|sandbox| !sandbox.is_spare()))
             || (may_add_spare && fullness.in_all + spare_share <= 1.0 && self.start_spare(usize::MAX));
-        has_begun || self.pool.count(|sandbox| sandbox.is_cold() || !sandbox.is_ready()) > 0
+        has_begun || is_settling || self.pool.count(|sandbox| sandbox.is_cold() || !sandbox.is_ready()) > 0
     }
 
     fn warm_up(&self, choose: impl FnMut(&Sandbox) -> Option<Vec<String>>) -> bool {
@@ -126,8 +126,7 @@ impl Warmer {
             match warmer.starter.start(&spec, caps, &WaitReason::default()).await {
                 Ok(spare) if warmer.demand.has(&spec) => warmer.pool.put(spare),
                 Ok(_unwanted) => {}
-                // The next job of this kind asks for spares again.
-                Err(_) => warmer.demand.forget(|_, other: &Spec| *other == spec),
+                Err(_) => warmer.demand.note_failed_start(&spec),
             }
             warmer.starting.fetch_sub(1, Ordering::Relaxed);
             warmer.wake();

@@ -45,9 +45,10 @@ fn docker(context: &Context, engine: &Arc<LazyEngine>, capacity: &Arc<HostCapaci
 
 #[cfg(feature = "kubernetes")]
 fn kubernetes(context: &Arc<Context>, settings: &Kubernetes) -> Connector {
-    Connector::new("cluster", (context.clone(), settings.clone()), |(context, settings)| async move {
+    let connector = Connector::new("cluster", (context.clone(), settings.clone()), |(context, settings)| async move {
         Ok(Box::new(crate::sandboxes::KubernetesBackend::connect(&settings, &context).await?) as Box<dyn Backend>)
-    })
+    });
+    Connector { is_elsewhere: true, ..connector }
 }
 
 #[cfg(not(feature = "kubernetes"))]

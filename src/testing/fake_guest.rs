@@ -90,6 +90,8 @@ impl FakeGuest {
         let code = action.unwrap_or(&texts[job["path"].as_str().unwrap()]).as_str().unwrap();
         let event = job["stdin"].as_str().and_then(|path| serde_json::from_str(texts[path].as_str()?).ok());
         self.say(json!({"type": "started"})).await?;
+        // The service starts the job's clock first, or a test could move the time too early.
+        tokio::task::yield_now().await;
         self.world.note_job(SeenJob { sandbox: self.sandbox, code: code.to_owned(), event: event.unwrap_or_default() });
 
         let mut state = JobState {

@@ -36,6 +36,26 @@ UNPREDICTABLE = [
 ]
 CONSTANT = [random.Random(42).random, np.random.default_rng(42).random, np.random.RandomState(42).rand]
 """
+# The further modules of a package named `..._habits`. Each notes the process that imported it.
+HABITS = {
+    "plain": "import os; UID = os.getresuid(); CAPS = open('/proc/self/status').read().split('CapPrm:')[1].split()[0]",
+    "first": "import sys; sys.order = [*getattr(sys, 'order', []), 'first']",
+    "second": "import sys; sys.order = [*getattr(sys, 'order', []), 'second']",
+    "configured": "import os; SEEN = os.environ.get('MODE'), os.path.exists('mode.txt')\n"
+    "try: import plugin\nexcept ImportError: plugin = None",
+    "printing": "print('hello')",
+    "deprecated": "import warnings; warnings.warn('old', DeprecationWarning, stacklevel=2)",
+    "threaded": "import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()",
+    "writing": "import os; os.mkdir(os.path.expanduser('~/.habits'))",
+    "holding": "FILE = open('/etc/passwd')",
+    "sharing": "import mmap; MEMORY = mmap.mmap(-1, 8)",
+    "spawning": "import subprocess; subprocess.Popen(['sleep', '99'])",
+    "located": "import os; FOLDERS = {'here': (os.getcwd(),)}",
+    "listing": "import os; NAMES = os.listdir(os.environ['INPUT_DIR'])",
+    "seeding": "import random; random.seed(1)",
+    "unique": "import uuid; TOKEN = uuid.uuid4()",
+    "hanging": "import time; time.sleep(99)",
+}
 # By the last part of a package's name.
 SOURCES = {"broken": "raise ImportError('no libfoo')", "dice": DICE}
 
@@ -48,6 +68,8 @@ def wheel(module, version):
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {module}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
+    if module.endswith("_habits"):
+        files.update({f"{name}.py": f"{code}\nimport os; PID = os.getpid()" for name, code in HABITS.items()})
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:

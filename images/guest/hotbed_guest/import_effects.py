@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
+import gc
 import io
 import os
 import random
 import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from . import scratch
 
-_PATH_FUNCTIONS = [(builtins, "open"), (io, "open"), *((os, name) for name in "stat access listdir scandir".split())]
-# Each run has its own value of these.
-_FOLDER_VARIABLES = {"INPUT_DIR", "OUTPUT_DIR", "PWD"}
-# These modules read the working folder or draw a key when they are imported, and work as well with another's.
-_EXCUSED = ("multiprocessing.process",)
+# The import sees this as its working folder and its input folder. If it keeps the name, it would be wrong in a run.
+_MARK = "hotbed-stand-in"
+_FOLDER = f"{scratch.ROOT}/{_MARK}"
+_FOLDER_VARIABLES = ("INPUT_DIR", "OUTPUT_DIR", "PWD")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+# Among `variables`, this stands for all.
+EVERY_VARIABLE = "*"
 
 
 class Effects:
@@ -28,18 +33,24 @@ class Effects:
         self.files: set[str] = set()
         # Set if no run could share the import.
         self.side_effect: str | None = None
+        self._has_seen_folder = False
         self._originals: list[tuple[object, str, Any]] = []
 
     def __enter__(self) -> Effects:
+        os.mkdir(_FOLDER)
+        os.chdir(_FOLDER)
+        os.environ.update(dict.fromkeys(_FOLDER_VARIABLES, _FOLDER))
         self._before = _shared_state()
         self._numpys_before = _numpys_generator()
-        for owner, name in _PATH_FUNCTIONS:
+        for owner, name in [(builtins, "open"), (io, "open"), (os, "stat"), (os, "access")]:
             self._watch(owner, name, self._note_path)
-        self._watch(os, "getcwd", lambda: self._note("it reads the working folder"))
-        self._watch(os, "urandom", lambda *_: self._note("it draws a random value"))
+        for name in ("listdir", "scandir"):
+            self._watch(os, name, self._note_listing)
+        self._watch(os, "getcwd", self._note_getcwd)
+        self._watch(os, "urandom", self._note_random)
         environment = type(os.environ)
         self._watch(environment, "__getitem__", lambda _, name: self.variables.add(os.fsdecode(name)), is_method=True)
-        self._watch(environment, "__iter__", lambda _: self._note("it reads every variable"), is_method=True)
+        self._watch(environment, "__iter__", lambda _: self.variables.add(EVERY_VARIABLE), is_method=True)
         sys.meta_path.insert(0, self)
         return self
 
@@ -50,13 +61,19 @@ class Effects:
             if getattr(getattr(owner, name), "__wrapped__", None) is original:
                 setattr(owner, name, original)
         self._originals.clear()
-        after = _shared_state()
-        changed = [f"it changes {name}" for name in after if after[name] != self._before[name]]
+        changed = [name for name, after in _shared_state().items() if after != self._before[name]]
         if self._numpys_before not in (None, _numpys_generator()):
-            changed.append("it uses NumPy's generator")
-        if self.variables & _FOLDER_VARIABLES:
-            changed.append("it reads the run's folders")
-        self.side_effect = self.side_effect or next(iter(changed), None)
+            changed.append("NumPy's generator")
+        for name in _FOLDER_VARIABLES:
+            os.environ.pop(name, None)
+        os.chdir("/")
+        # If the import has written to it, the supervisor finds it.
+        with contextlib.suppress(OSError):
+            os.rmdir(_FOLDER)
+        if changed:
+            self.side_effect = f"it changes {changed[0]}"
+        elif (self._has_seen_folder or self.variables.intersection(_FOLDER_VARIABLES)) and _is_mark_kept():
+            self.side_effect = "it keeps the name of the run's folder"
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         if path is None:
@@ -75,22 +92,59 @@ class Effects:
         setattr(owner, name, functools.update_wrapper(watched if is_method else functools.partial(watched), original))
         self._originals.append((owner, name, original))
 
-    def _note(self, side_effect: str) -> None:
-        frame: Any = sys._getframe()
-        while frame and frame.f_code.co_name != "<module>":
-            frame = frame.f_back
-        module = frame and frame.f_globals.get("__name__")
-        if module not in _EXCUSED:
-            self.side_effect = self.side_effect or f"{side_effect} in {module}"
+    def _note_path(self, path: Any = None, *_: object) -> None:
+        if name := _name_in_folder(path):
+            self.files.add(name)
 
-    def _note_path(self, path: Any = ".", *_: object) -> None:
-        if not isinstance(path, (str, bytes, os.PathLike)):
-            return
-        path = os.path.normpath(os.fsdecode(path))
-        if path in (".", "..") or path.startswith(("../", "/mnt/data", f"{scratch.ROOT}/.data")):
-            self._note("it reads the working folder")
-        elif not path.startswith("/"):
-            self.files.add(path.split("/")[0])
+    def _note_listing(self, path: Any = ".") -> None:
+        if _name_in_folder(path) == ".":
+            self.side_effect = "it lists the run's folder"
+        self._note_path(path)
+
+    def _note_getcwd(self) -> None:
+        self._has_seen_folder |= _library_frame() is not None
+
+    def _note_random(self, *_: object) -> None:
+        """An object's id may repeat in another run, but `TOKEN = uuid4()` at the top of a module may not."""
+        if (frame := _library_frame()) and frame.f_code.co_name == "<module>":
+            self.side_effect = "it draws a random value"
+
+
+def _name_in_folder(path: object) -> str | None:
+    if not isinstance(path, (str, bytes, os.PathLike)):
+        return None
+    path = os.path.normpath(os.path.join(_FOLDER, os.fsdecode(path)))
+    for folder in (_FOLDER, "/mnt/data"):
+        if f"{path}/".startswith(f"{folder}/"):
+            return path[len(folder) + 1 :].split("/")[0] or "."
+    return None
+
+
+def _library_frame() -> FrameType | None:
+    """The nearest caller outside the standard library, or None if a standard module is itself being imported."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        file = frame.f_code.co_filename
+        if not file.startswith(("<", _STANDARD_LIBRARY)) or "-packages/" in file:
+            return frame
+        frame = None if frame.f_code.co_name == "<module>" else frame.f_back
+    return None
+
+
+def _is_mark_kept() -> bool:
+    # Each run sets this anew.
+    if process := sys.modules.get("multiprocessing.process"):
+        vars(process)["ORIGINAL_DIR"] = None
+    # Older objects are frozen, so these are the import's own.
+    containers = [*gc.get_objects(), sys.path, list(os.environ.values())]
+    while containers:
+        contents = gc.get_referents(*containers)
+        if any(_MARK in item for item in contents if type(item) is str):
+            return True
+        if any(_MARK.encode() in item for item in contents if type(item) is bytes):
+            return True
+        containers = [item for item in contents if type(item) in (dict, tuple) and not gc.is_tracked(item)]
+    return False
 
 
 def has_threads() -> bool:
@@ -108,7 +162,7 @@ def _shared_state() -> dict[str, object]:
     return {
         "open files": len(os.listdir("/proc/self/fd")),
         "shared memory": shared_memory,
-        "the working folder": os.getcwd(),
+        "the working folder": os.getcwd() == _FOLDER,
         "the random generator": random.getstate(),
         "references to __main__": sys.getrefcount(main) - ("__mp_main__" in sys.modules),
     }

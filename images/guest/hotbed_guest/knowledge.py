@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from .import_effects import EVERY_VARIABLE
 from .link import Message
 
 
@@ -52,7 +53,8 @@ class Knowledge:
         return is_name or step in self.modules or step in self.steps
 
     def depends_on(self, wish: Wish) -> bool:
-        return not (self._variables.isdisjoint(wish.variables) and self._files.isdisjoint(wish.files))
+        read = wish.variables if EVERY_VARIABLE in self._variables else self._variables & wish.variables
+        return bool(read or self._files & wish.files)
 
     def suits(self, wish: Wish) -> bool:
         """Whether the script would have taken this server's steps, in the same order and before any other package."""

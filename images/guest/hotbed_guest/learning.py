@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import json
+import math
 import os
 import socket
 import sys
@@ -12,7 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from . import generators, pages, rehearsal, scratch, shutdown, user
+from . import generators, pages, rehearsal, shutdown, user
 from .import_effects import Effects, has_threads
 from .link import Message
 
@@ -34,7 +35,6 @@ def take_lesson(state: State, channel: int, output: int) -> None:
     try:
         with socket.socket(fileno=channel) as supervisor, supervisor.makefile("rb") as lines:
             lesson = json.loads(lines.readline())
-            os.chdir(scratch.ROOT)
             with user.unguarded(), _printing_to(output):
                 report = _learn(state, lesson)
             supervisor.sendall(json.dumps(report).encode() + b"\n")
@@ -46,7 +46,7 @@ def _learn(state: State, lesson: Message) -> Message:
     steps: dict[str, bool] = {}
 
     def repeat() -> None:
-        _import(lesson["steps"], seconds=3 * _LESSON_SECONDS)
+        _import(lesson["steps"], seconds=math.inf)
         if lesson["rehearses"]:
             rehearsal.rehearse_all()
 

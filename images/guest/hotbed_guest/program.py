@@ -132,9 +132,10 @@ def _is_working_folder(path: str) -> bool:
 
 def make_main(path: str) -> dict[str, object]:
     main = sys.modules["__main__"] = types.ModuleType("__main__")
-    # multiprocessing has noted the fork server's own main module under this name.
-    if "__mp_main__" in sys.modules:
+    # multiprocessing has noted the fork server's own main module and working folder.
+    if process := sys.modules.get("multiprocessing.process"):
         sys.modules["__mp_main__"] = main
+        vars(process)["ORIGINAL_DIR"] = os.getcwd()
     loader = importlib.machinery.SourceFileLoader("__main__", path)
     vars(main).update(__loader__=loader, __annotations__={}, __builtins__=builtins, __file__=path, __cached__=None)
     sys.argv[:] = [path]

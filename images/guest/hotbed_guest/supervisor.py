@@ -161,7 +161,9 @@ class _Supervisor:
         fields = {key: job[key] for key in _FOR_THE_FORK}
         fields.update(source=job["texts"][job["path"]], module_sources=module_sources)
         files_before = scratch.count_files()
-        fork.start({**fields, "needs_help_with_inputs": copies.needs_help, "memory_bytes": self._settings["memory_bytes"]})
+        fork.start(
+            {**fields, "needs_help_with_inputs": copies.needs_help, "memory_bytes": self._settings["memory_bytes"]}
+        )
         link.send("started")
         ended = Watch(link, self._tree, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and home.is_full():

@@ -116,7 +116,10 @@ class Tree:
 
     def describe(self) -> Message:
         packages = {step.partition(".")[0] for node in self._nodes for step in node.knowledge.steps}
-        return {"packages": sorted(packages.difference(_COMMON)), "is_cold": not self._is_warm or bool(self._unrehearsed)}
+        return {
+            "packages": sorted(packages.difference(_COMMON)),
+            "is_cold": not self._is_warm or bool(self._unrehearsed),
+        }
 
     def libraries_of(self, server: ForkServer, imports: Message) -> list[str]:
         """The job's own steps that made the server, other than preloads. Another sandbox may take them ahead."""
@@ -138,6 +141,9 @@ class Tree:
             preloaded = self._make_rehearsed(self._preloads)
             preloaded.is_pinned = True
             self._note_use(preloaded)
+            for node in self._nodes[1:]:
+                if not node.is_pinned and {*_COMMON, *self._preloads}.issuperset(node.knowledge.steps):
+                    self._drop(node)
         self._is_warm = True
 
     def _make_rehearsed(self, libraries: list[str]) -> _Node:

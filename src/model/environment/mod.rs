@@ -56,11 +56,11 @@ pub struct Environment {
     /// Package indexes that are searched before the host's default index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub indexes: Vec<Index>,
-    /// Modules that are imported once when a sandbox starts, so that runs need not.
+    /// Modules that a sandbox imports ahead, for sessions and for any code that uses a library.
     /// No secrets are available at that point.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preload: Vec<ImportPath>,
-    /// Modules that are preloaded only for code that imports them, in a separate sandbox.
+    /// Modules that may be imported ahead of code that imports them, even if it does not begin with that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub preload_on_use: Vec<ImportPath>,
     /// Code that `hotbed env verify` runs.

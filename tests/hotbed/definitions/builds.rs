@@ -6,7 +6,7 @@ use crate::support::harness::*;
 use crate::support::servers::{Index, PASSWORD, Registry};
 
 /// A service whose images go with it.
-struct Builder(Hotbed);
+pub struct Builder(pub Hotbed);
 
 impl Drop for Builder {
     fn drop(&mut self) {
@@ -18,11 +18,11 @@ impl Drop for Builder {
 }
 
 /// A package that no other test, and no earlier run of this one, has built.
-fn fresh_package() -> String {
+pub fn fresh_package() -> String {
     format!("private_{}", uuid::Uuid::new_v4().simple())
 }
 
-fn environment(name: &str, fields: &str) -> String {
+pub fn environment(name: &str, fields: &str) -> String {
     format!("---\nkind: Environment\nname: {name}\ndescription: For a test.\n{fields}\n")
 }
 
@@ -319,9 +319,7 @@ fn no_generator_of_a_preloaded_library_repeats_unless_its_seed_is_a_constant() {
     let index = format!("{{url: '{}', username: ci, password_secret: KEY}}", index.url);
     hotbed.set_secret("KEY", PASSWORD, &[]);
     hotbed.apply(&environment("dice", &format!("packages: [numpy, {dice}]\npreload: [{dice}]\nindexes: [{index}]")));
-    let code = format!(
-        "import sys; d = sys.modules['{dice}']\n[[draw() for draw in draws] for draws in (d.UNPREDICTABLE, d.CONSTANT)]"
-    );
+    let code = format!("import {dice} as d\n[[draw() for draw in draws] for draws in (d.UNPREDICTABLE, d.CONSTANT)]");
     let [first, second] = [(); 2].map(|()| {
         let mut run = hotbed.run(&code, &["--env", "dice"]);
         assert_status(&run, "succeeded");

@@ -2,6 +2,7 @@
 
 mod apply;
 mod builds;
+mod learned_imports;
 mod libraries;
 mod secrets;
 mod selection;

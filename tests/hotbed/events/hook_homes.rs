@@ -70,3 +70,30 @@ fn a_call_that_is_cut_off_leaves_the_home_as_it_was_and_no_link_is_followed() {
     (0..2).for_each(|_| drop(hotbed.fire("Notification", json!({}))));
     assert_eq!(hotbed.home_file("p", "v"), "vv");
 }
+
+#[test]
+fn a_large_home_that_changes_a_little_is_stored_whole() {
+    let hotbed = Hotbed::for_hooks();
+    let script = "import json, os, sys\nexec(json.load(sys.stdin)['message'])";
+    hotbed.define(&[hook("h", "Stop", "python", script, json!({}))]);
+    let mut expected = "0123456789".repeat(200_000);
+    hotbed
+        .fire("Stop", json!({"message": "open('log', 'w').write('0123456789' * 200_000); open('z', 'w').write('z')"}));
+    for round in 0..8 {
+        let line = round.to_string().repeat(3000);
+        let change = format!(
+            "file = open('log', 'r+'); file.seek({round}); file.write('x'); file.seek(0, 2); file.write('{line}')"
+        );
+        hotbed.fire("Stop", json!({"message": change}));
+        expected.replace_range(round..=round, "x");
+        expected += &line;
+        assert!(hotbed.home_file("h", "log") == expected, "in round {round}");
+        // A new sandbox has no copy of the home.
+        if round == 4 {
+            hotbed.json(&["stop"]);
+        }
+    }
+    hotbed.fire("Stop", json!({"message": "os.truncate('log', 1_990_000)"}));
+    assert!(hotbed.home_file("h", "log") == expected[..1_990_000]);
+    assert_eq!(hotbed.home_file("h", "z"), "z");
+}

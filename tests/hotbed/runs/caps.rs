@@ -33,7 +33,7 @@ while True: pass";
     assert_eq!(output.status.code(), Some(124));
     assert_mentions(&run["reason"], "time cap of 2s");
     assert_eq!((text(&run["stdout"]), &*hotbed.read("out/partial.txt")), ("so far", "kept"));
-    eventually("the sandbox is destroyed", || hotbed.sandboxes().is_empty());
+    assert_eq!(hotbed.succeed(LIST_PROCESSES, &[])["value"], 1);
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn a_sandbox_with_too_many_files_to_wipe_is_replaced() {
     hotbed.succeed("", &[]);
     let first = hotbed.sandboxes();
     hotbed.succeed("for n in range(40_000): open(f'/tmp/{n}', 'w').close()", &[]);
-    eventually("another has taken its place", || matches!(&hotbed.sandboxes()[..], [only] if *only != first[0]));
+    eventually("it is gone", || !hotbed.sandboxes().contains(&first[0]));
     assert_eq!(hotbed.succeed("import os; os.path.exists('/tmp/7')", &[])["value"], false);
 }
 

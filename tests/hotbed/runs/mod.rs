@@ -14,6 +14,7 @@ mod magics;
 mod network;
 mod output;
 mod parity;
+mod reuse;
 mod sessions;
 mod variables;
 mod working_folder;

@@ -85,8 +85,7 @@ fn libraries_that_code_imports_are_preloaded_for_such_code_alone() {
     let has_it = |more: &str| {
         hotbed.run(&format!("import sys; had = 'seaborn' in sys.modules\n{more}\nhad"), &[])["value"] == true
     };
-    assert!(!has_it("import seaborn"));
-    eventually("a sandbox has them", || has_it("import seaborn"));
+    assert!(has_it("import seaborn"));
     assert!(!has_it("") && !has_it("# import seaborn") && !has_it("import openpyxl"));
     let work = "import numpy as np, plotly.express as px, seaborn as sns\nfrom sklearn.cluster import KMeans\n\
                 [len(set(KMeans(2).fit_predict(np.random.rand(5000, 2)))), px.bar(x=[1]).layout.title.text, np.random.rand()]";
