@@ -45,17 +45,26 @@ pub fn plan_imports(job: &Job, hints: &Hints, is_session: bool, time_cap: Durati
     Imports {
         libraries: steps_to(learnable),
         standard: steps_to(BTreeSet::from_iter(standard)),
-        uses_preloads: is_session || python::imports(&job.code).iter().any(uses_library),
+        uses_preloads: is_session
+            || scripts(job).flat_map(|script| python::imports(script)).any(|module| uses_library(&module)),
         variables,
         files: inputs.chain(beside_script).map(str::to_owned).collect(),
         seconds: time_cap.0.as_secs_f64().min(MAX_LEARNING_SECONDS),
     }
 }
 
+/// An action's own code is a file beside its launcher.
+fn scripts(job: &Job) -> impl Iterator<Item = &String> {
+    let beside = job.extras.files.iter().filter(|(name, _)| name.ends_with(".py"));
+    beside.map(|(_, source)| source).chain([&job.code])
+}
+
 /// The hinted modules that the code imports anywhere at its top level.
 fn hinted<'a>(job: &Job, hints: &Hints<'a>, leading: &[&str]) -> Vec<&'a str> {
     let mut imports = TopLevelImports::default();
-    imports.add(&job.code);
+    for script in scripts(job) {
+        imports.add(script);
+    }
     for (name, source) in &job.modules {
         if imports.imports(name.import_name()) {
             imports.add(source);

@@ -154,6 +154,14 @@ def has_threads() -> bool:
     return len(os.listdir("/proc/self/task")) > 1
 
 
+def has_children() -> bool:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+        return True
+    return False
+
+
 def _shared_state() -> dict[str, object]:
     """What forks would share with each other, or would not have as the import left it."""
     with open("/proc/self/maps") as maps:

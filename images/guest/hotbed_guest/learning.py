@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import generators, pages, rehearsal, shutdown, user
-from .import_effects import Effects, has_threads
+from .import_effects import Effects, has_children, has_threads
 from .link import Message
 
 # A lesson stops after the import that passes this time, so that scripts which differ in later ones can share its work.
@@ -54,8 +54,8 @@ def _learn(state: State, lesson: Message) -> Message:
         steps = _import(lesson["steps"], _LESSON_SECONDS)
         if lesson["rehearses"]:
             rehearsal.rehearse_all()
-    if has_threads():
-        raise RuntimeError("a fork would not have these threads")
+    if has_threads() or has_children():
+        raise RuntimeError("a fork would not have these")
     state.unpredictable += unpredictable
     new_modules = sys.modules.keys() - state.modules
     state.modules = frozenset(sys.modules)

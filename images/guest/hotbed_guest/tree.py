@@ -48,7 +48,7 @@ class Tree:
         self._nodes = [self._root]
         self._recent = [self._root]
         self._max_nodes = 1 + min(max(settings["processes"] // _PROCESSES_PER_SERVER, 1), _MAX_SERVERS)
-        self._preloads = steps_to(settings["preload"])
+        self._preloads = steps_to(settings["preload"]) if settings["may_preload"] else []
         self._declared = {*_COMMON, *self._preloads, *steps_to(settings["preload_on_use"])}
         # Native code may read any of these, and that cannot be watched.
         self._fixed_variables = {"TZ", *os.environ, *settings["variables"]}

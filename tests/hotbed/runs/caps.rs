@@ -1,6 +1,6 @@
 use crate::support::harness::*;
 
-const LIST_PROCESSES: &str = "import os; sum(open(f'/proc/{p}/status').read().count('Uid:\\t61000') \
+pub const LIST_PROCESSES: &str = "import os; sum(open(f'/proc/{p}/status').read().count('Uid:\\t61000') \
                               for p in os.listdir('/proc') if p.isdigit())";
 
 #[test]

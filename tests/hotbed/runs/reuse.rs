@@ -19,7 +19,7 @@ fn a_sandbox_is_wiped_and_reused_after_a_timeout_a_cancel_or_a_session() {
         assert_eq!(hotbed.sandboxes(), first);
     };
     let endless = format!("{LEAVE}\ntime.sleep(900)");
-    for session in [&[][..], &["--keep-state"]] {
+    for session in [&[][..], &["--keep-state", "--chat", "stopped"]] {
         assert_status(&hotbed.run(&endless, &[&LIGHT, session, &["--timeout", "1s"]].concat()), "timed_out");
         assert_clean();
     }

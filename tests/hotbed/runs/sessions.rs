@@ -134,6 +134,6 @@ fn a_sessions_code_gets_no_time_between_its_runs() {
                 libc.timer_create(0, struct.pack('Qii48x', 0, signal.SIGCONT, 0), ctypes.byref(timer))\n\
                 libc.timer_settime(timer, 0, struct.pack('4q', 0, 0, 2, 0), None)";
     assert_eq!(keep(&hotbed, wake, &[])["state_kept"], true);
-    let running = || docker(&["ps", "-q", "--filter", &hotbed.owned()]);
+    let running = || docker(&["ps", "-q", "--filter", &hotbed.owned(), "--filter", "name=hotbed-sandbox"]);
     eventually("the sandbox that woke itself is ended", || running().is_empty());
 }

@@ -8,9 +8,9 @@ use crate::support::http::Served;
 /// The loop device under a service's one sandbox, as the file that exists while it is attached, and its disk's number.
 fn loop_device(owned: &str) -> (String, String) {
     let format = "{{if .Options}}{{.Options.device}}{{end}}";
-    let device = || docker(&["volume", "ls", "-q", "--filter", owned]);
-    eventually("only the sandbox's volume is left", || device().len() == 1);
-    let device = docker(&["volume", "inspect", "--format", format, &device()[0]]).concat();
+    let volumes = docker(&["volume", "ls", "-q", "--filter", owned]);
+    let device: String =
+        volumes.iter().flat_map(|volume| docker(&["volume", "inspect", "--format", format, volume])).collect();
     let sequence = format!("/sys/block/{}/diskseq", device.trim_start_matches("/dev/"));
     (std::fs::read_to_string(&sequence).unwrap(), sequence)
 }
@@ -66,7 +66,7 @@ fn the_code_stops_when_its_caller_goes() {
         signal(name, cli.id());
         cli.wait().unwrap();
         eventually("the run is cancelled", || hotbed.newest_run()["status"] == "cancelled");
-        eventually("its sandbox is gone", || hotbed.sandboxes().is_empty());
+        assert_eq!(hotbed.succeed(crate::runs::caps::LIST_PROCESSES, &[])["value"], 1);
     }
 }
 
@@ -89,6 +89,7 @@ fn a_sandbox_that_dies_loses_its_run_and_no_other() {
 #[test]
 fn many_first_commands_start_one_private_service_and_say_so_once() {
     let hotbed = Hotbed::without_images();
+    std::fs::remove_dir_all(hotbed.path("home")).unwrap();
     let start =
         |_| hotbed.command(&["status", "--json"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let outputs = [(); 8].map(start).map(|child| child.wait_with_output().unwrap());

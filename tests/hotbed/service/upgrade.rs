@@ -12,7 +12,7 @@ fn open(fixture: &str) -> Hotbed {
     if let Some(folder) = fixture.strip_suffix(".tar") {
         assert_eq!(hotbed.json(&["restore", fixture, "--key", &format!("{folder}/secrets.key")])["restored"], true);
     } else {
-        program("cp", &["-r", fixture, hotbed.path("home").to_str().unwrap()], "");
+        program("cp", &["-rT", fixture, hotbed.path("home").to_str().unwrap()], "");
         hotbed.execute_sql(&hotbed.read("home/hotbed.sql"));
         std::fs::remove_file(hotbed.path("home/hotbed.sql")).unwrap();
     }
