@@ -43,7 +43,7 @@ FORKED, EXITED = range(2)
 # A high number, so that it does not collide with the descriptors of the files that the program opens.
 _REPORT_DESCRIPTOR = 1000
 
-Run = tuple[Message, Reporter, frozenset[str], preloads.LeftOut]
+Run = tuple[Message, Reporter, preloads.LeftOut]
 
 
 def serve(supervisor: socket.socket, settings: Message) -> Run:
@@ -81,7 +81,7 @@ def serve(supervisor: socket.socket, settings: Message) -> Run:
     user.become()
     if (zone := settings["timezone"]) and variables.lacks_time_zone(zone):
         sys.exit(f"The environment's image has no time zone {zone}. Install `tzdata` in it, or remove `timezone`.")
-    return job, reporter, state.modules, left_out
+    return job, reporter, left_out
 
 
 def _set_up(settings: Message) -> None:

@@ -35,7 +35,7 @@ from .link import Message
 from .preloads import LeftOut
 
 
-def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: LeftOut) -> NoReturn:
+def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
     variables.update(job["variables"])
     os.chdir(job["variables"]["PWD"])
     pictures.sandbox_memory_bytes = job["memory_bytes"]
@@ -54,7 +54,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
     # A stored module takes precedence over a preloaded library of the same name, as it would on sys.path.
     for name in job["modules"]:
         sys.modules.pop(name, None)
-    preloaded = preloaded - set(job["modules"]) if job["modules"] else preloaded
+    last_preloaded = next(reversed(sys.modules))
     while True:
         sources = [job["source"], *job["module_sources"]]
         left_out.make_up_for(sources)
@@ -93,7 +93,7 @@ def run(job: Message, reporter: Reporter, preloaded: frozenset[str], left_out: L
 
     if not shutdown.finish_threads_and_handlers():
         sys.exit(exit_code)
-    shutdown.release_program(preloaded)
+    shutdown.release_program(last_preloaded)
     reporter.send_exit(exit_code)
     _exit(exit_code)
 

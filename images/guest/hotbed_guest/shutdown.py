@@ -6,10 +6,10 @@ import atexit
 import contextlib
 import gc
 import io
+import itertools
 import sys
 import threading
 import weakref
-from collections.abc import Collection
 
 from .user import libc
 
@@ -36,7 +36,7 @@ def finish_threads_and_handlers() -> bool:
     return len(sys._current_frames()) == 1
 
 
-def release_program(preloaded: Collection[str]) -> None:
+def release_program(last_preloaded: str) -> None:
     """Runs the finalizers of the program's objects and flushes the files that it left open."""
     # Flush first, because collecting a reference cycle may close a file before the buffer that wraps it.
     files = [weakref.ref(item) for item in gc.get_objects() if type(item) in _WRITERS]
@@ -46,7 +46,9 @@ def release_program(preloaded: Collection[str]) -> None:
     vars(sys.modules.get("__main__", marker))["__marker__"] = marker
     globals_alive = weakref.ref(marker)
     del marker
-    for name in ["__main__", "__mp_main__", *(sys.modules.keys() - preloaded)]:
+    # Reading all the names would make the kernel copy each page that has one.
+    newer = itertools.takewhile(lambda name: name != last_preloaded, reversed(sys.modules))
+    for name in ["__main__", "__mp_main__", *newer]:
         sys.modules.pop(name, None)
     gc.collect()
 
