@@ -6,6 +6,7 @@ The code that a caller sends is a cell. Snippets, hooks and actions are plain sc
 from __future__ import annotations
 
 import builtins
+import linecache
 import sys
 from typing import Any
 
@@ -34,4 +35,17 @@ def _patch_pandas(pandas: Any) -> None:
             pandas.set_option(name, setting)
 
 
-PATCHES: Patches = {"pandas": _patch_pandas}
+def _patch_spawn(spawn: Any) -> None:
+    """A spawned worker runs the main script again. A cell without the usual guard expects it not to, as in a notebook."""
+    describe_parent = spawn.get_preparation_data
+
+    def get_preparation_data(name: str) -> Any:
+        data = describe_parent(name)
+        if is_on and (path := data.get("init_main_from_path")) and "__name__" not in "".join(linecache.getlines(path)):
+            del data["init_main_from_path"]
+        return data
+
+    spawn.get_preparation_data = get_preparation_data
+
+
+PATCHES: Patches = {"pandas": _patch_pandas, "multiprocessing.spawn": _patch_spawn}

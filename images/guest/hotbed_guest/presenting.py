@@ -101,14 +101,18 @@ def _offers_formats(shown: object) -> bool:
 def _formats_of(shown: Any) -> Mapping[str, Any]:
     """Asks for no more than the best format, because each may take long to make."""
 
-    def call(method: str, **options: None) -> Any:
+    def call(method: str, **options: object) -> Any:
         made = getattr(shown, method)(**options) if hasattr(type(shown), method) else None
         return made[0] if isinstance(made, tuple) else made
 
     for media_type, method in _METHODS.items():
         if content := call(method):
             return {media_type: content}
-    return call("_repr_mimebundle_", include=None, exclude=None) or {}
+    formats = call("_repr_mimebundle_", include=None, exclude=None) or {}
+    # A model cannot look at an SVG, and graphviz makes a PNG only on request.
+    if "image/svg+xml" in formats and "image/png" not in formats:
+        return call("_repr_mimebundle_", include=["image/png"], exclude=None) or formats
+    return formats
 
 
 def _show_formats(formats: Mapping[str, Any], text: str) -> None:

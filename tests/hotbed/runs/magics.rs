@@ -72,3 +72,10 @@ fn a_notebook_runs_cell_by_cell() {
     hotbed.write("broken.ipynb", "{\"cells\": [");
     assert_refused(&hotbed.json(&["run", "broken.ipynb"]), "invalid_input", "not a notebook");
 }
+
+#[test]
+fn a_spawned_pool_needs_no_main_guard_for_a_librarys_function() {
+    let code = "import math, multiprocessing\nwith multiprocessing.get_context('spawn').Pool(1) as pool: \
+                roots = pool.map(math.isqrt, [4, 9])\nroots";
+    assert_eq!(Hotbed::new().succeed(code, &["--timeout", "30s"])["value"], json!([2, 3]));
+}
