@@ -69,7 +69,7 @@ for line in sys.stdin:
         print("held", flush=True)
         continue
     shape = int(arguments[0]), int(arguments[1])
-    path, descriptor = made_ahead.pop(shape, None) or make(*shape)
+    path, descriptor = made_ahead.pop(shape) if shape in made_ahead else make(*shape)
     held[path] = descriptor
     print(path, flush=True)
     while made_ahead:

@@ -71,7 +71,7 @@ def plan_day(count: int) -> list[Run]:
 @contextlib.contextmanager
 def _hotbed(ways: Ways) -> Iterator[Contender]:
     def run(run: Run) -> None:
-        session = {"chat": run.chat, "keep_state": True} if run.chat else {}
+        session: dict[str, Any] = {"chat": run.chat, "keep_state": True} if run.chat else {}
         ways.over_http(run.job, workspace=run.tenant, **session, **run.caps)
 
     yield run

@@ -21,7 +21,6 @@ from .ways import Ways
 TENANTS = [f"tenant-{number}" for number in range(30)]
 HOOKS = Path(__file__).parents[2] / "hooks"
 CAPS = [("1GB", "2GB"), ("4GB", "500MB"), ("2GB", "8GB"), ("768MB", "1GB"), ("6GB", "100MB")]
-FULL_HOME = {"files": {"old.log": "x" * 3_000_000, "older.log": "y" * 3_000_000}}
 
 
 async def _after(prepare: Callable[[], object], call: Call, rounds: int, pause: float) -> float:
@@ -46,6 +45,12 @@ async def time_paths(ways: Ways, rounds: int) -> None:
         memory, storage = next(caps)
         table(memory=memory, storage=storage)
 
+    def new_chat() -> None:
+        table(keep_state=True, chat=f"chat-{next(numbers)}")
+
+    def next_tenant() -> None:
+        table(workspace=next(tenants))
+
     def change_environment() -> None:
         variables = {"ROUND": str(next(numbers))}
         ways.apply({"kind": "Environment", "name": "default", "variables": variables}, workspace="changing")
@@ -56,9 +61,7 @@ async def time_paths(ways: Ways, rounds: int) -> None:
     await row("With other caps on each run", median_ms(with_other_caps, rounds))
     time_out = partial(ways.over_http, Job("while True: pass", status="timed_out"), timeout=1)
     await row("Half a second after a timeout", _after(time_out, table, rounds, 0.5))
-    new_chat = lambda: table(keep_state=True, chat=f"chat-{next(numbers)}")  # noqa: E731
     await row("The first run of a session, one every 2.5 s", median_ms(new_chat, rounds, 2.5))
-    next_tenant = lambda: table(workspace=next(tenants))  # noqa: E731
     await row("A workspace's first run, one every 2 s", median_ms(next_tenant, len(TENANTS) - 1, 2))
     await row("30 workspaces in turn", median_ms(next_tenant, len(TENANTS), 0.1))
     for tenant in TENANTS:
@@ -116,9 +119,13 @@ async def time_throughput(ways: Ways, rounds: int) -> None:
     print_row("The standard-library job, with `python -c` and no sandbox", [f"{rate([bare] * CALLERS):.0f}"])
     print_row("The standard-library job", [f"{over_http(STANDARD):.0f}"])
     print_row("The table job", [f"{over_http(TABLE):.0f}"])
-    for hook in ("audit-log", "cost-tracker"):
-        filled = f"{(HOOKS / f'{hook}.yaml').read_text()}home: {FULL_HOME}\n"
-        ways.command("--workspace", "busy", "apply", "/dev/stdin", stdin=filled.encode())
+    folder = ways.folder / "hooks"
+    (folder / "seed").mkdir(parents=True)
+    for name in ("old.log", "older.log"):
+        (folder / "seed" / name).write_text("x" * 3_000_000)
+    for name in ("audit-log.yaml", "cost-tracker.yaml"):
+        (folder / name).write_text((HOOKS / name).read_text() + "home: {from: seed}\n")
+        ways.command("--workspace", "busy", "apply", folder / name)
     print_row(
         "The table job, with the cost tracker and the audit log, each with a 6 MB home", [f"{over_http(TABLE):.0f}"]
     )

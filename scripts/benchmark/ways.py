@@ -1,4 +1,4 @@
-"""A service, and each way of running a job in it. Every way checks the run's status, and uses a connection that stays open."""
+"""A service, and each way of running a job in it. Each checks the run's status, and keeps its connection open."""
 
 import contextlib
 import functools

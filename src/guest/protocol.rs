@@ -40,6 +40,8 @@ pub enum ToGuest<'a> {
     /// Make the fork servers that any job is likely to need, and then one with the `popular` steps.
     WarmUp {
         popular: &'a [String],
+        /// If true, make only what jobs have needed already.
+        is_host_busy: bool,
     },
     Caps {
         memory_bytes: Size,

@@ -182,8 +182,8 @@ impl Sandbox {
         }
     }
 
-    pub fn begin_warm_up(&mut self, popular: &[String]) {
-        self.request(&ToGuest::WarmUp { popular });
+    pub fn begin_warm_up(&mut self, popular: &[String], is_host_busy: bool) {
+        self.request(&ToGuest::WarmUp { popular, is_host_busy });
         self.warm_up = Some(popular.to_vec());
         self.is_alive();
     }

@@ -149,7 +149,7 @@ impl Pool {
 
     pub fn put(&self, mut sandbox: Sandbox) {
         if sandbox.is_cold() && sandbox.notes.cold_jobs == MAX_COLD_JOBS {
-            sandbox.begin_warm_up(&[]);
+            sandbox.begin_warm_up(&[], true);
         }
         self.idle.lock().unwrap().push_back((sandbox, Instant::now()));
         self.fit_budget();
@@ -165,7 +165,7 @@ impl Pool {
                 && sandbox.is_ready()
                 && let Some(popular) = choose(sandbox)
             {
-                sandbox.begin_warm_up(&popular);
+                sandbox.begin_warm_up(&popular, false);
                 return true;
             }
         }

@@ -16,6 +16,8 @@ use crate::context::Context;
 use crate::guest::Sandbox;
 
 const LOOK_EVERY: Duration = Duration::from_millis(30);
+/// Even under full load, a single look can find the processors free.
+const CALM_LOOKS: u32 = 6;
 /// A sandbox that has only just served a job is likely to get the next at once.
 const REST_BEFORE_WARM_UP: Duration = Duration::from_millis(50);
 /// About what a spare takes once it is warm.
@@ -66,21 +68,29 @@ impl Warmer {
     }
 
     async fn work(self: Arc<Self>) {
+        let mut calm_looks = CALM_LOOKS;
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
-            if !self.look() {
+            if self.is_host_busy() {
+                calm_looks = 0;
+            } else if calm_looks < CALM_LOOKS {
+                calm_looks += 1;
+            } else if !self.look() {
                 self.wakes.notified().await;
             }
         }
+    }
+
+    fn is_host_busy(&self) -> bool {
+        self.queues.lock().unwrap().iter().map(|queue| queue.working()).sum::<usize>() >= self.context.config.cores()
     }
 
     /// Begins the most useful piece of work, if it may. Returns false if there is nothing to do or to wait for.
     fn look(self: &Arc<Self>) -> bool {
         let cores = self.context.config.cores();
         let is_settling = self.pool.has_changed_within(REST_BEFORE_WARM_UP);
-        let working: usize = self.queues.lock().unwrap().iter().map(|queue| queue.working()).sum();
         let under_way = self.starting.load(Ordering::Relaxed) + self.pool.count(Sandbox::is_warming_up);
-        if working >= cores || under_way >= cores.div_ceil(2) {
+        if under_way >= cores.div_ceil(2) {
             return true;
         }
         if !self.capacity.has_room() || self.context.draining.is_cancelled() {

@@ -11,7 +11,7 @@ import time
 from collections.abc import Collection
 
 from . import memory, scratch, user
-from .constants import CHUNK_BYTES
+from .constants import CHUNK_BYTES, HOOK_HOME
 from .forks import ForkServer
 from .forkserver import BRANCH
 from .link import Link, Message
@@ -34,6 +34,7 @@ class Branching:
     ) -> tuple[ForkServer, Message] | None:
         """Returns the new server and its report, or None if the lesson fails or takes too much time or memory."""
         parent.end_fork()
+        scratch.take_back(HOOK_HOME, version=None)
         events, their_events = socket.socketpair(type=socket.SOCK_SEQPACKET)
         channel, their_channel = socket.socketpair()
         output, their_output = os.pipe()

@@ -24,7 +24,8 @@ _CLOCK_SHIFT_SECONDS = 86_461
 def find_unpredictable(preload: Callable[[], None]) -> Iterator[list[Any]]:
     """Finds the generators that each fork must reseed.
 
-    The caller imports the modules inside the `with` block, and `preload` does the same. The yielded list is filled when the block ends.
+    The caller imports the modules inside the `with` block, and `preload` does the same.
+    The yielded list is filled when the block ends.
     """
     second_import = Helper(lambda: _states_after(preload))
     unpredictable: list[Any] = []

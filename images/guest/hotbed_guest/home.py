@@ -1,6 +1,7 @@
 """Unpacks a hook's home folder from a tar archive before a call, and packs it again afterwards.
 
-The supervisor keeps the latest archives in its memory, so that only the changes to a large one cross the stream.
+The supervisor keeps the latest archives in its memory, so that only the changes to a large one cross the stream. The
+last folder also stays in place, in case the next call is the same hook's.
 """
 
 from __future__ import annotations
@@ -9,26 +10,24 @@ import base64
 import contextlib
 import errno
 import io
-import itertools
 import os
 import stat
 import tarfile
-from collections.abc import Iterator
-from typing import IO
+from typing import Any
 
-from . import user
+from . import scratch, user
 from .constants import HOME_ARCHIVE, HOOK_HOME
 from .link import Message
 
 _MAX_CACHED_BYTES = 32 << 20
 _MAX_CACHED_HOMES = 8
-_COPY_BYTES = 1 << 20
-_LARGE_FILE_BYTES = _STRETCH_BYTES = 64 << 10
+_COPY_BYTES = 64 << 10
+_LARGE_FILE_BYTES = 64 << 10
 _BLOCK_BYTES = 4096
 _MAX_PATCH_BYTES = 256 << 10
 
 # Archives by their version, the least recently used first.
-_cache: dict[str, bytes] = {}
+_cache: dict[str, bytearray] = {}
 
 
 def cached_versions() -> list[str]:
@@ -40,9 +39,10 @@ def unpack(job: Message) -> None:
     version, path = job["home"]["version"], f"{job['input_dir']}/{HOME_ARCHIVE}"
     if os.path.exists(path) and os.path.getsize(path) <= _MAX_CACHED_BYTES:
         with open(path, "rb") as sent:
-            _remember(version, sent.read())
+            _remember(version, bytearray(sent.read()))
+    is_in_place = scratch.take_back(HOOK_HOME, version)
     with user.acting():
-        if version in _cache or os.path.exists(path):
+        if not is_in_place and (version in _cache or os.path.exists(path)):
             source = io.BytesIO(_cache[version]) if version in _cache else open(path, "rb")
             with source, tarfile.TarFile(fileobj=source, copybufsize=_COPY_BYTES) as archive:
                 archive.extraction_filter = lambda member, _: member
@@ -74,26 +74,57 @@ def is_full() -> bool:
 
 
 def pack(job: Message) -> Message | None:
-    """Returns the changes to the archive if they are few. If they are many, the archive becomes the job's only output."""
-    old = _cache.pop(job["home"]["version"], b"")
+    """Returns the changes to the archive if they are few. Otherwise the archive becomes the job's only output."""
+    archive = _Overwriter(_cache.pop(job["home"]["version"], bytearray()))
     entries = _entries()
     path = f"{job['output_dir']}/{HOME_ARCHIVE}"
     if sum(status.st_size for _, status in entries) > _MAX_CACHED_BYTES:
         with open(path, "xb") as file:
             _write_archive(file, entries)
         return None
-    buffer = io.BytesIO()
-    _write_archive(buffer, entries)
-    new = buffer.getvalue()
-    is_changed = new != old
-    _remember(job["home"]["next_version" if is_changed else "version"], new)
-    blocks = list(itertools.islice(_changed_blocks(old, new), _MAX_PATCH_BYTES // _BLOCK_BYTES + 1))
-    if len(blocks) * _BLOCK_BYTES > _MAX_PATCH_BYTES:
+    _write_archive(archive, entries)
+    is_changed = archive.finish()
+    version = job["home"]["next_version" if is_changed else "version"]
+    _remember(version, archive.content)
+    # An archive leaves sockets out, and so would the next call's home.
+    if not any(stat.S_ISSOCK(status.st_mode) for _, status in entries):
+        scratch.hold(HOOK_HOME, version)
+    if len(archive.changed_blocks) * _BLOCK_BYTES > _MAX_PATCH_BYTES:
         with open(path, "xb") as file:
-            file.write(new)
+            file.write(archive.content)
         return None
-    pieces = [(start, base64.b64encode(new[start : start + _BLOCK_BYTES]).decode()) for start in blocks]
-    return {"size": len(new), "pieces": pieces} if is_changed else None
+    blocks = ((start, archive.content[start : start + _BLOCK_BYTES]) for start in sorted(archive.changed_blocks))
+    pieces = [(start, base64.b64encode(block).decode()) for start, block in blocks]
+    return {"size": len(archive.content), "pieces": pieces} if is_changed else None
+
+
+class _Overwriter:
+    """A file that is written over its old content, and notes where the two differ. New memory would cost far more."""
+
+    def __init__(self, content: bytearray) -> None:
+        self.content = content
+        self.changed_blocks: set[int] = set()
+        self._position = 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, data: bytes) -> None:
+        start, end = self._position, self._position + len(data)
+        self._position = end
+        if self.content.startswith(data, start):
+            return
+        for block in range(start - start % _BLOCK_BYTES, end, _BLOCK_BYTES):
+            first = max(block, start)
+            if not self.content.startswith(data[first - start : block + _BLOCK_BYTES - start], first):
+                self.changed_blocks.add(block)
+        self.content[start:end] = data
+
+    def finish(self) -> bool:
+        """Returns whether anything has changed."""
+        has_shrunk = len(self.content) > self._position
+        del self.content[self._position :]
+        return has_shrunk or bool(self.changed_blocks)
 
 
 def _entries() -> list[tuple[str, os.stat_result]]:
@@ -109,21 +140,13 @@ def _entries() -> list[tuple[str, os.stat_result]]:
     return sorted(((path, os.lstat(path)) for path in paths), key=place)
 
 
-def _write_archive(file: IO[bytes], entries: list[tuple[str, os.stat_result]]) -> None:
+def _write_archive(file: Any, entries: list[tuple[str, os.stat_result]]) -> None:
     with tarfile.TarFile(mode="w", fileobj=file, format=tarfile.GNU_FORMAT, copybufsize=_COPY_BYTES) as archive:
         for path, _ in entries:
             archive.add(path, path[len(HOOK_HOME) + 1 :], recursive=False)
 
 
-def _changed_blocks(old: bytes, new: bytes) -> Iterator[int]:
-    def differing(start: int, end: int, step: int) -> Iterator[int]:
-        return (at for at in range(start, min(end, len(new)), step) if old[at : at + step] != new[at : at + step])
-
-    for stretch in differing(0, len(new), _STRETCH_BYTES):
-        yield from differing(stretch, stretch + _STRETCH_BYTES, _BLOCK_BYTES)
-
-
-def _remember(version: str, archive: bytes) -> None:
+def _remember(version: str, archive: bytearray) -> None:
     _cache[version] = archive
     while len(_cache) > _MAX_CACHED_HOMES or sum(map(len, _cache.values())) > _MAX_CACHED_BYTES:
         del _cache[next(iter(_cache))]

@@ -43,8 +43,6 @@ def take_lesson(state: State, channel: int, output: int) -> None:
 
 
 def _learn(state: State, lesson: Message) -> Message:
-    steps: dict[str, bool] = {}
-
     def repeat() -> None:
         _import(lesson["steps"], seconds=math.inf)
         if lesson["rehearses"]:
@@ -74,7 +72,8 @@ def _learn(state: State, lesson: Message) -> Message:
 
 def _import(steps: list[str], seconds: float) -> dict[str, bool]:
     """Returns each step that it got to, and whether that imported anything. The last part of a step may be any name."""
-    began, done = time.monotonic(), {}
+    began = time.monotonic()
+    done: dict[str, bool] = {}
     for step in steps:
         package, _, name = step.rpartition(".")
         is_name = name in getattr(sys.modules.get(package), "__dict__", ())

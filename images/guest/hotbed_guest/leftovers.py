@@ -24,8 +24,8 @@ class Leftovers:
             raise RuntimeError("the run left System V objects")
         if self._has_sockets():
             raise RuntimeError("the run left sockets, which would keep their ports from the next")
-        # A run can change the priority or the CPU affinity of a process whose effective user is its own. That is true of
-        # the fork servers, and of the supervisor while it sends a signal.
+        # A run can change the priority or the CPU affinity of a process whose effective user is its own. That is true
+        # of the fork servers, and of the supervisor while it sends a signal.
         if any(_scheduling(pid) != self._scheduling for pid in own_processes):
             raise RuntimeError("the run changed the guest's scheduling")
 

@@ -36,7 +36,7 @@ def _patch_pandas(pandas: Any) -> None:
 
 
 def _patch_spawn(spawn: Any) -> None:
-    """A spawned worker runs the main script again. A cell without the usual guard expects it not to, as in a notebook."""
+    """A spawned worker runs the main script again. A cell without the usual guard does not expect that."""
     describe_parent = spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> Any:

@@ -22,7 +22,7 @@ _WAL_MARK, _WAL_MARK_OFFSET = b"\2\2", 18
 @functools.cache
 def help_with_inputs() -> None:
     # Unlike a function, and like the real `open`, a partial does not become a method when a class keeps it.
-    builtins.open = io.open = functools.update_wrapper(functools.partial(_open_with_help), _open)  # type: ignore[assignment]
+    builtins.open = io.open = functools.update_wrapper(functools.partial(_open_with_help), _open)
     shutil.copyfile = functools.wraps(_copyfile)(_copy_over_link)
 
 

@@ -16,6 +16,8 @@ PRIVATE = os.path.dirname(MOUNTED_INPUTS)
 
 _writable = [ROOT, "/dev/shm", "/dev/mqueue"]
 _spared = {PRIVATE}
+# The shared folders that are not wiped for now, each with a name for its content.
+_held: dict[str, str] = {}
 _spare_inodes = 0
 _moved_inputs: str | None = None
 # Wiping more files than this takes longer than starting another sandbox.
@@ -53,6 +55,18 @@ def share(folder: str) -> None:
     """Adds a folder that runs may write to, and that is wiped between runs."""
     os.chmod(folder, 0o1777)
     _writable.append(folder)
+
+
+def hold(folder: str, version: str) -> None:
+    _held[folder] = version
+
+
+def take_back(folder: str, version: str | None) -> bool:
+    """Returns whether the folder still has this version. If it has another, it is emptied."""
+    held = _held.pop(folder, None)
+    if held not in (None, version):
+        _remove(list(os.scandir(folder)))
+    return held is not None and held == version
 
 
 def spare(path: str) -> None:
@@ -116,13 +130,17 @@ def wipe() -> bool:
     """
     _take_back_mounted_inputs()
     spared = _spared | {RUN_HOME} if run_home.is_untouched() else _spared
-    folders = filter(os.path.isdir, _writable)
+    folders = (folder for folder in _writable if folder not in _held and os.path.isdir(folder))
     written = [entry for folder in folders for entry in os.scandir(folder) if entry.path not in spared]
-    for entry in written:
-        (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
+    _remove(written)
     if RUN_HOME not in spared:
         run_home.make()
     return bool(written)
+
+
+def _remove(entries: list[os.DirEntry[str]]) -> None:
+    for entry in entries:
+        (shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink)(entry.path)
 
 
 def make_user_folder(path: str) -> None:

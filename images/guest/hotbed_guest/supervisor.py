@@ -54,7 +54,7 @@ def start(settings: Message) -> forkserver.Run:
         scratch.share(HOOK_HOME)
     scratch.prepare()
     scratch.limit(settings["storage_bytes"], settings["inodes"])
-    _Supervisor(Link(*stream), ForkServer(pid, ours), settings).serve()
+    return _Supervisor(Link(*stream), ForkServer(pid, ours), settings).serve()
 
 
 def _stray_files(run_folder: str, session: Session | None) -> list[str]:
@@ -87,8 +87,8 @@ class _Supervisor:
             elif message["type"] == "learn":
                 self._tree.learn(message["imports"])
             elif message["type"] == "warm_up":
-                self._is_host_busy = False
-                self._tree.warm_up(message["popular"])
+                self._is_host_busy = message["is_host_busy"]
+                self._tree.warm_up(message["popular"], self._is_host_busy)
             elif message["type"] == "caps":
                 self._settings.update(message)
                 self._has_new_caps = True
@@ -111,7 +111,7 @@ class _Supervisor:
 
     def _next_message(self, session: Session | None) -> Message:
         while True:
-            servers = [server.events for server in self._tree.servers()]
+            servers = [server.events.fileno() for server in self._tree.servers()]
             ready = select.select([self._link.reading, *servers], [], [], _CHECK_EVERY_SECONDS if session else None)[0]
             if any(events in ready for events in servers):
                 raise EOFError("a fork server or a waiting fork has died")

@@ -71,12 +71,17 @@ class Tree:
             self._unrehearsed = wish
         return node.server
 
-    def warm_up(self, popular: list[str]) -> None:
-        """Makes the servers that jobs are likely to need, until the service interrupts."""
+    def warm_up(self, popular: list[str], is_host_busy: bool) -> None:
+        """Makes the servers that jobs are likely to need, until the service interrupts.
+
+        On a busy host, it makes only those that jobs have needed already.
+        """
         self._branching.is_interruptible = True
         with contextlib.suppress(Interrupted):
             if not self._is_warm:
-                self._make_usual_servers()
+                self._make_lean_server()
+            if not self._is_warm and not is_host_busy:
+                self._make_preloaded_server()
             if self._unrehearsed:
                 self._note_use(self._make_rehearsed(self._unrehearsed.libraries))
                 self._unrehearsed = None
@@ -133,10 +138,12 @@ class Tree:
         standard, variables, files = (more.get(name, []) for name in ("standard", "variables", "files"))
         return Wish(libraries, standard, free, set(variables), set(files), seconds)
 
-    def _make_usual_servers(self) -> None:
+    def _make_lean_server(self) -> None:
         lean = self._rehearse(self._reach(self._wish([], False, _WARM_UP_SECONDS, standard=_COMMON)))
         lean.is_pinned = True
         self._note_use(lean)
+
+    def _make_preloaded_server(self) -> None:
         if self._preloads and not self._settings["home_bytes"]:
             preloaded = self._make_rehearsed(self._preloads)
             preloaded.is_pinned = True

@@ -43,7 +43,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Displayed:
-    """Something that the code displayed. `type` is `text`, `html`, `table` or `image`, and says which fields are set."""
+    """What the code displayed. `type` is `text`, `html`, `table` or `image`, and says which fields are set."""
 
     type: str
     text: str | None = None

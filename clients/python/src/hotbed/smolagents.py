@@ -139,7 +139,7 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
 
 
 def _without_catch_alls(code: str) -> str:
-    """Makes a bare `except:` mean `except Exception:`, as in smolagents' own executor, so that it lets an answer pass."""
+    """Makes a bare `except:` mean `except Exception:`, as in smolagents' own executor, to let an answer pass."""
     try:
         handlers = [node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.ExceptHandler)]
     except (SyntaxError, ValueError):
