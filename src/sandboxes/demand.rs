@@ -35,6 +35,10 @@ struct Kind {
     claims: VecDeque<Instant>,
     imports: Vec<(Vec<String>, f64)>,
     failed_start: Option<Instant>,
+    /// The spares started since its last claim. Counting these ends any cycle of starting and evicting.
+    spares_started: usize,
+    /// The count also starts again whenever spares may have expired.
+    counted_since: Instant,
 }
 
 pub struct SparesWanted {
@@ -60,6 +64,8 @@ impl Demand {
             claims: VecDeque::new(),
             imports: Vec::new(),
             failed_start: None,
+            spares_started: 0,
+            counted_since: now,
         });
         kind.last_job = now;
         kind.workspaces.insert(workspace.clone());
@@ -67,6 +73,7 @@ impl Demand {
             kind.caps = sandbox.caps;
         }
         if is_claim {
+            kind.spares_started = 0;
             kind.claims.push_front(now);
             kind.claims.truncate(self.max_spares);
         }
@@ -108,8 +115,17 @@ impl Demand {
             caps: kind.caps,
             count: (2 * kind.claims.len()).saturating_sub(1).max(1).min(self.max_spares),
         };
-        let may_try = |kind: &&Kind| kind.failed_start.is_none_or(|when| when.elapsed() > PAUSE_AFTER_FAILURE);
+        let may_try = |kind: &&Kind| {
+            kind.spares_started <= wanted(kind).count
+                && kind.failed_start.is_none_or(|when| when.elapsed() > PAUSE_AFTER_FAILURE)
+        };
         self.kinds.lock().unwrap().iter().rev().filter(may_try).map(wanted).collect()
+    }
+
+    pub fn note_start(&self, spec: &Spec, caps: Caps) {
+        for kind in self.kinds.lock().unwrap().iter_mut().filter(|kind| kind.spec == *spec && kind.caps == caps) {
+            kind.spares_started += 1;
+        }
     }
 
     pub fn note_failed_start(&self, spec: &Spec) {
@@ -132,6 +148,9 @@ impl Demand {
     pub fn expire(&self) {
         self.kinds.lock().unwrap().retain_mut(|kind| {
             kind.claims.retain(|claim| claim.elapsed() < self.memory_span);
+            if kind.counted_since.elapsed() >= self.memory_span {
+                (kind.spares_started, kind.counted_since) = (0, Instant::now());
+            }
             kind.last_job.elapsed() < self.memory_span
         });
     }

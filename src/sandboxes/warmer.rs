@@ -130,6 +130,7 @@ impl Warmer {
         let Some(SparesWanted { spec, caps, .. }) = self.demand.spares_wanted().into_iter().find(is_lacking) else {
             return false;
         };
+        self.demand.note_start(&spec, caps);
         self.starting.fetch_add(1, Ordering::Relaxed);
         let warmer = self.clone();
         self.context.spawn(async move {

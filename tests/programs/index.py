@@ -54,6 +54,8 @@ HABITS = {
     "listing": "import os; NAMES = os.listdir(os.environ['INPUT_DIR'])",
     "seeding": "import random; random.seed(1)",
     "unique": "import uuid; TOKEN = uuid.uuid4()",
+    "secretive": "import secrets; TOKEN = secrets.token_hex()",
+    "yielding": "import os; os.nice(1)",
     "hanging": "import time; time.sleep(99)",
 }
 # By the last part of a package's name.

@@ -58,11 +58,15 @@ class Branching:
 
     def _await_report(self, channel: socket.socket, output: int, deadline: float) -> Message | None:
         text, has_printed = b"", False
-        watched = [channel.fileno(), output, *([self._link.reading] if self.is_interruptible else [])]
+        listeners = self._tunnels.listeners()
+        watched = [channel.fileno(), output, *listeners, *([self._link.reading] if self.is_interruptible else [])]
         while not text.endswith(b"\n"):
             if time.monotonic() > deadline or self._meter.is_half_full():
                 return None
             for descriptor in select.select(watched, [], [], _CHECK_EVERY_SECONDS)[0]:
+                # Connections are served only for a run.
+                if descriptor in listeners:
+                    return None
                 if descriptor == self._link.reading:
                     if isinstance(self._link.receive(), dict):
                         raise Interrupted

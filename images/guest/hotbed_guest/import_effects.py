@@ -48,6 +48,7 @@ class Effects:
             self._watch(os, name, self._note_listing)
         self._watch(os, "getcwd", self._note_getcwd)
         self._watch(os, "urandom", self._note_random)
+        self._watch(random, "_urandom", self._note_random)
         environment = type(os.environ)
         self._watch(environment, "__getitem__", lambda _, name: self.variables.add(os.fsdecode(name)), is_method=True)
         self._watch(environment, "__iter__", lambda _: self.variables.add(EVERY_VARIABLE), is_method=True)
@@ -76,6 +77,9 @@ class Effects:
             self.side_effect = "it keeps the name of the run's folder"
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        # The first import after NumPy has made its generator.
+        if self._numpys_before is None:
+            self._numpys_before = _numpys_generator()
         if path is None:
             self.files.update((name, f"{name}.py"))
 
@@ -106,7 +110,9 @@ class Effects:
 
     def _note_random(self, *_: object) -> None:
         """An object's id may repeat in another run, but `TOKEN = uuid4()` at the top of a module may not."""
-        if (frame := _library_frame()) and frame.f_code.co_name == "<module>":
+        frame = _library_frame()
+        # NumPy seeds its generator here, which each run does again.
+        if frame and frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "numpy.random":
             self.side_effect = "it draws a random value"
 
 
@@ -177,7 +183,8 @@ def _shared_state() -> dict[str, object]:
 
 
 def _numpys_generator() -> bytes | None:
-    if "numpy.random" not in sys.modules:
+    get_state = getattr(sys.modules.get("numpy.random"), "get_state", None)
+    if not get_state:
         return None
-    _, keys, position, *_ = sys.modules["numpy.random"].get_state()
+    _, keys, position, *_ = get_state()
     return bytes(keys) + str(position).encode()

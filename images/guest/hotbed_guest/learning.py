@@ -15,6 +15,7 @@ from typing import Any
 
 from . import generators, pages, rehearsal, shutdown, user
 from .import_effects import Effects, has_children, has_threads
+from .leftovers import scheduling_of
 from .link import Message
 
 # A lesson stops after the import that passes this time, so that scripts which differ in later ones can share its work.
@@ -48,12 +49,13 @@ def _learn(state: State, lesson: Message) -> Message:
         if lesson["rehearses"]:
             rehearsal.rehearse_all()
 
+    scheduling = scheduling_of(0)
     with generators.find_unpredictable(repeat) as unpredictable, Effects() as effects:
         steps = _import(lesson["steps"], _LESSON_SECONDS)
         if lesson["rehearses"]:
             rehearsal.rehearse_all()
-    if has_threads() or has_children():
-        raise RuntimeError("a fork would not have these")
+    if has_threads() or has_children() or scheduling_of(0) != scheduling:
+        raise RuntimeError("the supervisor could not use this process as a fork server")
     state.unpredictable += unpredictable
     new_modules = sys.modules.keys() - state.modules
     state.modules = frozenset(sys.modules)

@@ -16,7 +16,7 @@ class Leftovers:
             b"%08X:%04X" % (int.from_bytes(socket.inet_aton(address), sys.byteorder), port)
             for address, port in listeners
         }
-        self._scheduling = _scheduling(0)
+        self._scheduling = scheduling_of(0)
 
     def check(self, own_processes: list[int]) -> None:
         # Removing another user's System V objects would need a capability that is not worth giving to the sandbox.
@@ -26,7 +26,7 @@ class Leftovers:
             raise RuntimeError("the run left sockets, which would keep their ports from the next")
         # A run can change the priority or the CPU affinity of a process whose effective user is its own. That is true
         # of the fork servers, and of the supervisor while it sends a signal.
-        if any(_scheduling(pid) != self._scheduling for pid in own_processes):
+        if any(scheduling_of(pid) != self._scheduling for pid in own_processes):
             raise RuntimeError("the run changed the guest's scheduling")
 
     def _has_sockets(self) -> bool:
@@ -40,7 +40,7 @@ class Leftovers:
         return any(self._listeners.isdisjoint(row[1:3]) for row in connections)
 
 
-def _scheduling(pid: int) -> tuple[int, int, set[int]]:
+def scheduling_of(pid: int) -> tuple[int, int, set[int]]:
     return os.getpriority(os.PRIO_PROCESS, pid), os.sched_getscheduler(pid), os.sched_getaffinity(pid)
 
 

@@ -50,6 +50,11 @@ def learn(stages: Iterable[None]) -> Plan:
 
 
 def touch(plan: Plan, until_readable: int, is_host_busy: bool) -> None:
+    has_libraries = "numpy" in sys.modules and hasattr(libc, "mallopt")
+    if has_libraries:
+        # malloc would reach these thresholds on its own, after giving back and faulting in the same memory many times.
+        libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_TRIM_THRESHOLD, 64 << 20)
     job = select.poll()
     job.register(until_readable, select.POLLIN)
     # Most of the plan is wasted on any one job, and on a busy host other runs would pay for that.
@@ -60,14 +65,12 @@ def touch(plan: Plan, until_readable: int, is_host_busy: bool) -> None:
             return
         for call in plan[start : start + _CALLS_BETWEEN_LOOKS]:
             _madvise(*call)
-    if "numpy" in sys.modules and hasattr(libc, "mallopt"):
+    if has_libraries:
         _reserve_heap(job)
 
 
 def _reserve_heap(job: select.poll) -> None:
-    """Gives malloc free memory that is already faulted in, and sets the thresholds it would reach on its own later."""
-    libc.mallopt(_MMAP_THRESHOLD, 32 << 20)
-    libc.mallopt(_TRIM_THRESHOLD, 64 << 20)
+    """Gives malloc free memory that is already faulted in."""
     start = _malloc(_RESERVE_BYTES) or 0
     step = _MAX_PAGES_PER_CALL * mmap.PAGESIZE
     for address in range(start - start % mmap.PAGESIZE, start + _RESERVE_BYTES - step, step):

@@ -55,6 +55,9 @@ class Tunnels:
                 self._read(tunnels[descriptor])
         return [descriptor for descriptor in readable if descriptor in others]
 
+    def listeners(self) -> list[int]:
+        return [listener.fileno() for listener in self._listeners]
+
     def pass_on_last_words(self) -> None:
         """After the run's processes have exited, forwards the data that they had already sent."""
         deadline = time.monotonic() + _LAST_WORDS_SECONDS

@@ -88,6 +88,19 @@ async fn a_spare_serves_any_workspace_once_and_then_only_that_one() {
 }
 
 #[tokio::test]
+async fn spares_that_keep_dying_are_not_replaced_for_ever() {
+    let hotbed = TestService::with_config("spares: 1").await;
+    hotbed.run("").await;
+    for _ in 0..5 {
+        tokio::time::sleep(SECOND / 5).await;
+        hotbed.world.kill_sandboxes();
+        until("they are dead", async || hotbed.world.living_sandboxes() == 0).await;
+        hotbed.advance(SECOND).await;
+    }
+    assert!((2..=3).contains(&hotbed.world.started_sandboxes()), "{}", hotbed.world.started_sandboxes());
+}
+
+#[tokio::test]
 async fn an_idle_service_keeps_no_spare() {
     let hotbed = TestService::with_config("spares: 4").await;
     hotbed.run("").await;

@@ -32,7 +32,8 @@ fn an_import_is_made_ahead_only_where_a_run_cannot_tell() {
     for order in [["first", "second"], ["second", "first"], ["first", "second"]] {
         assert_eq!(value_of(hotbed, &format!("import {}, sys; sys.order", order.join(", ")), &[]), json!(order));
     }
-    let unshareable = "printing deprecated threaded writing holding sharing spawning located listing seeding unique";
+    let unshareable = "printing deprecated threaded writing holding sharing spawning located listing seeding unique \
+                       secretive yielding";
     for module in unshareable.split(' ') {
         assert!((0..2).all(|_| !is_learned(hotbed, "", module, &[])), "{module}");
     }
