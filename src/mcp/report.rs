@@ -87,7 +87,7 @@ impl Server {
 fn structured(run: &Run, report: &Report) -> Value {
     let field = |(name, text): &(&'static str, String)| {
         let value = match *name {
-            "value" if *text == run.value.to_string() => run.value.clone(),
+            "value" if serde_json::to_string(&run.value).is_ok_and(|whole| whole == *text) => run.value.clone(),
             "outputs" => {
                 let outputs = run.outputs.iter().take(LISTED_OUTPUTS);
                 outputs.map(|output| json!({"path": output.path, "size": Size(output.size).to_string()})).collect()
