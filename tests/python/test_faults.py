@@ -43,9 +43,10 @@ def check_at_rest(callers):
     def holds_only_what_it_uses():
         status = stage.http.get("status").json()
         used = status["idle_sandboxes"] + status["sessions"]
-        return not status["live_runs"] and len(stage.containers()) == used >= len(
-            docker("volume", "ls", "-q", "--filter", stage.owned)
-        )
+        disk_helpers = len(docker("ps", "-aq", "--filter", stage.owned, "--filter", "name=hotbed-disk"))
+        volumes = len(docker("volume", "ls", "-q", "--filter", stage.owned))
+        is_accounted_for = len(stage.containers()) == used + disk_helpers >= volumes
+        return not status["live_runs"] and disk_helpers <= 1 and is_accounted_for
 
     wait_until("nothing is left over", holds_only_what_it_uses)
     statuses, packs = callers.check_records()
@@ -98,7 +99,9 @@ def test_many_mixed_runs_are_all_right_and_leave_no_descriptors(callers):
                     call_some, [f"{name}-{number}" for number in range(CALLERS)], itertools.repeat(count // CALLERS)
                 )
             )
-        return len(os.listdir(f"/proc/{callers.stage.process.pid}/fd"))
+        # Each sandbox has a stream, and the number of spares follows the demand.
+        idle = callers.stage.http.get("status").json()["idle_sandboxes"]
+        return len(os.listdir(f"/proc/{callers.stage.process.pid}/fd")) - idle
 
     before = descriptors_after("first", 100)
     # Connections and sandboxes come and go.

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 from conftest import BINARY
 
-KILL_FORK_SERVER = "import os; os.kill(int(open('/proc/1/task/1/children').read().split()[0]), 9)"
+KILL_FORK_SERVER = "import os; os.setuid(61001); os.kill(int(open('/proc/1/task/1/children').read().split()[0]), 9)"
 
 
 def docker(*arguments):
