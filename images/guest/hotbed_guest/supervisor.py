@@ -131,7 +131,11 @@ class _Supervisor:
         if installs.is_allowed:
             installs.make_environment()
         self._meter.reset()
-        session = Session(self._tree.processes) if job["keep_state"] else None
+
+        def guests_processes() -> list[int]:
+            return [pid for pid in self._tree.processes() if pid != fork.pid]
+
+        session = Session(guests_processes) if job["keep_state"] else None
         copies = WorkingCopies()
         while self._run(job, fork, session, copies):
             self._tree.shed(kept=fork.server)
