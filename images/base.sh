@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gives a Debian image what every built environment needs: Python, uv and the run's user.
+# Gives a Debian image what every built environment needs: Python, uv, cloudpickle and the run's user.
 set -eu
 here=$(dirname "$0")
 
@@ -8,7 +8,7 @@ if ! python3 -c 'import ensurepip' 2>/dev/null; then
     sh "$here/apt-install.sh" python3 python3-venv ca-certificates e2fsprogs netbase tzdata
 fi
 python3 -m venv /opt/venv
-/opt/venv/bin/pip install --quiet --require-hashes --only-binary :all: --target /opt/hotbed -r "$here/uv.lock"
+/opt/venv/bin/pip install --quiet --require-hashes --only-binary :all: --target /opt/hotbed -r "$here/tools.lock"
 
 # Hosted interpreters keep their files in /mnt/data. The guest points the link's target at the run's working folder.
 mkdir -p /mnt

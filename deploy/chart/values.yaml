@@ -39,7 +39,7 @@ config:
     repository: ""
     isolation: interfaces_down
 
-# Longer than `drain` in config.yaml.
-terminationGracePeriodSeconds: 930
+# Longer than `drain` in config.yaml, by the time that it takes to save the sessions.
+terminationGracePeriodSeconds: 990
 nodeSelector: {}
 tolerations: []

@@ -38,6 +38,7 @@ impl Report {
             ("run", run.summary.id.to_string()),
             ("environment", run.summary.environment.to_string()),
             ("environment_reason", or_empty(&run.environment_reason)),
+            ("state_restored", run.state_restored.as_ref().map(ToString::to_string).unwrap_or_default()),
             ("state_lost", or_empty(&state_lost)),
             ("stdout", run.stdout.clone()),
             ("stderr", without_overwritten_text(&run.stderr)),

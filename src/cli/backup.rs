@@ -58,7 +58,7 @@ pub async fn back_up(client: &Client, path: &Path, printer: &Printer) -> Result<
     printer.result(&json!({"file": path.display().to_string(), "size": size}), |_| {
         format!("wrote {} to {}", Size(size), path.display())
     });
-    printer.note("the key to the secrets is not in it; keep a copy of the service's secrets.key somewhere else");
+    printer.note("the key to the secrets and the saved sessions is not in it; keep a copy of the service's secrets.key somewhere else");
     Ok(())
 }
 
@@ -77,7 +77,13 @@ pub async fn restore(state_folder: &StateFolder, args: RestoreArgs, printer: &Pr
         Some(_) => state_folder.service_lock()?,
         None => serve::take_over_state_folder(state_folder).await?,
     };
-    management::restore(state_folder, &config, std::io::BufReader::new(archive), key).await?;
+    let locked_saves = management::restore(state_folder, &config, std::io::BufReader::new(archive), key).await?;
+    if locked_saves > 0 {
+        printer.note(format_args!(
+            "{locked_saves} saved sessions need the old secrets.key, and lose their state if they are used without it; \
+             to keep them, restore into a new store with --key"
+        ));
+    }
     printer.result(&json!({"restored": true}), |_| format!("restored {}", args.file.display()));
     Ok(())
 }

@@ -164,6 +164,9 @@ fn summarise(run: &Run, folder: Option<&Path>, printer: &Printer) {
     if let Some(why) = &run.state_lost {
         printer.note(format_args!("this run began without the earlier variables and files. {why}"));
     }
+    if let Some(restored) = &run.state_restored {
+        printer.note(printable(&format!("the session was restored. {restored}")));
+    }
     if !run.value.is_null() {
         let text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
         printer.note(format_args!("value:{}{text}", if text.contains('\n') { "\n" } else { " " }));

@@ -111,6 +111,7 @@ fn show(run: &Run) -> String {
         ("chosen because", printable(run.environment_reason.as_deref().unwrap_or_default())),
         ("snippet", summary.snippet.as_deref().unwrap_or_default().to_owned()),
         ("agent", summary.agent.as_deref().unwrap_or_default().to_owned()),
+        ("state restored", run.state_restored.as_ref().map(|state| printable(&state.to_string())).unwrap_or_default()),
         ("state lost", run.state_lost.clone().unwrap_or_default()),
         ("chat", summary.chat.to_string()),
         ("message", summary.message.to_string()),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::forwarding::{ANSWER_TIMEOUT, Forwarder, RemoteReplica};
 use crate::auth::Actor;
 use crate::context::{Context, Keyed};
-use crate::model::{Name, Problem, SessionInfo, SessionKey};
+use crate::model::{ListedSession, Name, Problem, SessionKey};
 use crate::store::Lease;
 
 /// The pause while this replica's own earlier lease on the session is still being released.
@@ -51,12 +51,21 @@ impl SessionLeases {
             if let Some(owner) = self.other_owner(actor, key).await? {
                 return Ok(SessionOwner::Other(owner));
             }
-            if let Some(lease) = self.context.store.claim(&lease_name(key)).await? {
-                return Ok(SessionOwner::ThisReplica(Some(self.held.get_or_insert_with(key, || lease))));
+            if let Some(lease) = self.claim(key).await? {
+                return Ok(SessionOwner::ThisReplica(Some(lease)));
             }
             tokio::time::sleep(RELEASE_WAIT).await;
         }
         Ok(SessionOwner::ThisReplica(None))
+    }
+
+    /// None if another replica has the lease.
+    pub async fn claim(&self, key: &SessionKey) -> Result<Option<Arc<Lease>>, Problem> {
+        if let Some(lease) = self.held(key) {
+            return Ok(Some(lease));
+        }
+        let claimed = self.context.store.claim(&lease_name(key)).await?;
+        Ok(claimed.map(|lease| self.held.get_or_insert_with(key, || lease)))
     }
 
     pub async fn other_owner(&self, actor: &Actor, key: &SessionKey) -> Result<Option<RemoteReplica>, Problem> {
@@ -64,7 +73,7 @@ impl SessionLeases {
     }
 
     /// The sessions that the caller may see on the other replicas, leaving out any replica that does not answer.
-    pub async fn sessions_elsewhere(&self, actor: &Actor) -> Result<Vec<SessionInfo>, Problem> {
+    pub async fn sessions_elsewhere(&self, actor: &Actor) -> Result<Vec<ListedSession>, Problem> {
         let mut sessions = Vec::new();
         if actor.is_forwarded() {
             return Ok(sessions);

@@ -37,9 +37,12 @@ pub struct Config {
     pub spares: u16,
     /// The most disk space for the packages that runs have installed.
     pub package_cache: Size,
-    /// How many sessions one workspace may have.
+    /// How many sessions of one workspace may be awake.
     pub sessions: u16,
+    /// How long an unused session stays awake.
     pub session_idle: Duration,
+    /// How long an unused session keeps its saved state.
+    pub session_expiry: Duration,
     pub sandbox_idle: Duration,
     pub service_idle: Duration,
     /// How long the service waits for runs to finish after SIGTERM.
@@ -93,6 +96,7 @@ impl Default for Config {
             package_cache: Size::megabytes(2048),
             sessions: 64,
             session_idle: Duration::seconds(30 * 60),
+            session_expiry: Duration::seconds(30 * 24 * 3600),
             sandbox_idle: Duration::seconds(15 * 60),
             service_idle: Duration::seconds(30 * 60),
             drain: Duration::seconds(15 * 60),

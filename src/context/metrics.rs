@@ -64,7 +64,7 @@ impl Metrics {
             ("live_runs", "Runs that are queued or running", status.live_runs),
             ("queued_runs", "Runs that have no slot yet", status.queued_runs),
             ("idle_sandboxes", "Warm sandboxes", status.idle_sandboxes),
-            ("sessions", "Open sessions", status.sessions),
+            ("sessions", "Awake sessions", status.sessions),
         ] {
             registry.register(name, help, ConstGauge::new(count as i64));
         }

@@ -104,7 +104,7 @@ impl HandlerCalls {
         let mut needs =
             Needs { network, hook_options, home_version, ..Needs::new(&catalog.workspace, environment, limits) };
         needs.plan_imports(&mut job);
-        let (sandbox, slot) = self.sandboxes.acquire(&needs, ticket, updates).await?;
+        let (sandbox, slot) = self.sandboxes.acquire(&needs, &ticket, updates).await?;
         if needs.home_version.as_ref().is_some_and(|version| sandbox.has_home(version)) {
             job.inputs.clear();
         }
@@ -181,7 +181,7 @@ impl HandlerCalls {
             folders: Folders::new(&id.workspace, &id.kind.to_string(), &id.name),
             limits: Limits { storage, ..needs.limits },
         };
-        let Executed { outcome, home_patch, afterwards } =
+        let Executed { outcome, home_patch, afterwards, .. } =
             runner::execute(sandbox, &job, &placement, pack, &mut Caller::silent(cancel), &slot).await;
         if let Afterwards::Reusable(sandbox) = afterwards? {
             self.sandboxes.release(*sandbox);

@@ -48,8 +48,22 @@ pub enum ToGuest<'a> {
         storage_bytes: Size,
         inodes: u64,
     },
+    /// Save the session, without these variables.
+    Save {
+        skipped: &'a [String],
+    },
+    /// Send the content of these files, by their places among the entries.
+    Fetch {
+        places: Vec<usize>,
+    },
+    /// Follows a job that `restores`.
+    Restore {
+        entries: Vec<&'a Entry>,
+        variable_bytes: u64,
+        skipped: &'a [String],
+    },
     EndSession,
-    /// End the code or the warm-up now, and go on as if it had ended by itself.
+    /// End the code, the warm-up or the save now. In a session, the code is interrupted before it is killed.
     Stop {
         /// Whether to write to stderr first where each process stands.
         shows_stacks: bool,
@@ -72,6 +86,8 @@ pub struct JobMessage<'a> {
     pub cells: Vec<Cell>,
     pub may_return: bool,
     pub keep_state: bool,
+    /// If true, the job only sets up the process into which a session is restored.
+    pub restores: bool,
     /// The import names of the stored modules among `texts`.
     pub modules: Vec<&'a str>,
     /// The read-only files to create, by full path. They include the code's file, `path`.
@@ -148,6 +164,51 @@ pub enum FromGuest {
     },
     Skipped(Skipped),
     Done(Done),
+    Entries {
+        entries: Vec<Entry>,
+    },
+    /// There are no more entries.
+    Listed,
+    Saved(Verdict),
+    Restored(Verdict),
+}
+
+/// A folder, a file or a symbolic link on a session's disk.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Entry {
+    /// Absolute, and percent-encoded because a name need not be UTF-8.
+    pub path: String,
+    pub mode: u16,
+    pub is_roots: bool,
+    #[serde(flatten)]
+    pub kind: EntryKind,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum EntryKind {
+    Folder,
+    Link {
+        target: String,
+    },
+    File {
+        size: u64,
+        /// Names one version of the content. Hard links have the same one.
+        stamp: String,
+        modified_ns: String,
+        is_working_copy: bool,
+    },
+}
+
+/// How a save or a restore has ended.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Verdict {
+    pub failure: Option<String>,
+    /// The variable that was being worked on when it failed.
+    pub variable: Option<String>,
+    /// The variables that did not load.
+    pub missing: Vec<String>,
 }
 
 /// Sent once all of the run's processes have exited or been suspended.
@@ -158,6 +219,8 @@ pub struct Ended {
     pub breach: Option<Breach>,
     /// Whether the processes were suspended instead of killed, so that the session's next run can use them.
     pub is_kept: bool,
+    /// The job was stopped before all of its inputs were in, so its code never began.
+    pub lacks_inputs: bool,
     /// How long the guest delayed `started` after the code began. The service adds this to the run's duration.
     pub quiet_microseconds: u16,
     pub peak_memory_bytes: u64,

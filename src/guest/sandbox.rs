@@ -169,6 +169,10 @@ impl Sandbox {
         self.notes.cold_jobs = if self.is_cold() { self.notes.cold_jobs.saturating_add(1) } else { 0 };
     }
 
+    pub fn note_restored(&mut self) {
+        self.is_in_session = true;
+    }
+
     /// Ends any session, and closes the last job's connections so that the next sees nothing of them.
     pub fn begin_wipe(&mut self) {
         self.link.tunnels = Tunnels::new(&self.spec.network);

@@ -147,7 +147,7 @@ impl Changes {
             return Err(in_use());
         }
         // Before the deletion, so that its SessionEnd hooks are still there to be called.
-        self.runs.sessions.close_all(&self.operator_in(name)?, |_| true).await?;
+        Box::pin(self.runs.sessions.close_all(&self.operator_in(name)?, |_| true)).await?;
 
         let lock = self.lock(operator, [name]).await?;
         let old = self.definitions.catalogs.get(name).await?;
@@ -271,7 +271,7 @@ impl Changes {
         let workspace = change_set.workspace();
         if change_set.deleted(Kind::Agent).next().is_some() {
             let operator = self.operator_in(workspace)?;
-            self.runs.sessions.close_all(&operator, |key| change_set.deletes_agent(&key.agent)).await?;
+            Box::pin(self.runs.sessions.close_all(&operator, |key| change_set.deletes_agent(&key.agent))).await?;
         }
         self.storage.finish_deletions(workspace).await
     }

@@ -72,12 +72,14 @@ impl Storage {
 }
 
 /// Fills a new store from a backup, with no service. On SQLite, the caller holds the state folder's lock.
+///
+/// Returns how many saved sessions cannot be opened with the store's key.
 pub async fn restore(
     state_folder: &StateFolder,
     config: &Config,
     archive: impl Read,
     key: SecretsKey,
-) -> Result<(), Problem> {
+) -> Result<usize, Problem> {
     let store = Store::open(state_folder.path(), config).await?;
     let restored = store.restore(archive, &key).await;
     store.close().await;

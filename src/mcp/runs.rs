@@ -148,7 +148,7 @@ impl Server {
         }));
         let host_paths: Vec<_> = host_paths.iter().map(|path| self.folders.admit(path)).collect::<Result<_, _>>()?;
         let run = self.client.run(&request, &Inputs::find(&host_paths)?).await?;
-        if run.state_kept && chat == self.chat {
+        if request.keep_state && chat == self.chat {
             self.own_sessions.lock().unwrap().insert(run.summary.chat.clone());
         }
         Ok(self.report(&run, &chat).await)

@@ -237,7 +237,7 @@ pub struct EventInfo {
 }
 
 /// The session, tool call, agent and user that an event is about.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct EventContext {
     pub session: Option<Name>,
     pub tool_call: Option<Name>,

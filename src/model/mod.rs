@@ -50,11 +50,11 @@ pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{
     Displayed, Exception, Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest,
-    RunSummary, Status, UserId,
+    RunSummary, StateRestored, Status, UserId,
 };
 pub use secret::{SecretInfo, SecretName, SecretUse, Variables, check_variables};
 pub use selection::{Candidate, Guide, Selection, Task};
-pub use session::{HeldInput, SessionInfo, SessionKey, SessionTerms};
+pub use session::{ForkRequest, HeldInput, ListedSession, SessionFile, SessionInfo, SessionKey, SessionTerms};
 pub use snippet::{Arguments, Mode, Module, ModuleName, Parameter, ParameterName, ParameterType, Rendered, Snippet};
 pub use storage::{Shortage, Usage};
 pub use time::{Time, TimeZoneName};

@@ -1,9 +1,9 @@
-//! The identity and fixed settings of a session.
+//! A session's identity, its fixed settings, and what is listed of it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Name, Problem, RunRequest, Size, Time};
+use super::{Code, Name, Problem, RelativePath, RunRequest, Size, Time};
 
 /// Identifies a session. Each agent has at most one per chat. A workspace's admins and the operator share one per chat.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,41 @@ pub struct SessionInfo {
     pub message: Name,
     pub created_at: Time,
     pub last_used_at: Time,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ListedSession {
+    #[serde(flatten)]
+    pub info: SessionInfo,
+    /// Whether it has a sandbox. If not, its next run wakes it from its save.
+    pub is_awake: bool,
+    /// What its save counts towards the storage quota.
+    pub saved_bytes: u64,
+    /// Why its latest state could not be saved, if that is so.
+    pub save_failure: Option<String>,
+}
+
+impl ListedSession {
+    pub fn cursor(&self) -> String {
+        format!("{}/{}", self.info.key.chat, self.info.key.agent.as_deref().unwrap_or_default())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ForkRequest {
+    /// The chat for the copy. It must have no session yet.
+    pub chat: Name,
+}
+
+/// A file in one of a session's working folders.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct SessionFile {
+    /// Each message has a working folder of its own.
+    pub message: Name,
+    pub path: RelativePath,
+    /// Before any secret is masked.
+    pub size: u64,
 }
 
 /// The settings that a session's first run fixes. They apply until the session is closed, even if its state is lost.

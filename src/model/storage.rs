@@ -9,7 +9,7 @@ use super::{Code, Duration, Problem, Size};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {
-    /// The total that counts towards the quota: outputs, uploads and records.
+    /// The total that counts towards the quota: outputs, uploads, saved sessions and records.
     pub stored_bytes: Size,
     /// The part of `stored_bytes` that is used by the records of runs and calls.
     pub record_bytes: Size,
@@ -27,9 +27,11 @@ pub enum Shortage {
 impl Shortage {
     pub fn remedy(self) -> &'static str {
         match self {
-            Self::Quota => "Store less, or have an admin delete old runs and uploads, or ask for a larger quota.",
+            Self::Quota => {
+                "Store less, close sessions, have an admin delete old runs and uploads, or ask for a larger quota."
+            }
             Self::Disk => {
-                "Store less, or have an admin delete old runs and uploads, or ask the operator for more disk."
+                "Store less, close sessions, have an admin delete old runs and uploads, or ask for more disk."
             }
         }
     }

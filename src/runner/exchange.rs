@@ -80,19 +80,33 @@ impl<'a> Exchange<'a> {
 
     pub async fn converse(&mut self) -> Result<(), Interruption> {
         self.link.renew_credit();
+        self.link.send(&ToGuest::Job(job_message(self.job, self.placement, self.slot.is_host_busy()).into()))?;
         let cancel = self.caller.cancel.clone();
-        let first = cancel.run_until_cancelled(self.hand_over()).await.ok_or(Interruption::CallerGone)??;
+        let mut time_left = self.placement.limits.timeout.0;
+        let first = match cancel.run_until_cancelled(self.hand_over()).await.unwrap_or(Err(Interruption::CallerGone)) {
+            // Any other sandbox is simply destroyed, but this one has a session's state.
+            Err(cause @ (Interruption::CallerGone | Interruption::SlowInputs)) if self.job.has_process() => {
+                self.facts.stopped_as = Some(Status::Cancelled);
+                self.facts.had_slow_inputs = matches!(cause, Interruption::SlowInputs);
+                self.link.send(&ToGuest::Stop { shows_stacks: false })?;
+                time_left = STOP_GRACE;
+                self.await_answer().await?
+            }
+            answer => answer?,
+        };
         match first {
             FromGuest::Started => {
                 let started = Instant::now();
                 self.slot.set_waiting(false);
-                let followed = self.follow(started + self.placement.limits.timeout.0).await;
+                let followed = self.follow(started + time_left).await;
                 let quiet = Duration::from_micros(self.facts.ended.quiet_microseconds.into());
                 self.outcome.duration_ms = (started.elapsed() + quiet).as_millis() as u64;
                 followed?;
             }
-            // The inputs did not fit.
-            FromGuest::Ended(ended) if ended.breach.is_some() => self.facts.ended = ended,
+            // The inputs did not fit, or did not all come.
+            FromGuest::Ended(ended) if ended.breach.is_some() || self.facts.stopped_as.is_some() => {
+                self.facts.ended = ended
+            }
             _ => return Err(OUT_OF_TURN),
         }
         self.slot.set_waiting(false);
@@ -101,10 +115,9 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// Sends the job with its inputs, and returns the guest's answer.
+    /// Sends the job's inputs, and returns the guest's answer.
     async fn hand_over(&mut self) -> Result<FromGuest, Interruption> {
         let job = self.job;
-        self.link.send(&ToGuest::Job(job_message(job, self.placement, self.slot.is_host_busy()).into()))?;
         for input in &job.inputs {
             let mut own_bytes: Option<ByteStream> = match &input.source {
                 Source::Held(_) | Source::Mounted => continue,
@@ -134,6 +147,10 @@ impl<'a> Exchange<'a> {
             self.link
                 .send(&ToGuest::Unchanged { names: history.unchanged(&self.placement.folders.input, &job.inputs) })?;
         }
+        self.await_answer().await
+    }
+
+    async fn await_answer(&mut self) -> Result<FromGuest, Interruption> {
         loop {
             if let Some(message) = self.next_answer().await? {
                 return Ok(message);
@@ -220,7 +237,8 @@ impl<'a> Exchange<'a> {
             }
             self.facts.stopped_as = Some(stop_as);
             alarm.as_mut().reset(Instant::now() + STOP_GRACE);
-            let shows_stacks = stop_as == Status::TimedOut && self.job.program == Program::Cell;
+            let is_cell = self.job.program == Program::Cell;
+            let shows_stacks = is_cell && (stop_as == Status::TimedOut || self.job.history.is_some());
             self.link.send(&ToGuest::Stop { shows_stacks })?;
         }
     }

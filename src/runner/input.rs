@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::guest::{MountedInput, Spec};
 use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
@@ -48,9 +49,11 @@ impl Input {
 }
 
 /// What earlier runs have left in a session's sandbox.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SessionHistory {
     pub runs: usize,
+    #[serde(skip)]
+    pub(super) has_process: bool,
     /// The inputs of earlier runs, by full path. They are read-only, so their checksums stay valid.
     inputs: BTreeMap<String, HeldInput>,
     outputs: BTreeSet<String>,
@@ -90,8 +93,10 @@ impl SessionHistory {
         inputs.iter().filter(is_held).map(|input| &*input.name).collect()
     }
 
-    pub fn add(&mut self, run: &Run, inputs: &[Input]) {
+    /// If the run `lacks_inputs`, any of them may be missing, and so may those that they were to replace.
+    pub fn add(&mut self, run: &Run, inputs: &[Input], lacks_inputs: bool) {
         self.runs += 1;
+        self.has_process = true;
         for input in inputs {
             // As in the guest, an input replaces any file or folder that is in its way.
             let path = format!("{}/{}", run.input_dir, input.name);
@@ -99,12 +104,17 @@ impl SessionHistory {
             for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
                 self.inputs.remove(&path[..end]);
             }
-            self.inputs.extend(
-                input.sha256.get().map(|sha256| (path, HeldInput { sha256: sha256.clone(), size: input.size })),
-            );
+            if let Some(sha256) = input.sha256.get().filter(|_| !lacks_inputs) {
+                self.inputs.insert(path, HeldInput { sha256: sha256.clone(), size: input.size });
+            }
         }
         let outputs = run.outputs.iter().map(|output| format!("{}/{}", run.output_dir, output.path));
         self.outputs.extend(outputs.take(MAX_REMEMBERED_OUTPUTS - self.outputs.len()));
+    }
+
+    pub(super) fn change_paths(&mut self, change: impl Fn(&str) -> String) {
+        self.inputs = self.inputs.iter().map(|(path, held)| (change(path), held.clone())).collect();
+        self.outputs = self.outputs.iter().map(|path| change(path)).collect();
     }
 
     pub fn held(&self) -> BTreeSet<HeldInput> {

@@ -30,6 +30,13 @@ pub struct Job {
     pub extras: Extras,
 }
 
+impl Job {
+    /// Whether the job goes on in a session's process that has already begun.
+    pub(super) fn has_process(&self) -> bool {
+        self.history.as_ref().is_some_and(|history| history.has_process)
+    }
+}
+
 /// Whether code appears to call `pip install`, in any spelling.
 pub fn mentions_pip_install(code: &str) -> bool {
     code.contains("pip") && PIP_INSTALL.is_match(code)

@@ -11,6 +11,7 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_N
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use secrecy::{ExposeSecret, SecretSlice};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::model::SecretName;
 
@@ -31,6 +32,14 @@ pub struct Secret {
     /// If true, the run's variable holds the path of a file with the value.
     pub is_file: bool,
     pub value: SecretSlice<u8>,
+}
+
+impl Secret {
+    /// Differs if the name, the value or the way of passing it does.
+    pub fn digest(&self) -> String {
+        let head = format!("{} {} ", self.name, self.is_file);
+        hex::encode(Sha256::new().chain_update(head).chain_update(self.value.expose_secret()).finalize())
+    }
 }
 
 #[derive(Default)]

@@ -52,9 +52,9 @@ pub fn job_message<'a>(
     }
     variables.extend(extras.variables.iter().map(|(name, value)| (name.as_str(), value.clone())));
     let mut secret_files = BTreeMap::new();
-    // A session gets its secrets only with its first run. Its code could since have replaced a secret's file with a
+    // A session's process gets its secrets only at its start. Its code could since have replaced a secret's file with a
     // symlink, so writing them again would be unsafe.
-    for secret in job.secrets.iter().filter(|_| earlier_runs == 0) {
+    for secret in job.secrets.iter().filter(|_| !job.has_process()) {
         let value = secret.value.expose_secret();
         let text = if secret.is_file {
             let path = format!("{SECRETS_FOLDER}/{}", secret.name);
@@ -75,6 +75,7 @@ pub fn job_message<'a>(
         cells: if job.program == Program::Cell { python::translate_cells(&job.code) } else { Vec::new() },
         may_return: job.program == Program::Function,
         keep_state: job.history.is_some(),
+        restores: false,
         modules: job.modules.iter().map(|(name, _)| name.import_name()).collect(),
         texts: texts.collect(),
         secret_files,

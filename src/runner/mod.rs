@@ -14,12 +14,14 @@ mod mask;
 mod message;
 mod outcome;
 mod outputs;
+pub mod saves;
 mod shown;
 mod tools;
 mod verdict;
 
 pub use caller::{Activity, ByteStream, Caller};
 use exchange::Exchange;
+pub use file_filter::FileFilter;
 pub use imports::{Hints, plan_imports};
 pub use input::{Input, SessionHistory, Source};
 use interruption::Interruption;
@@ -38,6 +40,8 @@ use crate::store::{PackWriter, StoreError};
 pub struct Executed {
     pub outcome: Outcome,
     pub home_patch: Option<HomePatch>,
+    /// Whether the job was stopped before all of its inputs were in.
+    pub lacks_inputs: bool,
     /// An error if the outputs could not be stored. The outcome then has what was printed, but no verdict.
     pub afterwards: Result<Afterwards, StoreError>,
 }
@@ -66,6 +70,7 @@ pub async fn execute(
     let (mut outcome, mut facts) = exchange.finish();
     facts.connect_error = sandbox.link.tunnels.take_connect_error();
     let is_kept = job.history.is_some() && facts.ended.is_kept;
+    let lacks_inputs = facts.ended.lacks_inputs;
     let mut is_intact = false;
     let mut home_patch = None;
     if let Some(done) = &mut facts.done {
@@ -75,7 +80,9 @@ pub async fn execute(
     }
     match interruption {
         None => {}
-        Some(Interruption::Store(error)) => return Executed { outcome, home_patch, afterwards: Err(error) },
+        Some(Interruption::Store(error)) => {
+            return Executed { outcome, home_patch, lacks_inputs, afterwards: Err(error) };
+        }
         Some(Interruption::CallerGone) => facts.stopped_as = Some(Status::Cancelled),
         Some(Interruption::SlowInputs) => facts.had_slow_inputs = true,
         Some(Interruption::Link(error)) => note_broken_link(&mut sandbox, &error, &job.mask, &mut facts).await,
@@ -85,12 +92,12 @@ pub async fn execute(
     // Code that was stopped is killed and wiped like that which a finished run leaves behind.
     let was_stopped = matches!(outcome.status, Status::TimedOut | Status::Cancelled);
     let afterwards = match (is_intact, outcome.ran_to_its_end()) {
-        (true, true) if is_kept => Afterwards::Kept(sandbox.into()),
+        (true, _) if is_kept => Afterwards::Kept(sandbox.into()),
         (true, has_ended_itself) if has_ended_itself || was_stopped => Afterwards::Reusable(sandbox.into()),
         _ => Afterwards::Destroyed,
     };
     let stored = pack.finish(outcome.outputs.iter().map(|output| output.size).sum()).await;
-    Executed { outcome, home_patch, afterwards: stored.map(|()| afterwards) }
+    Executed { outcome, home_patch, lacks_inputs, afterwards: stored.map(|()| afterwards) }
 }
 
 /// When a limit kills the whole sandbox, the service sees only a closed stream, so it asks the backend for the cause.

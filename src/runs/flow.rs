@@ -19,15 +19,17 @@ use super::plan::RunPlan;
 use super::recorder::Recorder;
 use super::records::Records;
 use super::run_hooks::{self, RunHooks};
-use super::sessions::Sessions;
+use super::sessions::{Sessions, Turn};
 use crate::auth::Actor;
-use crate::cluster::{Forwarder, SessionLeases, SessionOwner};
+use crate::cluster::{Forwarder, RemoteReplica, SessionLeases, SessionOwner};
 use crate::context::{Context, Pending};
 use crate::events::RunStarter;
 use crate::model::{Code, EventContext, IdempotencyKey, Problem, Run, RunRequest, Status};
 use crate::runner::Caller;
 use crate::store::Retry;
 use crate::updates::{Update, Updates};
+
+const RELAY_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 pub struct RunFlow {
     pub(super) context: Arc<Context>,
@@ -53,12 +55,16 @@ impl RunFlow {
     ) -> Result<Run, Problem> {
         let actor = actor.in_workspace(request.workspace.take())?;
         self.admission.planner.chooser.choose_session(&actor, &mut request, &caller.updates).await?;
-        let _session_lease = match self.owner_of_session(&actor, &request).await? {
-            SessionOwner::ThisReplica(lease) => lease,
-            SessionOwner::Other(owner) => {
-                let relayed = owner.client.relay_run(&request, key.as_ref(), caller.input_bytes, &caller.updates);
-                let answer = caller.cancel.run_until_cancelled(self.forwarder.forward(&owner, relayed)).await;
-                return answer.unwrap_or_else(|| Err(Problem::cut_off_while_waiting()));
+        let _session_lease = loop {
+            match self.owner_of_session(&actor, &request).await? {
+                SessionOwner::ThisReplica(lease) => break lease,
+                SessionOwner::Other(owner) => match self.relay(&owner, &request, key.as_ref(), &mut caller).await {
+                    // That replica is putting the session to sleep, after which this one can wake it.
+                    Err(Problem { code: Code::ServiceStopping, .. }) if may_relay_again(&request, &caller) => {
+                        tokio::time::sleep(RELAY_AGAIN_AFTER).await;
+                    }
+                    answer => return answer,
+                },
             }
         };
 
@@ -113,6 +119,19 @@ impl RunFlow {
         }
     }
 
+    async fn relay(
+        &self,
+        owner: &RemoteReplica,
+        request: &RunRequest,
+        key: Option<&IdempotencyKey>,
+        caller: &mut Caller,
+    ) -> Result<Run, Problem> {
+        let input_bytes = std::mem::replace(&mut caller.input_bytes, Box::new(tokio::io::empty()));
+        let relayed = owner.client.relay_run(request, key, input_bytes, &caller.updates);
+        let answer = caller.cancel.run_until_cancelled(self.forwarder.forward(owner, relayed)).await;
+        answer.unwrap_or_else(|| Err(Problem::cut_off_while_waiting()))
+    }
+
     /// The run of an earlier request with the same idempotency key. Waits for its end, unless this request polls.
     async fn earlier_run(
         &self,
@@ -148,12 +167,13 @@ impl RunFlow {
             listing.live.note_begun();
             waited = Some(admitted_at.elapsed());
         };
+        let mut turn = None;
         let executed = if failure.is_some() || plan.run.summary.status == Status::Denied {
             // The code will not run, so others may have its place in the queue and its session.
             drop((ticket, plan.session.take()));
             failure.map_or(Ok(()), Err)
         } else {
-            self.executor.execute(&mut plan, ticket, &mut caller, on_begin).await
+            self.executor.execute(&mut plan, ticket, &mut caller, on_begin).await.map(|own| turn = own)
         };
         match &executed {
             Ok(()) if plan.run.summary.status.has_ended() => {}
@@ -167,7 +187,7 @@ impl RunFlow {
         let has_begun = waited.is_some();
         listing.refusal = executed.err().filter(|_| !is_polled && !has_begun);
 
-        self.finish(&mut plan, event_context.as_ref(), listing.refusal.as_ref(), &caller.updates).await;
+        self.finish(&mut plan, turn, event_context.as_ref(), listing.refusal.as_ref(), &caller.updates).await;
         if let Some(refusal) = &listing.refusal {
             return Err(refusal.clone());
         }
@@ -183,6 +203,7 @@ impl RunFlow {
     async fn finish(
         &self,
         plan: &mut RunPlan,
+        turn: Option<Turn>,
         event_context: Option<&EventContext>,
         refusal: Option<&Problem>,
         updates: &Updates,
@@ -191,6 +212,7 @@ impl RunFlow {
             Some(about) => self.hooks.filter_result(plan, about, updates).await,
             None => Ok(()),
         };
+        let filtered = filtered.and(self.executor.end_turn(turn, &mut plan.run).await);
         if let Some(refusal) = refusal {
             // The caller gets the refusal, whatever the hooks did with the empty result.
             mark_not_carried_out(&mut plan.run, refusal);
@@ -231,6 +253,11 @@ impl RunStarter for RunFlow {
         let context = self.context.clone();
         Box::pin(async move { context.run_to_end(async move { self.run(actor, request, None, caller).await }).await })
     }
+}
+
+/// Inputs that follow the request can be read only once.
+fn may_relay_again(request: &RunRequest, caller: &Caller) -> bool {
+    !caller.cancel.is_cancelled() && request.inputs.iter().all(|input| input.size.is_none())
 }
 
 fn mark_not_carried_out(run: &mut Run, problem: &Problem) {

@@ -14,7 +14,6 @@ mod record_size;
 mod recorder;
 mod records;
 mod run_hooks;
-mod session_table;
 mod sessions;
 mod uploads;
 
@@ -36,7 +35,7 @@ use rates::RateLimiter;
 use recorder::Recorder;
 use records::Records;
 use run_hooks::RunHooks;
-use sessions::Sessions;
+use sessions::{Forks, Room, Saver, SessionFiles, SessionTable, Sessions, Upkeep, Waker};
 use uploads::Uploads;
 
 use crate::auth::Admin;
@@ -56,6 +55,9 @@ pub struct Runs {
     pub outputs: Outputs,
     pub uploads: Arc<Uploads>,
     pub sessions: Arc<Sessions>,
+    pub session_files: SessionFiles,
+    pub session_forks: Forks,
+    pub session_upkeep: Arc<Upkeep>,
     pub live: Arc<LiveRuns>,
     pub recorder: Arc<Recorder>,
     pub queue: Arc<Queue>,
@@ -88,16 +90,28 @@ impl Runs {
             catalogs: definitions.catalogs.clone(),
             sandboxes: sandboxes.clone(),
         });
+        let table = Arc::new(SessionTable::default());
+        let saver = Arc::new(Saver {
+            context: context.clone(),
+            catalogs: definitions.catalogs.clone(),
+            sandboxes: sandboxes.clone(),
+        });
         let sessions = Arc::new(Sessions {
             context: context.clone(),
             catalogs: definitions.catalogs.clone(),
             dispatcher: dispatcher.clone(),
-            sandboxes: sandboxes.clone(),
             forwarder: forwarder.clone(),
             leases: session_leases.clone(),
             live: live.clone(),
-            table: Arc::default(),
+            table: table.clone(),
+            saver: saver.clone(),
         });
+        let waker = Waker {
+            context: context.clone(),
+            sandboxes: sandboxes.clone(),
+            saver: saver.clone(),
+            room: Room::new(context, &sandboxes.capacity, &table, &saver),
+        };
         let planner = Arc::new(Planner {
             context: context.clone(),
             definitions: definitions.clone(),
@@ -126,14 +140,35 @@ impl Runs {
                 recorder: recorder.clone(),
                 hooks: hooks.clone(),
             },
-            executor: Executor { context: context.clone(), sandboxes: sandboxes.clone(), sessions: sessions.clone() },
+            executor: Executor { context: context.clone(), sandboxes: sandboxes.clone(), saver: saver.clone(), waker },
             hooks,
             recorder: recorder.clone(),
             records: records.clone(),
             sessions: sessions.clone(),
         });
         let outputs = Outputs { context: context.clone(), records: records.clone() };
-        Arc::new(Self { context: context.clone(), flow, records, outputs, uploads, sessions, live, recorder, queue })
+        Arc::new(Self {
+            context: context.clone(),
+            flow,
+            records,
+            outputs,
+            uploads,
+            session_files: SessionFiles::new(context, definitions, &sessions, &saver),
+            session_forks: Forks { context: context.clone(), sessions: sessions.clone(), saver: saver.clone() },
+            session_upkeep: Arc::new(Upkeep {
+                context: context.clone(),
+                catalogs: definitions.catalogs.clone(),
+                sandboxes: sandboxes.clone(),
+                table,
+                saver,
+                sessions: sessions.clone(),
+                save_turns: tokio::sync::Semaphore::new(context.config.cores().div_ceil(2)),
+            }),
+            sessions,
+            live,
+            recorder,
+            queue,
+        })
     }
 
     pub async fn overview(&self, admin: &Admin, count: usize, seconds: i64) -> Result<Overview, Problem> {

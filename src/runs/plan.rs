@@ -9,8 +9,7 @@ use super::choice::{Choice, Chooser};
 use super::inputs::{self, InputResolver};
 use super::rates::RateLimiter;
 use super::record_size::RecordQuota;
-use super::session_table::SessionHandle;
-use super::sessions::Sessions;
+use super::sessions::{SessionHandle, Sessions};
 use crate::auth::Actor;
 use crate::context::Context;
 use crate::definitions::{
@@ -127,7 +126,10 @@ impl Planner {
         run.summary.agent = actor.agent.clone();
         run.summary.snippet = request.snippet;
         run.summary.user_id = request.user_id;
-        let session = session.map(|key| self.sessions.join(key, &run)).transpose()?;
+        let session = match session {
+            Some(key) => Some(self.sessions.join(key, terms.as_ref(), &run).await?),
+            None => None,
+        };
         // Last, so that a run that is refused for another reason does not count.
         if let Some(agent) = view.agent {
             self.rates.count(&catalog, agent, &EventContext::of_run(&run.summary, actor.origin().depth)).await?;

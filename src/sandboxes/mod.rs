@@ -83,13 +83,13 @@ impl Sandboxes {
     }
 
     /// Waits for the image, and then for a slot and a sandbox.
-    pub async fn acquire(&self, needs: &Needs, ticket: Ticket, updates: &Updates) -> Result<(Sandbox, Slot), Problem> {
+    pub async fn acquire(&self, needs: &Needs, ticket: &Ticket, updates: &Updates) -> Result<(Sandbox, Slot), Problem> {
         let spec = self.prepare_images(needs, updates).await?;
-        match self.choose(spec, needs, &ticket, updates).await {
+        match self.choose(spec, needs, ticket, updates).await {
             // Someone has removed the image meanwhile.
             Err(Problem { code: Code::NotFound, .. }) => {
                 self.images.forget_serving(&needs.environment);
-                self.choose(self.prepare_images(needs, updates).await?, needs, &ticket, updates).await
+                self.choose(self.prepare_images(needs, updates).await?, needs, ticket, updates).await
             }
             chosen => chosen,
         }

@@ -52,6 +52,15 @@ impl Needs {
         job.imports = self.imports.clone();
     }
 
+    /// For a job that wakes a session: its process begins with the session's imports, and not with the job's own.
+    pub fn import_ahead(&mut self, job: &mut Job, libraries: &[String]) {
+        if self.imports.uses_preloads {
+            self.imports.libraries = libraries.to_vec();
+            self.imports.standard.clear();
+            job.imports = self.imports.clone();
+        }
+    }
+
     pub(super) fn caps(&self) -> Caps {
         Caps::of(self.limits)
     }

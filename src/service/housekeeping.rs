@@ -38,9 +38,7 @@ impl Housekeeping {
         for queue in self.events.queues().into_iter().chain([&self.runs.queue]) {
             queue.give_out_slots();
         }
-        if let Err(problem) = self.runs.sessions.close_idle().await {
-            tracing::warn!(%problem, "an idle session's end was not recorded");
-        }
+        self.runs.session_upkeep.tend_idle();
         self.runs.sessions.spawn_end_hooks();
         if let Err(problem) = self.events.schedules.start_due().await {
             tracing::warn!(%problem, "a scheduled action was not started");
@@ -62,8 +60,8 @@ impl Housekeeping {
         // Not one of the context's tasks, since those count as use and would keep an idle service from ever stopping.
         tokio::spawn(async move {
             let runs_deleted = housekeeping.storage.delete_expired().await;
-            if let Err(problem) = runs_deleted.and(housekeeping.runs.sessions.forget_old().await) {
-                tracing::warn!(%problem, "old runs are left");
+            if let Err(problem) = runs_deleted.and(housekeeping.runs.session_upkeep.expire().await) {
+                tracing::warn!(%problem, "old runs or sessions are left");
             }
             *last = Some(Instant::now());
         });
@@ -74,15 +72,15 @@ impl Housekeeping {
         drop(self.last_expiry.lock().await);
     }
 
-    /// Deals with what a dead replica left, or this service when it last ended: runs, queued events and uploads.
+    /// Deals with what a dead replica left, or this service when it last ended: runs, queued events, uploads, saves.
     pub(super) async fn recover_abandoned_work(&self) -> Result<(), Problem> {
         let Context { store, draining, .. } = &*self.context;
         store.settle_abandoned_runs().await?;
         if !draining.is_cancelled() {
             self.events.delivery.adopt_abandoned().await?;
         }
-        if let Err(error) = store.delete_abandoned_files().await {
-            tracing::warn!(problem = %Problem::from(error), "an unfinished upload is left");
+        if let Err(error) = store.delete_abandoned_files().await.and(store.remove_abandoned_saves().await) {
+            tracing::warn!(problem = %Problem::from(error), "an unfinished upload or save is left");
         }
         Ok(())
     }

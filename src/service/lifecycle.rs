@@ -50,7 +50,7 @@ impl Lifecycle {
         Ok(self.context.store.check_writable().await?)
     }
 
-    /// A background service neither exits nor restarts while it has a run, a build, a session or a queued event.
+    /// A background service neither exits nor restarts while it has a run, a build, an awake session or a queued event.
     pub fn is_busy(&self) -> bool {
         !self.context.tasks.is_empty() || self.runs.sessions.count() > 0 || self.builder.is_building()
     }
@@ -78,8 +78,7 @@ impl Lifecycle {
         self.context.draining.cancel();
         let drained = async {
             while self.has_work_in_flight() {
-                // The sessions will get no more runs here, and another replica can open them anew.
-                self.runs.sessions.close_unused();
+                self.runs.session_upkeep.tend_idle();
                 tokio::time::sleep(CHECK_WHILE_DRAINING_EVERY).await;
             }
         };
@@ -92,7 +91,7 @@ impl Lifecycle {
         self.runs.live.count() > 0 || !self.forwarder.is_idle() || queues.any(|queue| !queue.is_idle())
     }
 
-    /// Cancels and records the live runs, and then removes all of the service's containers or pods.
+    /// Cancels and records the live runs, saves the sessions, and then removes all of the service's containers or pods.
     ///
     /// Fails if the service is ending because this replica lost its lease.
     pub async fn shut_down(&self) -> Result<(), Problem> {
@@ -105,10 +104,10 @@ impl Lifecycle {
         stopping.cancel();
         tasks.close();
         tasks.wait().await;
-        self.runs.sessions.close_unused();
+        self.housekeeping.await_expiry().await;
+        self.runs.session_upkeep.save_and_end_all().await;
         self.runs.sessions.spawn_end_hooks();
         tasks.wait().await;
-        self.housekeeping.await_expiry().await;
         self.sandboxes.destroy_all_warm();
         if let Some(engine) = self.engine.if_connected()
             && let Err(error) = engine.remove_own().await

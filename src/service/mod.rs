@@ -148,6 +148,11 @@ impl Service {
         self.context.spawn(work)
     }
 
+    /// Awaits work that must not be dropped halfway.
+    pub async fn run_to_end<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> T {
+        self.context.run_to_end(work).await
+    }
+
     pub fn metrics(&self) -> &Metrics {
         &self.context.metrics
     }

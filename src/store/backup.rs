@@ -42,10 +42,16 @@ pub const LARGE_TABLES: [Table; 4] = [
     ("calls", "id workspace kind name status record event tool_call", ""),
     ("audit", "id workspace entry", ""),
 ];
-pub const HOMES: Table = ("homes", "workspace kind name info", "");
+const HOMES: Table = ("homes", "workspace kind name info", "");
+const SAVES: Table = ("saves", "workspace agent chat started sealed", "used");
+const SAVED_PACKS: Table = ("saved_packs", "id workspace agent chat", "bytes");
 /// Batches are small because one row may take several megabytes.
 const ROWS_AT_ONCE: i64 = 32;
 const BLOCK_BYTES: u64 = 512;
+
+pub fn all_tables() -> impl Iterator<Item = Table> {
+    SMALL_TABLES.into_iter().chain(LARGE_TABLES).chain([HOMES, SAVES, SAVED_PACKS])
+}
 
 pub fn format() -> i64 {
     SQLITE_MIGRATIONS.iter().map(|migration| migration.version).max().unwrap_or(0)
@@ -126,14 +132,14 @@ impl Store {
     pub async fn back_up(&self, archive: impl AsyncWrite + Unpin) -> Result<(), StoreError> {
         let mut writer = Writer { archive, digest: Sha256::new(), batches: 0 };
         let end = Name::generate();
-        let at_one_moment = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
         let reader = self.readers.for_workspace("").await;
-        let mut transaction = reader.database.begin_with(at_one_moment).await?;
+        let mut transaction = reader.database.begin_with(self.begin_at_one_moment()).await?;
         let mut small = Vec::new();
         for table in SMALL_TABLES {
             small.push((table, fetch(&mut transaction, table, select(table)).await?));
         }
         let homes = fetch(&mut transaction, HOMES, select(HOMES)).await?;
+        let saves = fetch(&mut transaction, SAVES, select(SAVES)).await?;
         transaction.commit().await?;
         drop(reader);
         writer.text("format", format().to_string()).await?;
@@ -143,12 +149,69 @@ impl Store {
         for home in homes {
             self.back_up_home(&mut writer, home).await?;
         }
+        for save in saves {
+            self.back_up_save(&mut writer, &save).await?;
+        }
         for table in LARGE_TABLES {
             self.back_up_table(&mut writer, table, &end).await?;
         }
         writer.text("sha256", hex::encode(writer.digest.clone().finalize())).await?;
         writer.archive.write_all(&[0; 2 * BLOCK_BYTES as usize]).await?;
         Ok(writer.archive.shutdown().await?)
+    }
+
+    fn begin_at_one_moment(&self) -> &'static str {
+        if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" }
+    }
+
+    /// A session may be saved again at any time, so all of a save's packs are opened before any is copied. A save that
+    /// lacks a pack, although no newer one has replaced it, is left out.
+    async fn back_up_save(
+        &self,
+        writer: &mut Writer<impl AsyncWrite + Unpin>,
+        session: &Fields,
+    ) -> Result<(), StoreError> {
+        let mut tried = Vec::new();
+        'newest: loop {
+            let (save, packs) = self.rows_of_save(session).await?;
+            if save.is_empty() || save == tried {
+                return Ok(());
+            }
+            let mut opened = Vec::new();
+            for pack in &packs {
+                let id: Name = pack["id"].as_str().unwrap_or_default().parse().map_err(io::Error::other)?;
+                let size = pack["bytes"].as_u64().unwrap_or_default();
+                match self.slice(&id, 0, size).open().await {
+                    Err(error) if error.is_damage() => {
+                        tried = save;
+                        continue 'newest;
+                    }
+                    content => opened.push((id, size, content?)),
+                }
+            }
+            for (id, size, content) in opened {
+                writer.entry(&format!("packs/{id}"), size, content).await?;
+            }
+            writer.rows(SAVES, save).await?;
+            return Ok(writer.rows(SAVED_PACKS, packs).await?);
+        }
+    }
+
+    async fn rows_of_save(&self, session: &Fields) -> Result<(Vec<Fields>, Vec<Fields>), StoreError> {
+        let of_session = |table: Table, condition: &str| {
+            let mut query = select(table);
+            query.push(format_args!(" WHERE {condition}"));
+            for column in ["workspace", "agent", "chat"] {
+                query.push(format_args!(" AND {column} = ")).push_bind(session[column].as_str());
+            }
+            query
+        };
+        let reader = self.readers.for_workspace("").await;
+        let mut transaction = reader.database.begin_with(self.begin_at_one_moment()).await?;
+        let save = fetch(&mut transaction, SAVES, of_session(SAVES, "sealed <> ''")).await?;
+        let packs = fetch(&mut transaction, SAVED_PACKS, of_session(SAVED_PACKS, "owner IS NULL")).await?;
+        transaction.commit().await?;
+        Ok((save, packs))
     }
 
     async fn back_up_table(
@@ -232,8 +295,8 @@ mod tests {
                          '_sqlx_migrations', 'settings', 'usage', 'replicas', 'rates', 'rated_runs', 'sign_ins', 'published_images'
                      )";
         let stored: Vec<String> = sqlx::query_scalar(query).fetch_all(&store.database).await.unwrap();
-        let tables = SMALL_TABLES.into_iter().chain(LARGE_TABLES).chain([HOMES]);
-        let saved = tables.flat_map(|table| columns(table).map(move |(column, _)| format!("{}.{column}", table.0)));
+        let saved =
+            all_tables().flat_map(|table| columns(table).map(move |(column, _)| format!("{}.{column}", table.0)));
         assert_eq!(BTreeSet::from_iter(stored), saved.collect());
     }
 }

@@ -67,7 +67,11 @@ fn cleanup_statements(kind: Kind) -> &'static [&'static str] {
         Kind::Environment => &["DELETE FROM last_good_images WHERE workspace = $1 AND environment = $2"],
         Kind::Agent => &[
             "DELETE FROM tokens WHERE workspace = $1 AND agent = $2",
-            "UPDATE sessions SET terms = NULL WHERE workspace = $1 AND agent = $2",
+            "UPDATE saved_packs SET owner = '' WHERE workspace = $1 AND agent = $2",
+            // A saved session keeps its rows until it has been closed, which raises its SessionEnd event.
+            "UPDATE saves SET sealed = '' WHERE workspace = $1 AND agent = $2",
+            "UPDATE sessions SET terms = NULL WHERE workspace = $1 AND agent = $2
+             AND chat NOT IN (SELECT chat FROM saves WHERE workspace = $1 AND agent = $2)",
         ],
         Kind::Hook => &[
             "DELETE FROM homes WHERE workspace = $1 AND kind = 'hook' AND name = $2",

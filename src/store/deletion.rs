@@ -87,6 +87,8 @@ impl Store {
                 "DELETE FROM resolutions WHERE scope = $1",
                 "DELETE FROM tokens WHERE workspace = $1",
                 "DELETE FROM homes WHERE workspace = $1",
+                "DELETE FROM saves WHERE workspace = $1",
+                "UPDATE saved_packs SET owner = '' WHERE workspace = $1",
                 "DELETE FROM schedules WHERE workspace = $1",
                 "DELETE FROM rates WHERE workspace = $1",
                 // The entries pass to the operator, so that a later workspace with the same name cannot read them.
@@ -132,6 +134,7 @@ impl Store {
             while !self.delete_batch(table, workspace, &push_condition).await?.is_empty() {}
         }
         if is_workspace {
+            self.remove_abandoned_saves().await?;
             for table in ["sessions", "goals", "rated_runs"] {
                 while self.delete_small_rows(table, workspace).await? > 0 {}
             }

@@ -37,11 +37,12 @@ use database::{Database, Json, Query, Transaction, without_nul};
 pub use homes::StoredHome;
 pub use leases::Lease;
 pub use output_index::OutputIndex;
-pub use pack::{PackWriter, Slice};
+pub use pack::{PackWriter, SealedPack, SealedWriter, Slice};
 pub use rates::Refused;
 pub use replicas::Replica;
 pub use restore::SecretsKey;
 pub use runs::Retry;
+pub use sessions::Save;
 pub use usage::{Allowance, free_bytes};
 
 use crate::config::Config;
@@ -73,10 +74,20 @@ pub enum StoreError {
     Key,
     #[error("the secret `{0}` cannot be decrypted")]
     Unseal(String),
+    #[error("the session has been deleted, or another replica has taken it over")]
+    SessionGone,
     #[error("the backup cannot be used: {0}")]
     Backup(String),
     #[error("the disk of the state folder is full")]
     DiskFull,
+}
+
+impl StoreError {
+    /// Whether stored bytes are missing or wrong, so that trying again cannot help.
+    pub fn is_damage(&self) -> bool {
+        use std::io::ErrorKind::{InvalidData, NotFound, UnexpectedEof};
+        matches!(self, Self::File(error) if matches!(error.kind(), NotFound | InvalidData | UnexpectedEof))
+    }
 }
 
 impl From<sqlx::Error> for StoreError {

@@ -7,7 +7,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use sqlx::AssertSqlSafe;
 
-use super::backup::{Fields, HOMES, LARGE_TABLES, SMALL_TABLES, Table, columns, format};
+use super::backup::{Fields, LARGE_TABLES, SMALL_TABLES, Table, all_tables, columns, format};
+use super::sessions::label_of_save;
 use super::{Query, Store, StoreError, Transaction, secrets, without_nul};
 use crate::model::{Name, Time};
 
@@ -24,7 +25,9 @@ pub enum SecretsKey {
 
 impl Store {
     /// Restores the whole backup or none of it. The store must be empty.
-    pub async fn restore(&self, archive: impl Read, key: &SecretsKey) -> Result<(), StoreError> {
+    ///
+    /// Returns how many saved sessions cannot be opened with the store's key.
+    pub async fn restore(&self, archive: impl Read, key: &SecretsKey) -> Result<usize, StoreError> {
         let mut transaction = self.database.begin().await?;
         for (table, ..) in SMALL_TABLES
             .iter()
@@ -41,7 +44,7 @@ impl Store {
         }
         let mut packs = Vec::new();
         let restored = match self.read_backup(&mut transaction, archive, key, &mut packs).await {
-            Ok(()) => transaction.commit().await.map_err(Into::into),
+            Ok(locked_saves) => transaction.commit().await.map(|()| locked_saves).map_err(Into::into),
             failure => failure,
         };
         for id in packs.iter().filter(|_| restored.is_err()) {
@@ -56,11 +59,12 @@ impl Store {
         archive: impl Read,
         key: &SecretsKey,
         packs: &mut Vec<Name>,
-    ) -> Result<(), StoreError> {
+    ) -> Result<usize, StoreError> {
         let damaged = || StoreError::Backup("it is damaged, cut short, or no backup of hotbed".to_owned());
         let mut archive = tar::Archive::new(archive);
         let mut digest = Sha256::new();
         let mut their_format = format();
+        let mut locked_saves = 0;
         for entry in archive.entries().map_err(|_| damaged())? {
             let entry = entry.map_err(|_| damaged())?;
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
@@ -83,11 +87,7 @@ impl Store {
             }
             let text = io::read_to_string(content).map_err(|_| damaged())?;
             digest.update(&text);
-            let table = SMALL_TABLES
-                .iter()
-                .chain(&LARGE_TABLES)
-                .chain([&HOMES])
-                .find(|table| name.starts_with(&format!("rows/{}/", table.0)));
+            let table = all_tables().find(|table| name.starts_with(&format!("rows/{}/", table.0)));
             match (&*name, table) {
                 ("format", _) if let Some(theirs) = text.parse().ok().filter(|&theirs| theirs <= format()) => {
                     their_format = theirs;
@@ -103,15 +103,16 @@ impl Store {
                     }
                     let defined = sqlx::query_scalar::<_, String>("SELECT DISTINCT workspace FROM definitions");
                     let defined = defined.fetch_all(&mut **transaction).await?;
-                    return self
-                        .note_changes(transaction, Vec::from_iter(defined.iter().map(String::as_str).chain([""])))
-                        .await;
+                    let changed = Vec::from_iter(defined.iter().map(String::as_str).chain([""]));
+                    return self.note_changes(transaction, changed).await.map(|()| locked_saves);
                 }
                 (_, Some(("secrets", ..))) if matches!(key, SecretsKey::Lost) => {}
-                (_, Some(&table)) => {
+                (_, Some(table)) => {
                     for mut row in serde_json::from_str::<Vec<Fields>>(&text).map_err(|_| damaged())? {
-                        if table.0 == "secrets" {
-                            self.reseal(&mut row, key)?;
+                        match table.0 {
+                            "secrets" => self.reseal(text_of(&row, "name"), &mut row, key)?,
+                            "saves" => locked_saves += usize::from(!self.reseal_save(&mut row, key)?),
+                            _ => {}
                         }
                         insert(transaction, table, row).await?;
                     }
@@ -122,22 +123,33 @@ impl Store {
         Err(damaged())
     }
 
-    fn reseal(&self, row: &mut Fields, key: &SecretsKey) -> Result<(), StoreError> {
+    /// Returns false, and leaves the row as it is, if the key does not open it. The right key may yet be put in place.
+    fn reseal_save(&self, row: &mut Fields, key: &SecretsKey) -> Result<bool, StoreError> {
+        match self.reseal(label_of_save(&text_of(row, "agent"), &text_of(row, "chat")), row, key) {
+            Err(StoreError::Backup(_)) => Ok(false),
+            resealed => resealed.map(|()| true),
+        }
+    }
+
+    fn reseal(&self, name: String, row: &mut Fields, key: &SecretsKey) -> Result<(), StoreError> {
         let refuse = |fault| StoreError::Backup(format!("{fault}: give that key with --key, or --without-secrets"));
         let cipher = match key {
             SecretsKey::Given(digits) => secrets::cipher(digits.as_bytes())?,
             _ => self.cipher().map_err(|_| refuse("its secrets need the key that they were stored with"))?,
         };
-        let [workspace, name, sealed] =
-            ["workspace", "name", "sealed"].map(|column| row.get(column).and_then(Value::as_str).unwrap_or_default());
-        let value = secrets::open(&cipher, workspace, name, sealed);
+        let workspace = text_of(row, "workspace");
+        let value = secrets::open(&cipher, &workspace, &name, &text_of(row, "sealed"));
         let value = value.ok_or_else(|| refuse("the key is not the one that its secrets were stored with"))?;
         if let SecretsKey::Given(digits) = key {
             self.keep_key(digits.trim())?;
         }
-        row["sealed"] = self.seal(workspace, name, value.expose_secret())?.into();
+        row["sealed"] = self.seal(&workspace, &name, value.expose_secret())?.into();
         Ok(())
     }
+}
+
+fn text_of(row: &Fields, column: &str) -> String {
+    row.get(column).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
 async fn insert(transaction: &mut Transaction, table: Table, row: Fields) -> Result<(), StoreError> {

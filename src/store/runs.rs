@@ -69,7 +69,7 @@ impl Store {
     }
 
     /// On SQLite, a write that is not durable does not wait for the disk. Run it with `execute_and_keep_syncing`.
-    fn query_syncing_if(&self, is_durable: bool, statement: &str) -> BoundQuery {
+    pub(super) fn query_syncing_if(&self, is_durable: bool, statement: &str) -> BoundQuery {
         sqlx::query(AssertSqlSafe(match is_durable || self.is_shared() {
             true => statement.to_owned(),
             false => format!("PRAGMA synchronous = NORMAL; {statement}; PRAGMA synchronous = FULL"),
@@ -77,7 +77,7 @@ impl Store {
     }
 
     /// Returns the number of changed rows.
-    async fn execute_and_keep_syncing(&self, query: BoundQuery) -> Result<u64, StoreError> {
+    pub(super) async fn execute_and_keep_syncing(&self, query: BoundQuery) -> Result<u64, StoreError> {
         let mut connection = self.database.acquire().await?;
         let executed = query.execute(&mut *connection).await;
         if executed.is_err() && !self.is_shared() {

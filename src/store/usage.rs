@@ -93,6 +93,17 @@ impl Allowance {
         self.take(bytes, self.0.disk.holds_records).await
     }
 
+    /// How large a file could be now, and what a larger one would not fit. This reserves nothing.
+    pub async fn room_for_file(&self) -> Result<(u64, Shortage), StoreError> {
+        let Claim { disk, quota, .. } = &*self.0;
+        let above_reserve = free_bytes(&disk.folder).saturating_sub(disk.reserve.0);
+        let on_disk =
+            if disk.holds_files { above_reserve.saturating_add(disk.reserve.0 / SHARES_OF_RESERVE) } else { u64::MAX };
+        let Some(quota) = quota else { return Ok((on_disk, Shortage::Disk)) };
+        let in_quota = quota.0.saturating_sub(self.reading().await?.stored);
+        Ok(if in_quota < on_disk { (in_quota, Shortage::Quota) } else { (on_disk, Shortage::Disk) })
+    }
+
     /// Releases reserved bytes that are now in the database, so that a writer with two steps does not count them twice.
     pub fn settle(&self, bytes: u64) {
         let mut own = self.0.own.lock().unwrap();

@@ -8,6 +8,7 @@
 //! | `print(x)`, `eprint(x)` | Writes a string, or any other value as JSON, to stdout or stderr |
 //! | `print_variable(name)` | Prints one of the job's environment variables |
 //! | `value(x)` | Sets the run's value |
+//! | `keep(text)`, `recall()` | Adds to a session's text, or makes that the value. With `unsavable` in it, a save fails. |
 //! | `write(path, size)` | Leaves an output file |
 //! | `wait(gate)` | Works until the test opens the gate |
 //! | `sleep(gate)` | Likewise, but leaves the processors idle |
@@ -38,6 +39,9 @@ pub struct FakeGuest {
     incoming: FramedRead<ReadHalf<DuplexStream>, LengthDelimitedCodec>,
     outgoing: WriteHalf<DuplexStream>,
     next_tunnel: u16,
+    /// The state of a session.
+    text: String,
+    files: Vec<(String, usize)>,
 }
 
 /// What a job has produced so far.
@@ -51,7 +55,7 @@ impl FakeGuest {
     pub fn new(world: Arc<FakeWorld>, sandbox: usize, stream: DuplexStream) -> Self {
         let (incoming, outgoing) = tokio::io::split(stream);
         let incoming = LengthDelimitedCodec::builder().max_frame_length(usize::MAX).new_read(incoming);
-        Self { world, sandbox, incoming, outgoing, next_tunnel: FIRST_TUNNEL }
+        Self { world, sandbox, incoming, outgoing, next_tunnel: FIRST_TUNNEL, text: String::new(), files: Vec::new() }
     }
 
     /// Ends with an error once the service has dropped the sandbox.
@@ -61,7 +65,9 @@ impl FakeGuest {
         loop {
             let message = self.next_message().await?;
             let is_answered = match message["type"].as_str() {
+                Some("job") if message["restores"] == true => self.restore().await.map(|()| false)?,
                 Some("job") => !self.run(&message).await?,
+                Some("save") => self.save(&message).await.map(|()| false)?,
                 // A stop can cross the end of its job.
                 Some("stop") => false,
                 Some("warm_up") => {
@@ -71,9 +77,52 @@ impl FakeGuest {
                 _ => true,
             };
             if is_answered {
+                self.text.clear();
+                self.files.clear();
                 self.say(json!({"type": "ready"})).await?;
             }
         }
+    }
+
+    /// The variables are the session's text. It has one file for each that its jobs have written.
+    async fn save(&mut self, request: &Value) -> io::Result<()> {
+        *self.world.saves.lock().unwrap() += 1;
+        if self.text.contains("unsavable") && request["skipped"] == json!([]) {
+            return self.say(json!({"type": "saved", "failure": "its process ended", "variable": "bad"})).await;
+        }
+        self.send_data(Channel::Files as u16, self.text.clone().as_bytes()).await?;
+        let entry = |(path, size): &(String, usize)| {
+            json!({
+                "path": path, "kind": "file", "mode": 0o644, "is_roots": false,
+                "size": size, "stamp": format!("{path} {size}"), "modified_ns": "0", "is_working_copy": false,
+            })
+        };
+        self.say(json!({"type": "entries", "entries": Vec::from_iter(self.files.iter().map(entry))})).await?;
+        self.say(json!({"type": "listed"})).await?;
+        let Value::Array(places) = self.next_message().await?["places"].take() else {
+            return self.say(json!({"type": "saved", "failure": "it was stopped"})).await;
+        };
+        for place in places {
+            let (path, size) = self.files[place.as_u64().unwrap() as usize].clone();
+            self.world.fetched_files.lock().unwrap().push(path.rsplit('/').next().unwrap().to_owned());
+            self.send_data(Channel::Files as u16, &vec![b'x'; size]).await?;
+        }
+        self.say(json!({"type": "saved"})).await
+    }
+
+    async fn restore(&mut self) -> io::Result<()> {
+        let request = self.next_message().await?;
+        let file = |entry: &Value| Some((entry["path"].as_str()?.to_owned(), entry["size"].as_u64()? as usize));
+        self.files = request["entries"].as_array().unwrap().iter().filter_map(file).collect();
+        let file_bytes: usize = self.files.iter().map(|(_, size)| size).sum();
+        let mut bytes = Vec::new();
+        while bytes.len() < file_bytes + request["variable_bytes"].as_u64().unwrap() as usize {
+            if let Frame { kind: Kind::Data, payload, .. } = self.next_frame().await? {
+                bytes.extend(payload);
+            }
+        }
+        self.text = String::from_utf8(bytes.split_off(file_bytes)).unwrap();
+        self.say(json!({"type": "restored"})).await
     }
 
     /// Returns whether a session goes on.
@@ -107,6 +156,9 @@ impl FakeGuest {
         let is_kept = state.ended["is_kept"] == true;
         self.say(state.ended).await?;
         for (path, size) in state.files {
+            let full_path = format!("{}/{path}", job["output_dir"].as_str().unwrap());
+            self.files.retain(|(other, _)| *other != full_path);
+            self.files.push((full_path, size));
             self.say(json!({"type": "file", "path": path, "size": size})).await?;
             self.send_data(Channel::Files as u16, &vec![b'x'; size]).await?;
         }
@@ -126,6 +178,8 @@ impl FakeGuest {
             ("eprint", [text]) => self.print(Channel::Stderr, text).await?,
             ("print_variable", [Value::String(name)]) => self.print(Channel::Stdout, &job["variables"][name]).await?,
             ("value", [value]) => state.ended["value"] = value.to_string().into(),
+            ("keep", [Value::String(text)]) => self.text += text,
+            ("recall", []) => state.ended["value"] = json!(self.text).to_string().into(),
             ("write", [Value::String(path), size]) => state.files.push((path.clone(), size.as_u64().unwrap() as usize)),
             ("wait" | "sleep", [Value::String(gate)]) => {
                 self.say(json!({"type": "activity", "is_waiting": step == "sleep"})).await?;
@@ -133,7 +187,7 @@ impl FakeGuest {
                 // The only message that can come now is a stop.
                 if let Some(stop) = gate.run_until_cancelled(self.next_message()).await {
                     stop?;
-                    state.ended = json!({"type": "ended"});
+                    state.ended = json!({"type": "ended", "is_kept": job["keep_state"]});
                     return Ok(false);
                 }
             }

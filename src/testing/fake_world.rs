@@ -22,6 +22,9 @@ pub struct FakeWorld {
     pub start_gate: Mutex<Option<String>>,
     /// The steps that sandboxes have been asked to import ahead, each with the sandbox's number.
     pub warm_ups: Mutex<Vec<(usize, Value)>>,
+    /// How many saves have been asked for, and the names of the files that they have fetched.
+    pub saves: Mutex<usize>,
+    pub fetched_files: Mutex<Vec<String>>,
     /// While this is set, no image builds.
     pub build_failure: Mutex<Option<Problem>>,
     /// What the backend says of a sandbox that has died.

@@ -47,7 +47,8 @@ fn sources() -> BTreeMap<String, String> {
         if !module.split("::").any(|part| ["tests", "testing", "lib", "main"].contains(&part)) {
             let text = std::fs::read_to_string(entry.path()).unwrap();
             let code = text.split("mod tests {").next().unwrap().lines().filter(|line| !line.trim().starts_with("//"));
-            sources.insert(module, code.collect::<Vec<_>>().join("\n"));
+            // A visibility names a module without importing it.
+            sources.insert(module, code.collect::<Vec<_>>().join("\n").replace("pub(in crate", "pub(in "));
         }
     }
     sources

@@ -171,6 +171,16 @@ def test_large_files_move_with_flat_memory(hotbed, tmp_path):
     assert refusal(hotbed.run, "1", inputs=tmp_path / "big", environment="absent").code == "not_found"
 
 
+def test_a_fork_tries_something_else_from_the_same_state(hotbed):
+    with hotbed.session(**SMALL) as session:
+        loaded = session.run("rows, lazy = [1], (n for n in [1]); open('é 1.txt', 'w').write('one')")
+        with session.fork() as fork:
+            run = fork.run("rows.append(2); open('é 1.txt', 'a').write(' two'); rows")
+            assert (run.value, run.state_restored.run, run.state_restored.missing) == ([1, 2], loaded.id, ["lazy"])
+            assert "lazy" in run.report and session.run("rows").value == [1]
+            assert [fork.read(file) for file in fork.files()] == [b"one two"] and session.read("é 1.txt") == b"one"
+
+
 def test_a_session_keeps_state_and_gets_each_input_once(service, hotbed, traffic):
     def run_and_measure(session, content):
         assert session.run(HASH_INPUT, inputs={"big": content}).value == hashlib.sha256(content).hexdigest()

@@ -19,6 +19,13 @@ ROUNDS = int(os.environ.get("HOTBED_FAULT_ROUNDS", "1"))
 SOAK_RUNS = int(os.environ.get("HOTBED_SOAK_RUNS", "300"))
 CALLERS = 4
 STATE_FILES = {"ballast", "config.yaml", "hotbed.db", "outputs", "service.lock"}
+COUNT = """import os, pathlib
+count, file = globals().get("count", 0), pathlib.Path("/tmp/counts")
+assert globals().get("copies", b"") == (file.read_bytes() if count else b"") == bytes([count]) * (count and 8_000_000)
+count += 1
+copies = bytes([count]) * 8_000_000
+file.write_bytes(copies)
+count"""
 
 
 @pytest.fixture
@@ -30,7 +37,7 @@ def callers():
             yield Callers(stage, witness, longest_seconds=0)
             stage.stop()
             assert stage.containers() == docker("volume", "ls", "-q", "--filter", stage.owned) == []
-            assert set(os.listdir(stage.home)) == STATE_FILES
+            assert set(os.listdir(stage.home)) - {"secrets.key"} == STATE_FILES
             wait_until("its loop devices are gone", lambda: loop_devices() <= devices)
         finally:
             stage.close()
@@ -48,6 +55,8 @@ def check_at_rest(callers):
         is_accounted_for = len(stage.containers()) == used + disk_helpers >= volumes
         return not status["live_runs"] and disk_helpers <= 1 and is_accounted_for
 
+    for session in list(callers.listed("sessions")):
+        stage.http.delete(f"sessions/{session['chat']}").raise_for_status()
     wait_until("nothing is left over", holds_only_what_it_uses)
     statuses, packs = callers.check_records()
     assert set(os.listdir(stage.home / "outputs")) == packs
@@ -107,6 +116,46 @@ def test_many_mixed_runs_are_all_right_and_leave_no_descriptors(callers):
     # Connections and sandboxes come and go.
     assert descriptors_after("then", SOAK_RUNS) < before + 20
     assert check_at_rest(callers) == {"succeeded": 100 + SOAK_RUNS}
+
+
+def test_a_kill_during_saves_leaves_each_session_whole_or_lost(callers):
+    stage, chance = callers.stage, random.Random(SEED)
+    # Each chat's count after each of its runs.
+    counts = {chat: {} for chat in "abc"}
+
+    def step(chat):
+        request = {"code": COUNT, "environment": "small", "chat": chat, "keep_state": True}
+        run = stage.http.post("runs", json=request).json()
+        assert run["status"] == "succeeded", run
+        if counts[chat] and run["state_restored"]:
+            assert run["state_restored"]["missing"] == []
+            assert run["value"] == counts[chat][run["state_restored"]["run"]] + 1
+        elif counts[chat]:
+            assert run["value"] == 1 and run["state_lost"]
+        counts[chat][run["id"]] = run["value"]
+        return run
+
+    def saves():
+        return {name for name in os.listdir(stage.home / "outputs") if name.startswith("save-")}
+
+    restored = 0
+    for round in range(5 * ROUNDS):
+        restored += sum(bool(step(chat)["state_restored"]) for chat in counts)
+        before = saves()
+        deadline = time.monotonic() + 120
+        # Each save has two packs. In the first round, some save should be whole.
+        new_packs = chance.randint(1, 4) if round else 5
+        while len(saves() - before) < new_packs:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+        time.sleep(chance.random() / 20)
+        stage.kill_service(chance)
+    assert restored
+
+    for chat in counts:
+        step(chat)
+        stage.http.delete(f"sessions/{chat}").raise_for_status()
+    assert not saves()
 
 
 def test_on_a_full_disk_the_service_starts_and_deleting_makes_room(callers):

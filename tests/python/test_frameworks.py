@@ -168,7 +168,7 @@ def test_a_code_agent_runs_its_steps_in_a_session(service, client_of):
         model.moves = ["year", "import os; os._exit(1)", f"{READ_NOTE}; final_answer(answer=day.month)"]
         assert agent.run("another user's task") == 1
         assert "NameError" in model.seen[4]
-        assert "earlier steps made are gone" in model.seen[5]
+        assert "were not kept" in model.seen[5]
         with pytest.raises(HotbedError, match="cannot be sent"):
             agent.run("go", additional_args={"function": lambda: 1})
     assert service.ask("session", "list") == []

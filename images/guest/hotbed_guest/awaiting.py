@@ -40,7 +40,14 @@ def run(pieces: list[types.CodeType], namespace: dict[str, object]) -> object:
             return None, error
         return result, None
 
-    result, failure = _loop().run_until_complete(outcome())
+    task = _loop().create_task(outcome())
+    try:
+        result, failure = _loop().run_until_complete(task)
+    except KeyboardInterrupt:
+        # Otherwise the code would go on during the session's next `await`. Cancelling also finds where it stands.
+        _loop().call_soon(task.cancel)
+        _, cancellation = _loop().run_until_complete(task)
+        result, failure = None, KeyboardInterrupt().with_traceback(cancellation and cancellation.__traceback__)
     if failure is not None:
         raise failure
     return result

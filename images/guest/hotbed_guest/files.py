@@ -9,8 +9,8 @@ import stat
 from collections.abc import Iterator
 
 from . import folder_names, home, scratch
-from .constants import CHUNK_BYTES, MAX_SKIPPED, MIN_COST_BYTES, WINDOW_BYTES
-from .link import FILES, Link, Message
+from .constants import CHUNK_BYTES, MAX_SKIPPED
+from .link import FILES, Link, Message, Stopped
 from .session import Session
 from .working_copies import WorkingCopies
 
@@ -37,7 +37,8 @@ def lay_out(link: Link, job: Message, copies: WorkingCopies) -> bool:
         given = [*job["held_inputs"], *job["mounted_inputs"], *_receive_inputs(link, job, copies)]
         if job["is_cell"]:
             folder_names.point_mnt_data_at(job["output_dir"])
-            copies.place(job, given, _unchanged_inputs(link) if given and job["keep_state"] else ())
+            unchanged = link.receive_message()["names"] if given and job["keep_state"] else ()
+            copies.place(job, given, set(unchanged))
         if job["home"]:
             home.unpack(job)
     except OSError as error:
@@ -72,10 +73,8 @@ def _make_room(folder: str, name: str) -> None:
 
 def _receive_inputs(link: Link, job: Message, copies: WorkingCopies) -> Iterator[str]:
     """Yields the name of each input."""
-    owed = 0
     for _ in range(job["input_count"]):
-        entry = link.receive_next()
-        assert isinstance(entry, dict)
+        entry = link.receive_message()
         yield entry["path"]
         path = f"{job['input_dir']}/{entry['path']}"
         if job["keep_state"]:
@@ -87,21 +86,11 @@ def _receive_inputs(link: Link, job: Message, copies: WorkingCopies) -> Iterator
         if "/" in entry["path"]:
             os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "xb", buffering=0) as file:
-            missing = entry["size"]
-            while missing:
-                count = link.receive_next(file.fileno())
-                assert isinstance(count, int)
-                missing -= count
-                owed += max(count, MIN_COST_BYTES)
-                if owed >= WINDOW_BYTES // 4:
-                    link.grant(FILES, owed)
-                    owed = 0
-
-
-def _unchanged_inputs(link: Link) -> set[str]:
-    message = link.receive_next()
-    assert isinstance(message, dict)
-    return set(message["names"])
+            try:
+                link.receive_file(file.fileno(), entry["size"])
+            except Stopped:
+                os.unlink(path)
+                raise
 
 
 def send_outputs(

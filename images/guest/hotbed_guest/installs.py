@@ -6,6 +6,7 @@ the folder of `pip install --user`.
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import re
@@ -27,10 +28,15 @@ is_allowed = False
 
 
 def make_environment() -> None:
+    if not is_allowed:
+        return
     interpreter = os.path.realpath(sys.executable)
-    with user.acting():
+    # A restored session has one already, which its code may have changed in any way.
+    with user.acting(), contextlib.suppress(OSError):
         os.makedirs(_PACKAGES, exist_ok=True)
         os.makedirs(os.path.dirname(_PYTHON), exist_ok=True)
+        if os.path.lexists(_PYTHON):
+            os.unlink(_PYTHON)
         os.symlink(interpreter, _PYTHON)
         with open(f"{_PREFIX}/pyvenv.cfg", "w") as settings:
             settings.write(f"home = {os.path.dirname(interpreter)}\ninclude-system-site-packages = true\n")

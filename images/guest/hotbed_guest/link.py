@@ -40,6 +40,10 @@ def _write_all(descriptor: int, rest: memoryview) -> None:
         rest = rest[os.write(descriptor, rest) :]
 
 
+class Stopped(Exception):
+    """The service has given up on what it was sending, or on what it had asked for."""
+
+
 class Link:
     def __init__(self, reading: int, writing: int) -> None:
         self.reading = reading
@@ -55,6 +59,7 @@ class Link:
     def renew_credit(self) -> None:
         """Resets the flow-control credit for a new job, so that one run's stalled reader cannot delay the next run."""
         self.credit.update(dict.fromkeys((STDOUT, STDERR, FILES), WINDOW_BYTES))
+        self._owed = 0
 
     def receive(self, file: int | None = None) -> Message | bytes | int | None:
         """Waits for one frame, and returns its message or its bytes.
@@ -80,6 +85,27 @@ class Link:
         while (frame := self.receive(file)) is None:
             pass
         return frame
+
+    def receive_file(self, file: int, size: int) -> None:
+        while size:
+            count = self.receive_next(file)
+            if not isinstance(count, int):
+                raise Stopped
+            size -= count
+            self.repay(count)
+
+    def receive_message(self) -> Message:
+        message = self.receive_next()
+        if not isinstance(message, dict) or message["type"] == "stop":
+            raise Stopped
+        return message
+
+    def repay(self, count: int) -> None:
+        """Gives the service back its credit for a frame of input, in batches."""
+        self._owed += max(count, MIN_COST_BYTES)
+        if self._owed >= WINDOW_BYTES // 4:
+            self.grant(FILES, self._owed)
+            self._owed = 0
 
     def send(self, kind: str, **fields: object) -> None:
         text = json.dumps({"type": kind, **fields}, ensure_ascii=False)

@@ -9,6 +9,7 @@ from .link import Message
 
 _REST_OF_POD_BYTES = 16 << 20
 _LARGEST_PAGE_BYTES = 64 << 10
+_MARGIN_BYTES = 128 << 20
 _V1 = "/sys/fs/cgroup/memory"
 _V2 = "/sys/fs/cgroup"
 
@@ -51,6 +52,10 @@ class Meter:
 
     def is_half_full(self) -> bool:
         return bool(self.used_bytes() > self._settings["memory_bytes"] / 2)
+
+    def is_nearly_full(self) -> bool:
+        limit = self._settings["memory_bytes"]
+        return bool(self.used_bytes() > limit - min(limit / 10, _MARGIN_BYTES))
 
     def check_limit(self) -> None:
         """An engine may accept a new limit and not apply it."""

@@ -21,6 +21,7 @@ from . import (
     cells,
     displays,
     failures,
+    figures,
     folder_names,
     installs,
     notebook,
@@ -33,9 +34,11 @@ from . import (
 )
 from .link import Message
 from .preloads import LeftOut
+from .steps import Steps
 
 
 def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
+    steps = Steps(reporter.next_job) if job["keep_state"] else None
     variables.update(job["variables"])
     os.chdir(job["variables"]["PWD"])
     pictures.sandbox_memory_bytes = job["memory_bytes"]
@@ -48,47 +51,56 @@ def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
 
     if not job["is_cell"]:
         notebook.turn_off()
-    session_streams = streams.Streams() if job["keep_state"] else None
     namespace = make_main(job["path"])
     sys.argv += job["arguments"]
     # A stored module takes precedence over a preloaded library of the same name, as it would on sys.path.
     for name in job["modules"]:
         sys.modules.pop(name, None)
     last_preloaded = next(reversed(sys.modules))
+    if steps and "restore" in job:
+        steps.restore(job["restore"], namespace)
+        job = steps.move_on(job, namespace)
+    interruptible = steps.interruptible if steps else contextlib.nullcontext()
     while True:
         sources = [job["source"], *job["module_sources"]]
         left_out.make_up_for(sources)
         displays.begin(reporter.send, job["path"])
         exit_code, result, failure = 0, None, None
         try:
-            folder_names.allow_placeholders(os.path.dirname(job["path"]), sources)
-            if job["is_cell"]:
-                cells.begin(job, namespace)
-            # These loops are inline, because a helper function would add a frame to the program's stack.
-            parts = job["cells"] or [{"lines_before": 0, "source": job["source"]}]
-            for part in parts:
-                pieces = compile_script("\n" * part["lines_before"] + part["source"], job["path"], job["may_return"])
-                if any(map(awaiting.awaits, pieces)):
-                    result = awaiting.run(pieces, namespace)
-                else:
-                    for code in pieces:
-                        result = eval(code, namespace)
-                if part is not parts[-1]:
-                    cells.end_within_run(result, part["source"])
-                    result = None
-            reporter.send_value(returns.take_value(namespace) if result is None else result)
+            with interruptible:
+                folder_names.allow_placeholders(os.path.dirname(job["path"]), sources)
+                if job["is_cell"]:
+                    cells.begin(job, namespace)
+                # These loops are inline, because a helper function would add a frame to the program's stack.
+                parts = job["cells"] or [{"lines_before": 0, "source": job["source"]}]
+                for part in parts:
+                    source = "\n" * part["lines_before"] + part["source"]
+                    pieces = compile_script(source, job["path"], job["may_return"])
+                    if any(map(awaiting.awaits, pieces)):
+                        result = awaiting.run(pieces, namespace)
+                    else:
+                        for code in pieces:
+                            result = eval(code, namespace)
+                    if part is not parts[-1]:
+                        cells.end_within_run(result, part["source"])
+                        result = None
+                reporter.send_value(returns.take_value(namespace) if result is None else result)
         except BaseException as error:
             failure = error
         if failure is not None:
             exit_code = failures.handle(failure, reporter.send)
+        if steps and isinstance(failure, KeyboardInterrupt):
+            # Drawing them could take longer than an interrupted step has.
+            figures.close_all()
         if job["is_cell"] and reporter.is_the_runs_own():
-            cells.end(result, is_followed=job["keep_state"])
+            with contextlib.suppress(KeyboardInterrupt), interruptible:
+                cells.end(result, is_followed=job["keep_state"])
         result = failure = None
-        if not session_streams or not reporter.is_the_runs_own():
+        if not steps or not reporter.is_the_runs_own():
             break
         shutdown.flush_streams()
         reporter.send_exit(exit_code)
-        job = _move_to(reporter.next_job(), job, namespace, session_streams)
+        job = steps.move_on(job, namespace)
     del namespace
 
     if not shutdown.finish_threads_and_handlers():
@@ -106,28 +118,6 @@ def become_command(command: list[str]) -> NoReturn:
     except FileNotFoundError:
         print(f"The environment has no `{command[0]}`.", file=sys.stderr)
         _exit(127)
-
-
-def _move_to(job: Message, previous: Message, namespace: dict[str, object], standard: streams.Streams) -> Message:
-    """Switches the process to the script, the folders and the streams of the session's next run."""
-    standard.renew_outputs()
-    standard.renew_stdin(job["stdin"], previous["stdin"])
-    variables.update(job["variables"])
-    if not _is_working_folder(job["variables"]["PWD"]):
-        os.chdir(job["variables"]["PWD"])
-    namespace["__file__"] = job["path"]
-    sys.argv[:] = [job["path"]]
-    old, new = (os.path.dirname(either["path"]) for either in (previous, job))
-    sys.path[:] = [new if folder == old else folder for folder in sys.path]
-    return job
-
-
-def _is_working_folder(path: str) -> bool:
-    """Checking is cheaper than chdir, because some storage drivers resolve paths in a separate process."""
-    try:
-        return os.getcwd() == path
-    except FileNotFoundError:
-        return False
 
 
 def make_main(path: str) -> dict[str, object]:
@@ -164,6 +154,7 @@ class Reporter:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._pid = getpid()
+        self._jobs = open(descriptor, "rb", closefd=False)
         # Any of the program's threads may display something.
         self._writing = threading.RLock()
 
@@ -172,8 +163,7 @@ class Reporter:
         return getpid() == self._pid
 
     def next_job(self) -> Message:
-        with open(self._descriptor, "rb", closefd=False) as lines:
-            job: Message = loads(lines.readline())
+        job: Message = loads(self._jobs.readline())
         return job
 
     def send_value(self, result: object) -> None:
@@ -187,7 +177,8 @@ class Reporter:
 
     def send(self, name: str, text: str) -> None:
         if self.is_the_runs_own():
-            line = memoryview(f"{name} {text}\n".encode(errors="replace"))
+            # An interrupt may have cut the previous line short.
+            line = memoryview(f"\n{name} {text}\n".encode(errors="replace"))
             # The program may have closed every descriptor.
             with self._writing, contextlib.suppress(OSError):
                 while line:

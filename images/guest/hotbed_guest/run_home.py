@@ -29,6 +29,10 @@ def is_untouched() -> bool:
     return False
 
 
+def is_as_made(path: str) -> bool:
+    return path in _as_made and _as_made[path][0] == _metadata(path)
+
+
 def make() -> None:
     contents: dict[str, bytes | None] = {}
     _copy(_TEMPLATE, RUN_HOME, contents)

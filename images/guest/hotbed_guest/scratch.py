@@ -74,6 +74,10 @@ def spare(path: str) -> None:
     _spared.add(path)
 
 
+def is_guests_own(path: str) -> bool:
+    return "/".join(path.split("/", 3)[:3]) in _spared
+
+
 def count_files() -> int:
     """Returns 0 if the file system does not count them."""
     space = os.statvfs(ROOT)

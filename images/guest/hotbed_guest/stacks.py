@@ -1,10 +1,9 @@
-"""Shows where each of a run's processes stood when its time ran out."""
+"""Shows where each of a run's processes stood when it was stopped."""
 
 from __future__ import annotations
 
 import contextlib
 import faulthandler
-import os
 import select
 import signal
 import socket
@@ -31,21 +30,14 @@ def collect(answers: socket.socket, main_process: int) -> str:
     places: dict[str, list[str]] = {}
     for pid in [main_process, *others][:_MAX_PROCESSES]:
         with contextlib.suppress(OSError):
-            stack = _ask(pid, answers, deadline) if _has_handler(pid) else None
+            stack = _ask(pid, answers, deadline) if user.handles(pid, _SIGNAL) else None
             places.setdefault(stack or _command_of(pid), []).append(str(pid))
-    sections = (f"Process {', '.join(pids)}, when the time ran out:\n{place}\n" for place, pids in places.items())
+    sections = (f"Process {', '.join(pids)}, when it was stopped:\n{place}\n" for place, pids in places.items())
     return "".join(sections)
 
 
-def _has_handler(pid: int) -> bool:
-    with open(f"/proc/{pid}/status") as status:
-        caught = next((line.split()[1] for line in status if line.startswith("SigCgt:")), "0")
-    return bool(int(caught, 16) >> (_SIGNAL - 1) & 1)
-
-
 def _ask(pid: int, answers: socket.socket, deadline: float) -> str:
-    with user.acting():
-        os.kill(pid, _SIGNAL)
+    user.signal_each([pid], _SIGNAL)
     answer = b""
     while (left := deadline - time.monotonic()) > 0:
         is_ready = select.select([answers], [], [], min(left, _END_OF_ANSWER_SECONDS) if answer else left)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import shutil
@@ -14,8 +15,10 @@ from .branching import Branching
 from .constants import HOOK_HOME
 from .forks import Fork, ForkServer
 from .leftovers import Leftovers
-from .link import Link, Message
+from .link import Link, Message, Stopped
+from .saving import Saves
 from .session import Session
+from .session_files import SessionFiles
 from .tree import Tree
 from .tunnels import Tunnels
 from .watch import Watch
@@ -128,46 +131,90 @@ class _Supervisor:
             self._has_new_caps = False
         self._is_host_busy = job["is_host_busy"]
         fork = self._tree.fork_for(job["imports"])
-        if installs.is_allowed:
-            installs.make_environment()
         self._meter.reset()
-
-        def guests_processes() -> list[int]:
-            return [pid for pid in self._tree.processes() if pid != fork.pid]
-
-        session = Session(guests_processes) if job["keep_state"] else None
-        copies = WorkingCopies()
-        while self._run(job, fork, session, copies):
-            self._tree.shed(kept=fork.server)
-            job = self._next_message(session)
-            if job["type"] == "end_session":
-                fork.kill_everything()
-                break
+        if job["keep_state"]:
+            self._serve_session(job, fork)
+        else:
+            installs.make_environment()
+            self._run(job, fork, None, WorkingCopies())
         fork.server.end_fork()
         user.wait_until_gone(self._tree.processes())
+
+    def _serve_session(self, request: Message, fork: Fork) -> None:
+        session = Session(fork.pid, lambda: [pid for pid in self._tree.processes() if pid != fork.pid])
+        copies = WorkingCopies()
+        saved_files = SessionFiles(session, copies)
+        saves = Saves(self._link, self._tunnels, self._meter, fork, session, saved_files)
+        if request["restores"]:
+            self._restore(request, saved_files, saves, copies)
+            request = self._next_message(session)
+        else:
+            installs.make_environment()
+        while request["type"] != "end_session":
+            if request["type"] == "save":
+                saves.save(request)
+            elif self._run(request, fork, session, copies):
+                self._tree.shed(kept=fork.server)
+            else:
+                return
+            request = self._next_message(session)
+        fork.kill_everything()
+
+    def _restore(self, job: Message, saved_files: SessionFiles, saves: Saves, copies: WorkingCopies) -> None:
+        """The job only sets the process up. It runs no code, and has no inputs."""
+        self._link.renew_credit()
+        request = self._link.receive_message()
+        try:
+            saved_files.restore(self._link, request["entries"])
+            installs.make_environment()
+            does_fit = files.lay_out(self._link, job, copies)
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            does_fit = False
+        if not does_fit:
+            self._link.send("restored", failure="its files do not fit the storage cap")
+        if not does_fit or not saves.restore_variables(request, self._for_the_fork(job, copies)):
+            self._give_up()
+
+    def _give_up(self) -> NoReturn:
+        """Discards the remaining input until the service closes the stream."""
+        self._link.flush()
+        while True:
+            self._link.receive()
+
+    def _for_the_fork(self, job: Message, copies: WorkingCopies) -> Message:
+        folder = os.path.dirname(job["path"])
+        return {
+            **{key: job[key] for key in _FOR_THE_FORK},
+            "source": job["texts"][job["path"]],
+            "module_sources": [job["texts"][f"{folder}/{name}.py"] for name in job["modules"]],
+            "needs_help_with_inputs": copies.needs_help,
+            "memory_bytes": self._settings["memory_bytes"],
+        }
 
     def _run(self, job: Message, fork: Fork, session: Session | None, copies: WorkingCopies) -> bool:
         """Runs one job, and returns whether the fork stays alive for the session's next job."""
         link = self._link
         link.renew_credit()
-        if not files.lay_out(link, job, copies):
-            link.send("ended", breach="home" if job["home"] else "storage")
+        try:
+            does_fit = files.lay_out(link, job, copies)
+        except Stopped:
+            # The caller has left before the inputs were in. Only a session that has begun is told.
+            link.send("ended", is_kept=True, lacks_inputs=True)
             link.send("done")
             link.flush()
-            # Discard the remaining input until the service closes the stream.
-            while True:
-                link.receive()
+            return True
+        if not does_fit:
+            link.send("ended", breach="home" if job["home"] else "storage")
+            link.send("done")
+            self._give_up()
 
         if session:
             session.resume()
         folder = os.path.dirname(job["path"])
-        module_sources = [job["texts"][f"{folder}/{name}.py"] for name in job["modules"]]
-        fields = {key: job[key] for key in _FOR_THE_FORK}
-        fields.update(source=job["texts"][job["path"]], module_sources=module_sources)
         files_before = scratch.count_files()
-        fork.start(
-            {**fields, "needs_help_with_inputs": copies.needs_help, "memory_bytes": self._settings["memory_bytes"]}
-        )
+        fork.start(self._for_the_fork(job, copies))
         link.send("started")
         ended = Watch(link, self._tree, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and home.is_full():

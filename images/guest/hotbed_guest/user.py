@@ -16,6 +16,7 @@ _GUARD_UID = 61001
 libc = ctypes.CDLL(None)
 
 _PR_SET_DUMPABLE = 4
+_IS_EXITING = 0x4
 _prctl = libc.prctl
 
 
@@ -36,9 +37,15 @@ def unguarded() -> Iterator[None]:
 def become() -> None:
     _switch(UID, UID)
     # This makes the kernel kill the run, and not the supervisor, when memory runs out.
+    set_oom_score(1000)
+
+
+def set_oom_score(score: int) -> None:
     adjustment = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
-    os.write(adjustment, b"1000")
-    os.close(adjustment)
+    try:
+        os.write(adjustment, b"%d" % score)
+    finally:
+        os.close(adjustment)
 
 
 def _switch(real: int, saved: int) -> None:
@@ -56,6 +63,17 @@ def acting(uid: int = UID) -> Iterator[None]:
         os.setresuid(0, 0, 0)
 
 
+@contextlib.contextmanager
+def inspecting() -> Iterator[None]:
+    """Some of a process's files in /proc can be read only with both its user and its group."""
+    os.setegid(UID)
+    try:
+        with acting():
+            yield
+    finally:
+        os.setegid(0)
+
+
 def signal_all(number: int) -> None:
     """Signals all of the user's processes.
 
@@ -63,6 +81,12 @@ def signal_all(number: int) -> None:
     """
     with acting(), contextlib.suppress(ProcessLookupError):
         os.kill(-1, number)
+
+
+def signal_each(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        with acting(), contextlib.suppress(PermissionError, ProcessLookupError):
+            os.kill(pid, number)
 
 
 def kill_guarded(pid: int) -> None:
@@ -77,32 +101,56 @@ def reap_orphans() -> None:
 
 
 def wait_until_gone(ignored: Collection[int] = ()) -> None:
-    while any(map(_is_ours, _processes(ignored))):
+    while any(map(_is_ours, all_pids(ignored))):
         time.sleep(0.001)
         reap_orphans()
 
 
 def processes(ignored: Collection[int] = ()) -> list[int]:
-    return sorted(map(int, filter(_is_ours, _processes(ignored))))
+    return sorted(filter(_is_ours, all_pids(ignored)))
 
 
-def is_any_awake(ignored: Collection[int]) -> bool:
-    for pid in _processes(ignored):
+def all_pids(ignored: Collection[int]) -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and int(name) not in ignored]
+
+
+def is_any_awake(pids: list[int]) -> bool:
+    for pid in pids:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for thread in os.listdir(f"/proc/{pid}/task"):
                 with open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as stat:
-                    if stat.read(4096).rpartition(b") ")[2][:1] in (b"R", b"S") and _is_ours(pid):
-                        return True
+                    state, *_, flags, _ = stat.read(4096).rpartition(b") ")[2].split(b" ", 7)
+                if state in (b"R", b"S") and not int(flags) & _IS_EXITING and _is_ours(pid):
+                    return True
     return False
 
 
-def _processes(ignored: Collection[int]) -> list[str]:
-    return [name for name in os.listdir("/proc") if name.isdigit() and int(name) not in ignored]
+def ancestors(pid: int) -> Iterator[int]:
+    while pid := int(_status(pid, b"PPid") or 0):
+        yield pid
 
 
-def _is_ours(pid: str) -> bool:
+def ignores(pid: int, number: int) -> bool:
+    return _is_among(number, _status(pid, b"SigIgn"))
+
+
+def handles(pid: int, number: int) -> bool:
+    return _is_among(number, _status(pid, b"SigCgt"))
+
+
+def _is_among(number: int, mask: bytes) -> bool:
+    return bool(int(mask or b"0", 16) >> (number - 1) & 1)
+
+
+def _is_ours(pid: int) -> bool:
+    return _status(pid, b"Uid") == b"%d" % UID
+
+
+def _status(pid: int, field: bytes) -> bytes:
+    """The first word of a field in the process's status. It is empty if the process has gone."""
     try:
         with open(f"/proc/{pid}/status", "rb", buffering=0) as status:
-            return b"\nUid:\t%d\t" % UID in status.read(4096)
+            words = status.read(4096).partition(b"\n%b:\t" % field)[2].split(None, 1)
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return b""
+    return words[0] if words else b""

@@ -10,11 +10,12 @@ from . import memory, scratch, stacks, user
 from .constants import CHUNK_BYTES, MAX_DISPLAYS
 from .forks import Fork
 from .link import STDERR, STDOUT, Link, Message
-from .session import Session
+from .session import Interrupt, Session
 from .tree import Tree
 from .tunnels import Tunnels
 
 _CHECK_EVERY_SECONDS = 0.05
+_INTERRUPT_EVERY_SECONDS = 0.005
 # Frames are held back for this long, so that a short job is reported in one write. Each write wakes three processes.
 _QUIET_SECONDS = 0.003
 # A run counts as waiting if it uses less than `_WAITING_SHARE` of one core over `_WAITING_SECONDS`.
@@ -36,6 +37,7 @@ class Watch:
         self._reporting = True
         self._report = bytearray()
         self._stacks = ""
+        self._stop: Message | None = None
         self._exit_code: int | None = None
         self._peak_bytes = self._peak_storage_bytes = 0
         self._breach: str | None = None
@@ -48,14 +50,16 @@ class Watch:
     def until_ended(self, session: Session | None) -> Message:
         """Waits for the run to end, kills or pauses its processes, and returns the fields of the `ended` message."""
         try:
-            self._follow()
+            self._follow(session)
         except EOFError:
             # The fork server died. A run can cause that by lowering its own OOM score and then exhausting memory.
             if not self._meter.killer():
                 raise
         self._breach = self._breach or self._find_breach()
         is_unharmed = self._fork.exit_code is None and not self._breach
-        is_kept = session is not None and self._exit_code is not None and is_unharmed and session.pause()
+        is_kept = False
+        if session and self._exit_code is not None and is_unharmed:
+            is_kept = session.pause(session.started_by_step) if self._stop else session.pause()
         if not is_kept:
             has_ended_itself = self._exit_code is not None or self._fork.exit_code is not None
             self._fork.kill_everything()
@@ -72,8 +76,9 @@ class Watch:
             self._link.send_data(STDERR, self._stacks.encode())
         report = [line.partition(" ")[::2] for line in self._report.decode(errors="replace").split("\n")]
         lines = dict(report)
+        exit_code = self._fork.exit_code if self._exit_code is None else self._exit_code
         return {
-            "exit_code": self._fork.exit_code if self._exit_code is None else self._exit_code,
+            "exit_code": None if self._stop else exit_code,
             "breach": self._breach,
             "is_kept": is_kept,
             "quiet_microseconds": min(int(self._quiet_seconds * 1e6), 0xFFFF),
@@ -86,17 +91,24 @@ class Watch:
             "displays": [text for name, text in report if name == "display"][:MAX_DISPLAYS],
         }
 
-    def _follow(self) -> None:
+    def _follow(self, session: Session | None) -> None:
         control, events = self._fork.control.fileno(), self._fork.server.events.fileno()
         next_check = self._began + _CHECK_EVERY_SECONDS
+        interrupt = None
         while self._exit_code is None and self._fork.exit_code is None and not self._breach:
+            if self._stop and not (interrupt and interrupt.press()):
+                if self._stop["shows_stacks"]:
+                    self._read_report()
+                    self._stacks = stacks.collect(self._fork.control, self._fork.pid)
+                return
             is_quiet = self._quiet_seconds < _QUIET_SECONDS
             if not is_quiet:
                 self._link.flush()
             watched = [pipe for pipe, channel in self._pipes.items() if self._link.credit[channel] > 0]
             watched += [self._link.reading, events, *([control] if self._reporting else [])]
             until = self._began + _QUIET_SECONDS if is_quiet else next_check
-            readable = self._tunnels.wait(watched, max(0, until - time.monotonic()))
+            patience = _INTERRUPT_EVERY_SECONDS if interrupt else max(0, until - time.monotonic())
+            readable = self._tunnels.wait(watched, patience)
             if is_quiet:
                 self._quiet_seconds = time.monotonic() - self._began
             for descriptor in readable:
@@ -107,10 +119,8 @@ class Watch:
                 elif descriptor in self._pipes:
                     self._relay(descriptor, min(CHUNK_BYTES, self._link.credit[self._pipes[descriptor]]))
                 elif isinstance(message := self._link.receive(), dict) and message["type"] == "stop":
-                    if message["shows_stacks"]:
-                        self._read_report()
-                        self._stacks = stacks.collect(self._fork.control, self._fork.pid)
-                    return
+                    self._stop = message
+                    interrupt = Interrupt(session) if session else None
             if time.monotonic() >= next_check:
                 next_check = time.monotonic() + _CHECK_EVERY_SECONDS
                 user.reap_orphans()

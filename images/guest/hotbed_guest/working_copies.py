@@ -39,6 +39,12 @@ class WorkingCopies:
         is_sqlites = path.endswith("-shm") or (path.endswith("-wal") and not status.st_size)
         return self._placed.get(path) == _identity(status) or (is_sqlites and path.rpartition("-")[0] in self._placed)
 
+    def adopt(self, path: str, status: os.stat_result, same_files: list[str]) -> None:
+        """Takes note of a restored working copy. If it is a link, its input is among `same_files`."""
+        self._placed[path] = _identity(status)
+        self._links.update((other, path) for other in same_files if other != path)
+        self.needs_help |= status.st_uid != user.UID
+
     def release(self, input_path: str) -> None:
         """Removes the link to an input that is being replaced, which would keep the old bytes on the disk."""
         if link := self._links.pop(input_path, None):

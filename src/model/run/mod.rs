@@ -183,13 +183,33 @@ pub struct Run {
     pub limits: Limits,
     pub outputs: Vec<Output>,
     pub skipped: Vec<Skipped>,
-    /// Whether the run's variables and files were kept for the session's next run.
+    /// Whether what the run did to its session's variables and files was kept for the next run.
     #[serde(default)]
     pub state_kept: bool,
+    /// Set if the session was brought back from a save before this run.
+    pub state_restored: Option<StateRestored>,
     /// Why the variables and files of the session's earlier runs were gone when this run began, if they were.
     pub state_lost: Option<String>,
     /// Text that hooks have added for the agent to read.
     pub additional_context: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StateRestored {
+    /// The variables and files are as this run left them. Whatever a later run did is gone.
+    pub run: Name,
+    /// The variables that could not be kept.
+    pub missing: Vec<String>,
+}
+
+impl fmt::Display for StateRestored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Variables and files are back as the run {} left them, without any later run's changes.", self.run)?;
+        if !self.missing.is_empty() {
+            write!(f, " These variables could not be kept, so make them again: {}.", self.missing.join(", "))?;
+        }
+        Ok(())
+    }
 }
 
 impl Run {
@@ -228,6 +248,7 @@ impl Run {
             outputs: Vec::new(),
             skipped: Vec::new(),
             state_kept: false,
+            state_restored: None,
             state_lost: None,
             additional_context: None,
             summary,
@@ -284,8 +305,13 @@ pub struct Folders {
 
 impl Folders {
     pub fn new(workspace: &str, chat: &str, message: &str) -> Self {
-        let root = format!("/tmp/{workspace}/{chat}/{message}");
+        let root = format!("{}/{message}", Self::of_chat(workspace, chat));
         Self { input: format!("{root}/input"), output: format!("{root}/output"), root }
+    }
+
+    /// The folder that holds those of all of a chat's messages.
+    pub fn of_chat(workspace: &str, chat: &str) -> String {
+        format!("/tmp/{workspace}/{chat}")
     }
 }
 

@@ -4,6 +4,8 @@ mod hooks;
 mod pool;
 mod queue;
 mod records;
+mod saves;
 mod sessions;
+mod sleep;
 mod variables;
 mod verdicts;

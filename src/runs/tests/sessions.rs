@@ -2,13 +2,13 @@
 
 use crate::testing::*;
 
-fn in_chat(chat: &str, more: Value) -> Value {
+pub(super) fn in_chat(chat: &str, more: Value) -> Value {
     let mut request = json!({"code": "", "chat": chat, "keep_state": true});
     request.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     request
 }
 
-async fn close(hotbed: &TestService) {
+pub(super) async fn close(hotbed: &TestService) {
     hotbed.runs.sessions.close(&hotbed.operator(), name("c"), None).await.unwrap();
 }
 
@@ -41,7 +41,7 @@ async fn runs_that_come_at_once_take_turns_in_one_session() {
 }
 
 #[tokio::test]
-async fn a_breach_loses_the_state_and_only_the_next_run_is_told_why() {
+async fn a_breach_loses_unsaved_state_and_only_the_next_run_is_told_why() {
     let hotbed = TestService::new().await;
     assert!(!hotbed.run_in_session(r#"ended({"breach": "memory"})"#).await.state_kept);
     assert_mentions(&hotbed.run_in_session("").await.state_lost, "memory_exceeded");
@@ -55,34 +55,6 @@ async fn a_changed_secret_loses_the_state() {
     hotbed.run_in_session("").await;
     hotbed.set_secret("KEY", "second-value").await;
     assert_mentions(&hotbed.run_in_session("").await.state_lost, "secrets were changed");
-}
-
-#[tokio::test]
-async fn a_restart_loses_the_state() {
-    let hotbed = TestService::new().await;
-    hotbed.run_in_session("").await;
-    assert_mentions(&hotbed.restart().await.run_in_session("").await.state_lost, "service was stopped");
-}
-
-#[tokio::test]
-async fn a_session_ends_after_thirty_idle_minutes() {
-    let hotbed = TestService::new().await;
-    hotbed.run_in_session("").await;
-    for _ in 0..2 {
-        hotbed.advance(29 * MINUTE).await;
-        assert_eq!(hotbed.run_in_session("").await.state_lost, None);
-        hotbed.settle().await;
-    }
-    hotbed.advance(30 * MINUTE).await;
-    assert_mentions(&hotbed.run_in_session("").await.state_lost, "idle for 30m");
-}
-
-#[tokio::test]
-async fn a_workspace_has_only_so_many_sessions() {
-    let hotbed = TestService::with_config("sessions: 1").await;
-    hotbed.run_in_session("").await;
-    assert_refused(hotbed.request(in_chat("d", json!({}))).await, Code::TooManySessions, "1 sessions");
-    hotbed.request(in_chat("d", json!({"workspace": "other"}))).await.unwrap();
 }
 
 #[tokio::test]
@@ -128,7 +100,8 @@ async fn a_session_starts_and_ends_once() {
 async fn no_run_waits_for_another_workspaces_session_end_hook() {
     let hotbed = TestService::with_definitions(&hook("slow", "SessionEnd", r#"wait("never")"#, json!({}))).await;
     hotbed.run_in_session("").await;
-    hotbed.runs.sessions.close_unused();
+    hotbed.world.kill_sandboxes();
+    hotbed.runs.session_upkeep.save_and_end_all().await;
     hotbed.request(json!({"code": "", "workspace": "other"})).await.unwrap();
     assert_eq!(hotbed.world.events(), [] as [Value; 0]);
 }

@@ -6,6 +6,7 @@
 #[cfg(feature = "s3")]
 mod bucket;
 mod disk;
+mod sealed;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+
+pub use sealed::{SealedPack, SealedWriter};
 
 use super::{Allowance, Store, StoreError};
 use crate::config::BucketUrl;
@@ -128,6 +131,17 @@ impl Store {
             Packs::Disk(folder) if source.size > 0 => folder.patch(pack, &source.pack, size, pieces.to_vec()).await,
             _ => Ok(false),
         }
+    }
+
+    pub(super) async fn copy_pack(&self, source: &Name, target: &Name, size: u64) -> Result<(), StoreError> {
+        let mut bytes = self.slice(source, 0, size).open().await?;
+        let mut writer = self.write_pack(target);
+        while let chunk @ [_, ..] = bytes.fill_buf().await? {
+            let length = chunk.len();
+            writer.append(chunk).await?;
+            bytes.consume(length);
+        }
+        writer.finish(size).await
     }
 
     pub async fn remove_pack(&self, pack: &Name) -> Result<(), StoreError> {

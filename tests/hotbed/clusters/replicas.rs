@@ -102,6 +102,10 @@ fn a_call_reaches_the_replica_that_has_the_run_or_the_session() {
         assert_eq!(field(&caller.all("/v1/sessions"), "chat"), ["c"]);
     }
     let stranger = pair.iter().find(|served| served.json(&["status"])["sessions"] == 0).unwrap();
+    assert_eq!(stranger.json(&["session", "files", "c", "--output", "out"]).as_array().unwrap().len(), 2);
+    assert_eq!(stranger.read("out/b.bin"), pair[1].url);
+    stranger.json(&["session", "fork", "c", "copy"]);
+    assert_eq!(stranger.run("n", &["--chat", "copy", "--keep-state"])["value"], 4);
     assert_eq!(stranger.json(&["session", "close", "c"])["chat"], "c");
     assert_mentions(&far.succeed(count.clone())["state_lost"], "closed");
     pair[0].json(&["workspace", "delete", "default"]);
@@ -168,7 +172,8 @@ fn a_replica_that_is_killed_under_load_loses_only_what_it_was_running() {
         answered(so_far + 40);
         is_over.store(true, Ordering::Relaxed);
         assert_status(&last, "lost");
-        assert_eq!((&after_kill["value"], after_kill["state_lost"].is_string()), (&json!(false), true));
+        let is_restored = after_kill["state_restored"].is_object();
+        assert_eq!((&after_kill["value"], after_kill["state_lost"].is_string()), (&json!(is_restored), !is_restored));
     });
 
     let answers = answers.into_inner().unwrap();
@@ -204,7 +209,7 @@ fn a_replica_that_was_taken_for_dead_stores_nothing_and_stops() {
 }
 
 #[test]
-fn a_result_outlasts_cut_connections_and_a_draining_replica_lets_its_sessions_go() {
+fn a_result_outlasts_cut_connections_and_a_draining_replica_hands_its_sessions_over() {
     let pair = pair();
     let [near, far] = admins(&pair);
     near.succeed(kept("n = 1"));
@@ -220,7 +225,11 @@ fn a_result_outlasts_cut_connections_and_a_draining_replica_lets_its_sessions_go
 
     let long = near.start(json!({"code": SLEEP}));
     signal("TERM", pair[0].process.id());
-    eventually("the session opens anew", || far.run(kept("'n' in globals()"))["value"] == false);
+    eventually("the session wakes on the other", || {
+        let run = far.succeed(kept("n"));
+        assert_eq!(run["value"], 1);
+        run["state_restored"].is_object()
+    });
     assert_status(&far.ask(&format!("GET /v1/runs/{long}")), "running");
 }
 

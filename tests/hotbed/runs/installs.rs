@@ -36,6 +36,10 @@ fn pip_installs_in_any_spelling_for_one_run_or_session_and_downloads_once() {
     let session = ["--keep-state", "--chat", "c"];
     hotbed.succeed("!pip install private-a", &session);
     assert_eq!(hotbed.succeed("!python -c 'import private_a; print(private_a.VERSION)'", &session)["stdout"], "2.0\n");
+    hotbed.succeed("import private_a", &session);
+    hotbed.json(&["stop"]);
+    let woken = hotbed.succeed("!python -c 'import private_a'\nprivate_a.VERSION", &session);
+    assert_eq!((&woken["value"], &woken["stderr"]), (&"2.0".into(), &"".into()));
     assert_mentions(&hotbed.succeed("!pip install private-b", &[])["hint"], "could not fetch private-b");
 }
 

@@ -243,7 +243,7 @@ all(concurrent.futures.ThreadPoolExecutor(150).map(echo, *zip(*jobs)))
     let again = online.succeed("s.sendall(b'two\\n'); s.shutdown(socket.SHUT_WR); s.makefile().read()", &keep);
     assert_eq!(again["value"], "ready\none\ntwo\n");
     online.apply("{kind: Environment, name: default}");
-    assert_mentions(&online.succeed("", &keep)["state_lost"], "environment");
+    assert_eq!(online.succeed("", &keep)["state_restored"]["missing"], json!(["s"]));
 }
 
 #[test]

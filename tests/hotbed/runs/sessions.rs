@@ -3,10 +3,20 @@ use serde_json::{Value, json};
 use crate::support::harness::*;
 use crate::support::http::*;
 
-const KEEP: [&str; 3] = ["--keep-state", "--chat", "c"];
+pub const KEEP: [&str; 3] = ["--keep-state", "--chat", "c"];
 
-fn keep(hotbed: &Hotbed, code: &str, options: &[&str]) -> Value {
+pub fn keep(hotbed: &Hotbed, code: &str, options: &[&str]) -> Value {
     hotbed.run(code, &[&KEEP, options].concat())
+}
+
+/// Returns once the first save of the only session has ended, well or badly.
+pub fn await_save(hotbed: &Hotbed) -> Value {
+    let mut session = Value::Null;
+    eventually("it is saved", || {
+        session = hotbed.json(&["session", "list"])[0].take();
+        session["saved_bytes"] != 0 || !session["save_failure"].is_null()
+    });
+    session
 }
 
 #[test]
@@ -79,15 +89,16 @@ fn when_state_is_lost_the_next_result_says_why() {
     served.set_secret("KEY", "first-value", &[]);
     served.apply("{kind: Environment, name: default, secrets: [KEY]}");
     let admin = served.caller(&["--admin"]);
-    let kept =
-        |code: &str| admin.run(json!({"code": code, "chat": "c", "keep_state": true, "storage": "32MB", "timeout": 3}));
+    // This variable keeps the session from being saved.
+    let unsavable = "import os\nx = type('X', (), {'__reduce__': lambda _: os._exit(1)})()";
+    let kept = |code: &str| admin.run(json!({"code": code, "chat": "c", "keep_state": true, "storage": "32MB"}));
     let assert_lost = |why: &str| {
-        let run = kept("assert 'x' not in globals(); x = 1");
+        let run = kept(&format!("assert 'x' not in globals()\n{unsavable}"));
         assert_status(&run, "succeeded");
         assert_mentions(&run["state_lost"], why);
         assert!(kept("x")["state_lost"].is_null());
     };
-    kept("x = 1");
+    kept(unsavable);
     // Each is within its cap alone.
     for (code, status) in [
         ("kept = [*globals().get('kept', []), b'x' * (150 << 20)]", "memory_exceeded"),
@@ -98,11 +109,7 @@ fn when_state_is_lost_the_next_result_says_why() {
         assert_eq!((&run["status"], &run["state_kept"]), (&json!(status), &json!(false)));
         assert_lost(status);
     }
-    assert_status(&kept("import time; time.sleep(2)"), "succeeded");
-    assert_status(&kept("time.sleep(2)"), "succeeded");
-    assert_status(&kept("while True: pass"), "timed_out");
-    assert_lost("timed_out");
-    kept("import os; os._exit(0)");
+    kept("os._exit(0)");
     assert_lost("ended the session's process");
     served.set_secret("KEY", "second-value", &[]);
     assert_lost("secrets were changed");
@@ -113,8 +120,6 @@ fn when_state_is_lost_the_next_result_says_why() {
     let id = admin.start(json!({"code": SLEEP, "chat": "c", "keep_state": true}));
     served.json(&["session", "close", "c"]);
     assert_status(&admin.ask(&format!("GET /v1/runs/{id}/follow")), "cancelled");
-    assert_lost("cancelled");
-    served.json(&["session", "close", "c"]);
     assert_lost("closed");
     served.crash_and_restart();
     assert_lost("service was stopped");
@@ -126,13 +131,13 @@ fn a_sessions_code_gets_no_time_between_its_runs() {
     let count = "import subprocess, threading, time\nticks = []\ndef tick():\n    while True: ticks.append(time.time()); time.sleep(0.01)\n\
                  threading.Thread(target=tick).start()\nchild = subprocess.Popen(['sleep', '900'])";
     hotbed.succeed(count, &KEEP);
-    std::thread::sleep(std::time::Duration::from_millis(1500));
+    await_save(&hotbed);
     let gap = keep(&hotbed, "time.sleep(0.2)\nmax(b - a for a, b in zip(ticks, ticks[1:])) > 1.4, child.poll()", &[]);
     assert_eq!(gap["value"], json!([true, null]));
 
     let wake = "import ctypes, signal, struct\nlibc, timer = ctypes.CDLL(None), ctypes.c_void_p()\n\
                 libc.timer_create(0, struct.pack('Qii48x', 0, signal.SIGCONT, 0), ctypes.byref(timer))\n\
-                libc.timer_settime(timer, 0, struct.pack('4q', 0, 0, 2, 0), None)";
+                libc.timer_settime(timer, 0, struct.pack('4q', 0, 0, 1, 0), None)";
     assert_eq!(keep(&hotbed, wake, &[])["state_kept"], true);
     let running = || docker(&["ps", "-q", "--filter", &hotbed.owned(), "--filter", "name=hotbed-sandbox"]);
     eventually("the sandbox that woke itself is ended", || running().is_empty());

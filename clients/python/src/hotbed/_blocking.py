@@ -93,7 +93,13 @@ class Session:
     run = _returning(AsyncSession.run)
     stream = _yielding(AsyncSession.stream)
     start = _returning(AsyncSession.start)
+    files = _returning(AsyncSession.files)
+    read = _returning(AsyncSession.read)
     close = _returning(AsyncSession.close)
+
+    def fork(self, chat: str | None = None) -> Session:
+        """Returns an independent copy, with the same options. It uses a new chat unless `chat` is given."""
+        return Session(finish(self._calls.fork(chat)))
 
     def __enter__(self) -> Self:
         return self

@@ -23,6 +23,7 @@ from ._results import (
     Run,
     RunSummary,
     Selection,
+    SessionFile,
     Snippet,
     SnippetTool,
     Update,
@@ -226,6 +227,24 @@ class AsyncSession:
 
     async def start(self, code: str | None = None, **options: Unpack[RunOptions]) -> Run:
         return await self._calls.start(code, **self._with(options))
+
+    async def fork(self, chat: str | None = None) -> AsyncSession:
+        """Returns an independent copy, with the same options. It uses a new chat unless `chat` is given."""
+        copy = AsyncSession(self._calls, {**self._options, "chat": chat})
+        await self._calls._connection.json(post(f"sessions/{self.chat}/fork", {"chat": copy.chat}, {}))
+        return copy
+
+    async def files(self) -> list[SessionFile]:
+        """Lists the files in the session's working folders."""
+        listed = self._calls._connection.items(f"sessions/{self.chat}/files", {})
+        return [parse(SessionFile, item) async for item in listed]
+
+    async def read(self, file: SessionFile | str) -> bytes:
+        """Returns a listed file, or the one at this path in the current working folder. Secrets in it are masked."""
+        path, query = (file, {}) if isinstance(file, str) else (file.path, {"message": file.message})
+        call = Call("GET", f"sessions/{self.chat}/files/{quote(path, safe='')}", query)
+        async with aclosing(self._calls._connection.chunks(call)) as chunks:
+            return b"".join([chunk async for chunk in chunks])
 
     async def close(self) -> None:
         """Discards the session's state, and cancels its unfinished runs. The outputs are kept."""

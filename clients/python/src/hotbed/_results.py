@@ -63,6 +63,22 @@ class UncaughtException:
 
 
 @dataclass(frozen=True)
+class StateRestored:
+    run: str
+    """The variables and files are as this run left them."""
+    missing: list[str]
+    """The variables that could not be kept."""
+
+
+@dataclass(frozen=True)
+class SessionFile:
+    message: str
+    """Each message has a working folder of its own."""
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
 class RunSummary:
     id: str
     workspace: str
@@ -106,6 +122,7 @@ class Run(RunSummary):
     outputs: tuple[Output, ...]
     skipped: tuple[Skipped, ...]
     state_kept: bool
+    state_restored: StateRestored | None
     state_lost: str | None
     additional_context: str | None
     report: str = field(repr=False)
@@ -210,6 +227,7 @@ def parse_run(fields: Json) -> Run:
         outputs=tuple(parse(Output, output, **origin) for output in fields["outputs"]),
         skipped=tuple(parse(Skipped, skipped) for skipped in fields["skipped"]),
         displays=tuple(parse(Displayed, shown) for shown in fields["displays"]),
+        state_restored=fields["state_restored"] and parse(StateRestored, fields["state_restored"]),
         exception=fields["exception"] and parse(UncaughtException, fields["exception"]),
     )
 

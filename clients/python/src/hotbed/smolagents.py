@@ -26,6 +26,7 @@ _FINAL_ANSWER = "final_answer"
 _ANSWERED = "[the final answer was given]\n"
 _VARIABLES_FILE = ".variables.pickle"
 _STATE_GONE = "Variables and files that earlier steps made are gone."
+_STEP_UNDONE = "This step's changes to variables and files were not kept."
 
 # Pickles are only sent into the sandbox, and never loaded from it. Results come back as JSON.
 _LOAD_VARIABLES = f"""
@@ -96,14 +97,15 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         if not self._is_prepared:
             self._prepare()
         run = self._session.run(_without_catch_alls(code_action))
-        self._is_prepared = run.state_kept and run.state_lost is None
+        # A save may be older than the preparation, and the variables of that may have been left out of it.
+        self._is_prepared = run.state_kept and run.state_lost is None and run.state_restored is None
         if not run.ok:
-            raise RunFailed(run, "" if run.state_kept else _STATE_GONE)
+            raise RunFailed(run, "" if run.state_kept else _STEP_UNDONE)
         logs = lines(
             ("stdout", run.stdout),
             ("stderr", run.stderr.replace(_ANSWERED, "")),
             ("outputs", list_outputs(run)),
-            ("note", None if self._is_prepared else _STATE_GONE),
+            ("note", _note_on_state(run)),
         )
         is_final = _ANSWERED in run.stderr
         return CodeOutput(self._fetch_answer() if is_final else run.value, logs and f"{logs}\n", is_final)
@@ -136,6 +138,12 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         if not paths:
             return None
         return PIL.Image.open(io.BytesIO(self._hotbed.read(run.output(paths[0]))), formats=["PNG"])
+
+
+def _note_on_state(run: Run) -> str | None:
+    if run.state_lost or not run.state_kept:
+        return _STATE_GONE
+    return next((line for line in run.report.splitlines() if line.startswith("state_restored: ")), None)
 
 
 def _without_catch_alls(code: str) -> str:
