@@ -1,6 +1,5 @@
 """A sandbox's entry point. It loads the guest from the first frame, so images need not contain the guest."""
 
-import importlib.abc
 import importlib.machinery
 import json
 import os
@@ -15,9 +14,15 @@ def read(count: int) -> bytes:
     return data
 
 
-class Importer(importlib.abc.Loader):
+# The base class in importlib.abc is not used, because that module takes longer to import than all the others.
+class Importer:
     def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
-        return importlib.machinery.ModuleSpec(name, self, is_package="." not in name) if name in sources else None
+        if name not in sources:
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package="." not in name)  # type: ignore[arg-type]
+
+    def create_module(self, _: object) -> None:
+        return None
 
     def exec_module(self, module: types.ModuleType) -> None:
         exec(compile(sources[module.__name__], f"<{module.__name__}>", "exec"), vars(module))

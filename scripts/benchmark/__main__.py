@@ -3,7 +3,7 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from . import day, files, growth, hooks, paths, runs
+from . import day, files, growth, hooks, paths, runs, sleep
 from .ways import serve
 
 PARTS = {
@@ -16,6 +16,8 @@ PARTS = {
     "libraries": runs.time_libraries,
     "load": runs.time_load,
     "state": runs.time_kept_state,
+    "wake": sleep.time_waking,
+    "sleepers": sleep.weigh_sleepers,
     "cold": runs.time_cold_start,
     "hooks": hooks.time_hooks,
     "gigabyte": files.move_a_gigabyte,

@@ -77,6 +77,8 @@ async def time_paths(ways: Ways, rounds: int) -> None:
 
 async def time_crowded_step(ways: Ways, _: int) -> None:
     step = partial(ways.over_http, TABLE, keep_state=True, chat="open")
+    step()
+    await asyncio.sleep(2 * SETTLE_SECONDS)
     usual = await median_ms(step, 30, 0.05)
     with ThreadPoolExecutor(16) as threads:
         chats = [

@@ -13,6 +13,8 @@ use crate::python::Cell;
 
 /// The most `skipped` messages that a guest may send about one job.
 pub const MAX_SKIPPED: usize = 1000;
+/// Among the `skipped` variables of a save or a restore, this stands for all.
+pub const EVERY_VARIABLE: &str = "*";
 pub const MAX_DISPLAYS: usize = 200;
 /// Of all of a run's displays together, as JSON.
 pub const MAX_DISPLAY_BYTES: usize = 1 << 20;

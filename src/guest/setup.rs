@@ -74,6 +74,7 @@ fn constants_module() -> String {
         ("FIRST_TUNNEL", json!(tunnels::FIRST_CHANNEL)),
         ("TUNNEL_WINDOW_BYTES", json!(tunnels::WINDOW_BYTES)),
         ("MAX_TUNNELS", json!(tunnels::MAX_TUNNELS)),
+        ("EVERY_VARIABLE", json!(protocol::EVERY_VARIABLE)),
         ("MAX_SKIPPED", json!(protocol::MAX_SKIPPED)),
         ("MAX_DISPLAYS", json!(protocol::MAX_DISPLAYS)),
         ("MAX_DISPLAY_BYTES", json!(protocol::MAX_DISPLAY_BYTES)),

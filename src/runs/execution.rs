@@ -103,10 +103,7 @@ impl Executor {
             turn.session.set_held_inputs(history.held());
         }
         *turn.process = Some(Process { sandbox, history, ..process });
-        turn.session.saving(|saving| {
-            saving.unsaved_run = Some(run.summary.id.clone());
-            saving.failure = None;
-        });
+        turn.session.note_run(&run.summary.id);
         run.state_kept = true;
         Ok(Some(turn))
     }

@@ -11,11 +11,13 @@ import sys
 import threading
 import warnings
 import xml.dom.minidom
+from random import randint
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import PIL.Image
+from matplotlib import rcParams
 from matplotlib.pyplot import show
 
 frame = pd.DataFrame({"name": list("abc") * 1000, "amount": np.arange(3000.0)})
@@ -60,6 +62,9 @@ def count():
 
 
 unloadable = Unloadable()
+holder_of_unloadable = {"frame": frame, "other": Unloadable(), "when": pd.NaT}
+later = [pd.NaT]
+mapped = np.memmap("mapped.bin", "uint8", "w+", shape=(3,))
 account, point, colour, counted = Account(5), Point(1, 2), Colour.RED, 0
 figure, axes = plt.subplots()
 axes.plot([1, 2])
@@ -95,6 +100,8 @@ def check():
     assert (account.grown(), query(), counted, fibonacci(80)) == (Account(15), (1,), 1, 23416728348467685)
     assert isinstance(account, Account) and type(point) is Point and colour is Colour.RED and len(chain) == 1
     assert xml.dom.minidom.parseString("<a/>") and show is plt.show and type(helper).__module__ == "helper"
+    assert randint.__self__ is random.randint.__self__ and rcParams is plt.rcParams and later[0] is pd.NaT
+    assert mapped.filename.endswith("mapped.bin") and mapped.flags.writeable
     assert lazy_picture.getpixel((299, 0)) == 7
 
     assert os.path.samefile(f"{first_folder}/grey.bmp", os.fsdecode(b"/tmp/folder/caf\xe9"))

@@ -14,6 +14,8 @@ FIRST_TUNNEL: int
 TUNNEL_WINDOW_BYTES: int
 MAX_TUNNELS: int
 
+# Among the names of variables, this stands for all.
+EVERY_VARIABLE: str
 MAX_SKIPPED: int
 MAX_DISPLAYS: int
 MAX_DISPLAY_BYTES: int

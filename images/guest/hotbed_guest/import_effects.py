@@ -7,22 +7,23 @@ import contextlib
 import functools
 import gc
 import io
+import itertools
+import operator
 import os
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
 from . import scratch
+from .constants import EVERY_VARIABLE
 
 # The import sees this as its working folder and its input folder. If it keeps the name, it would be wrong in a run.
 _MARK = "hotbed-stand-in"
 _FOLDER = f"{scratch.ROOT}/{_MARK}"
 _FOLDER_VARIABLES = ("INPUT_DIR", "OUTPUT_DIR", "PWD")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
-# Among `variables`, this stands for all.
-EVERY_VARIABLE = "*"
 
 
 class Effects:
@@ -145,12 +146,17 @@ def _is_mark_kept() -> bool:
     containers = [*gc.get_objects(), sys.path, list(os.environ.values())]
     while containers:
         contents = gc.get_referents(*containers)
-        if any(_MARK in item for item in contents if type(item) is str):
+        # A tracked object is among the containers already.
+        leaves = list(itertools.filterfalse(gc.is_tracked, contents))
+        if _MARK in "".join(_of_type(str, leaves)) or _MARK.encode() in b"".join(_of_type(bytes, leaves)):
             return True
-        if any(_MARK.encode() in item for item in contents if type(item) is bytes):
-            return True
-        containers = [item for item in contents if type(item) in (dict, tuple) and not gc.is_tracked(item)]
+        containers = [*_of_type(dict, leaves), *_of_type(tuple, leaves)]
     return False
+
+
+def _of_type(kind: type, items: list[Any]) -> Iterator[Any]:
+    """Runs no Python for each item, since a large import has a million."""
+    return itertools.compress(items, map(operator.is_, map(type, items), itertools.repeat(kind)))
 
 
 def has_threads() -> bool:

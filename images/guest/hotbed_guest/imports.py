@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.abc
 import importlib.machinery
 import sys
 import types
@@ -18,7 +17,7 @@ def patch_on_import(find_patch: Callable[[str], Patch | None], only_packages: bo
     sys.meta_path.insert(0, _ImportWatcher(find_patch, only_packages))
 
 
-class _ImportWatcher(importlib.abc.MetaPathFinder):
+class _ImportWatcher:
     def __init__(self, find_patch: Callable[[str], Patch | None], only_packages: bool) -> None:
         self._find_patch = find_patch
         self._only_packages = only_packages

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from .import_effects import EVERY_VARIABLE
+from .constants import EVERY_VARIABLE
 from .link import Message
 
 

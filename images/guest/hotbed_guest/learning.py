@@ -20,6 +20,7 @@ from .link import Message
 
 # A lesson stops after the import that passes this time, so that scripts which differ in later ones can share its work.
 _LESSON_SECONDS = 0.1
+_OBJECTS_BETWEEN_COLLECTIONS = 200_001
 
 
 class State:
@@ -50,7 +51,7 @@ def _learn(state: State, lesson: Message) -> Message:
             rehearsal.rehearse_all()
 
     scheduling = scheduling_of(0)
-    with generators.find_unpredictable(repeat) as unpredictable, Effects() as effects:
+    with generators.find_unpredictable(repeat) as unpredictable, Effects() as effects, _rare_collections():
         steps = _import(lesson["steps"], _LESSON_SECONDS)
         if lesson["rehearses"]:
             rehearsal.rehearse_all()
@@ -86,6 +87,16 @@ def _import(steps: list[str], seconds: float) -> dict[str, bool]:
         exec(f"__import__({package or name!r}, fromlist={[name] if package else []!r})", {"__name__": "__main__"})
         done[step] = len(sys.modules) > count
     return done
+
+
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Nearly all that an import makes stays alive, so looking for garbage meanwhile would only cost time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    yield
+    if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
+        gc.set_threshold(usual[0])
 
 
 def _is_package(module: object) -> bool:

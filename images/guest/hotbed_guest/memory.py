@@ -53,9 +53,10 @@ class Meter:
     def is_half_full(self) -> bool:
         return bool(self.used_bytes() > self._settings["memory_bytes"] / 2)
 
-    def is_nearly_full(self) -> bool:
+    def nearly_full_bytes(self) -> int:
+        """A use of memory that is still safely below the limit, but above the present one."""
         limit = self._settings["memory_bytes"]
-        return bool(self.used_bytes() > limit - min(limit / 10, _MARGIN_BYTES))
+        return int(limit - min((limit - self.used_bytes()) // 4, _MARGIN_BYTES))
 
     def check_limit(self) -> None:
         """An engine may accept a new limit and not apply it."""

@@ -7,11 +7,14 @@ refers to such an object by its number among all of those lists.
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
 import importlib
 import importlib.machinery
 import importlib.util
 import io
+import marshal
+import os
 import pickle
 import site
 import sys
@@ -26,17 +29,26 @@ _PROTOCOL = 5
 _TOOLS = "/opt/hotbed"
 # Under this name, it cannot clash with a version that the code imports.
 _CLOUDPICKLE = "hotbed_cloudpickle"
-_MAKES_CODE = ("_make_function", "_builtin_type")
 
 _IMMUTABLE = frozenset({type(None), bool, int, float, complex, tuple, frozenset, types.CodeType})
 # A text of this length is shared to save memory.
 _LONG_TEXT = 1024
 _DEFINITIONS = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
+# Code that imports one of these, or one of its methods, must get the library's own again, and not a copy.
+_SINGLETONS = (
+    "random:_inst numpy.random.mtrand:_rand matplotlib:rcParams os:environ sys:path sys:argv sys:modules".split()
+)
+# Objects of these types have no identity that a copy would lose.
+_VALUE_TYPES = {"module", "date", "datetime", "timezone", "ZoneInfo", "Decimal", "Pattern", "NaTType", "NAType"}
+_CONTAINERS = (dict, list, tuple, set)
 _CACHED_FUNCTION = type(functools.cache(print))
 
 
-def is_definition(value: object) -> bool:
-    return issubclass(type(value), (*_DEFINITIONS, _CACHED_FUNCTION))
+def rank(value: object) -> int:
+    """Dump the lower ranks first. A variable cannot load without an earlier one from which it has an object."""
+    if issubclass(type(value), (*_DEFINITIONS, _CACHED_FUNCTION)):
+        return 0
+    return 2 if type(value) in _CONTAINERS else 1
 
 
 class Dumper:
@@ -45,6 +57,10 @@ class Dumper:
         self._shared: list[object] = []
         # By `id`: an object's place in `_shared`, or the name under which a loader has it already.
         self._references: dict[int, int | str] = {id(known): name for name, known in _known(namespace).items()}
+        for singleton in _SINGLETONS:
+            module, _, name = singleton.partition(":")
+            if hasattr(sys.modules.get(module), name):
+                self._references[id(getattr(sys.modules[module], name))] = singleton
         cloudpickle = _load_cloudpickle()
         # Without cloudpickle, the session's own functions and classes do not load again.
         self._base = cloudpickle.Pickler if cloudpickle else pickle.Pickler
@@ -70,7 +86,7 @@ class Dumper:
             if kind in _IMMUTABLE or ((kind is str or kind is bytes) and len(item) < _LONG_TEXT):
                 return None
             reference = references.get(id(item))
-            if reference is None and item is not own and (kind is dict or kind is list or not _is_librarys(item)):
+            if reference is None and item is not own and (kind is dict or kind is list or not _is_plain(item)):
                 references[id(item)] = first + len(own)
                 own.append(item)
             return None if isinstance(reference, int) and reference >= first else reference
@@ -84,8 +100,15 @@ class Dumper:
             kind = type(item)
             if kind is io.TextIOWrapper and item not in (sys.stdout, sys.stderr):
                 raise pickle.PicklingError("cloudpickle would turn the file into a copy of its text")
+            if kind is types.CodeType:
+                # cloudpickle would drop the name of its file, which tracebacks need.
+                return marshal.loads, (marshal.dumps(item),)
             if kind is types.ModuleType and sys.modules.get(name := item.__name__) is item:
                 return importlib.import_module, (name,)
+            if kind.__name__ == "memmap" and _is_mapping_of_file(item):
+                mode = "r" if item.mode == "r" else "r+"
+                order = "C" if item.flags.c_contiguous else "F"
+                return kind, (item.filename, item.dtype, mode, item.offset, item.shape, order)
             if kind is _CACHED_FUNCTION and item.__module__ == "__main__":
                 return _cache_calls, (item.__wrapped__, item.cache_parameters())
             if kind is types.FunctionType and item.__code__.co_filename.startswith("<hotbed_guest"):
@@ -111,7 +134,10 @@ class Loader:
         return value
 
     def _find_shared(self, reference: int | str) -> object:
-        return self._known[reference] if isinstance(reference, str) else self._shared[reference]
+        if isinstance(reference, int):
+            return self._shared[reference]
+        module, _, name = reference.partition(":")
+        return getattr(importlib.import_module(module), name) if name else self._known[reference]
 
 
 class _Unpickler(pickle.Unpickler):
@@ -123,11 +149,9 @@ class _Unpickler(pickle.Unpickler):
         return self._find_shared(reference)
 
     def find_class(self, module: str, name: str) -> Any:
-        if module != _CLOUDPICKLE:
-            return super().find_class(module, name)
-        if name in _MAKES_CODE and not self._may_load_code:
+        if module == "marshal" and not self._may_load_code:
             raise pickle.UnpicklingError("another version of Python has compiled it")
-        return getattr(_load_cloudpickle(), name)
+        return getattr(_load_cloudpickle(), name) if module == _CLOUDPICKLE else super().find_class(module, name)
 
 
 def _known(namespace: dict[str, object]) -> dict[str, object]:
@@ -138,13 +162,20 @@ def _cache_calls(function: Callable[..., object], parameters: dict[str, Any]) ->
     return functools.lru_cache(**parameters)(function)
 
 
-def _is_librarys(item: Any) -> bool:
-    """Such an object is pickled by its name. Sharing it would make unrelated variables depend on each other."""
-    if type(type(item)).__name__ == "_DTypeMeta" or type(item) is types.ModuleType:
+def _is_plain(item: Any) -> bool:
+    """Sharing such an object gains nothing, and would make unrelated variables depend on each other."""
+    kind = type(item)
+    if kind.__name__ in _VALUE_TYPES or type(kind).__name__ == "_DTypeMeta" or issubclass(kind, enum.Enum):
         return True
-    if not issubclass(type(item), _DEFINITIONS):
+    # Cython's functions and NumPy's have types of their own.
+    if not issubclass(kind, _DEFINITIONS) and not kind.__name__.endswith(("_function_or_method", "ufunc")):
         return False
     return getattr(item, "__module__", None) != "__main__" and "<" not in getattr(item, "__qualname__", "")
+
+
+def _is_mapping_of_file(array: Any) -> bool:
+    """False for a slice of a NumPy `memmap`, and for one whose changes stay in memory."""
+    return type(array.base).__name__ == "mmap" and array.mode != "c" and os.path.exists(array.filename or "")
 
 
 def _reduce_patch(function: types.FunctionType) -> Any:

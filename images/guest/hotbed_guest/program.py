@@ -38,7 +38,6 @@ from .steps import Steps
 
 
 def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
-    steps = Steps(reporter.next_job) if job["keep_state"] else None
     variables.update(job["variables"])
     os.chdir(job["variables"]["PWD"])
     pictures.sandbox_memory_bytes = job["memory_bytes"]
@@ -51,6 +50,7 @@ def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
 
     if not job["is_cell"]:
         notebook.turn_off()
+    steps = Steps(job, reporter.next_job) if job["keep_state"] else None
     namespace = make_main(job["path"])
     sys.argv += job["arguments"]
     # A stored module takes precedence over a preloaded library of the same name, as it would on sys.path.

@@ -16,7 +16,7 @@ _SKIPPED_AT_ONCE = 1 << 20
 
 
 class Writer:
-    def __init__(self, stream: io.BufferedWriter) -> None:
+    def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream = stream
 
     def write(self, data: bytes | pickle.PickleBuffer) -> None:
@@ -29,7 +29,7 @@ class Writer:
 
 
 class _Record(io.RawIOBase):
-    def __init__(self, stream: io.BufferedReader) -> None:
+    def __init__(self, stream: io.BufferedIOBase) -> None:
         self._stream, self._left_of_piece, self.has_ended = stream, 0, False
 
     def readable(self) -> bool:
@@ -45,7 +45,7 @@ class _Record(io.RawIOBase):
 
 
 @contextlib.contextmanager
-def next_record(stream: io.BufferedReader) -> Iterator[io.BufferedReader]:
+def next_record(stream: io.BufferedIOBase) -> Iterator[io.BufferedReader]:
     record = _Record(stream)
     try:
         yield io.BufferedReader(record)

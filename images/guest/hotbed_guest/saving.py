@@ -100,6 +100,8 @@ class Saves:
 
     def save(self, request: Message) -> None:
         self._session.check_paused()
+        # The copy that the last save made is among them.
+        user.reap_orphans()
         self._link.renew_credit()
         failure = None
         with contextlib.closing(_Worker(self._tunnels, _SAVE_PATIENCE_SECONDS)) as worker:
@@ -121,6 +123,7 @@ class Saves:
 
     def _send_variables(self, worker: _Worker, skipped: list[str]) -> None:
         link, main = self._link, [self._session.main_pid]
+        most_bytes = self._meter.nearly_full_bytes()
         self._fork.start({"save": {"address": worker.address, "skipped": skipped}})
         user.signal_each(main, signal.SIGCONT)
         has_ended = False
@@ -142,12 +145,12 @@ class Saves:
             if worker.data and main:
                 user.signal_each([main.pop()], signal.SIGSTOP)
             # Under Kubernetes, the kernel would kill the whole sandbox.
-            if self._meter.is_nearly_full():
+            if self._meter.used_bytes() > most_bytes:
                 raise _Failure("it ran out of memory")
 
     def _send_files(self) -> None:
         link, entries = self._link, []
-        walk = self._files.walk()
+        walk = self._files.walk(self._check_for_stop)
         while batch := list(itertools.islice(walk, _ENTRIES_PER_MESSAGE)):
             entries += batch
             link.send("entries", entries=batch)

@@ -6,13 +6,16 @@ A file's *stamp* names one version of its content. The service asks only for tho
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from urllib.parse import quote, unquote
 
 from . import names, run_home, scratch, user
+from .constants import CHUNK_BYTES
 from .link import Link, Message
 from .session import Session
 from .working_copies import WorkingCopies
@@ -26,7 +29,7 @@ class SessionFiles:
         # The stamp that each restored file had when it was saved, by the one that it has here.
         self._saved_stamps: dict[str, str] = {}
 
-    def walk(self) -> Iterator[Message]:
+    def walk(self, check_for_stop: Callable[[], None]) -> Iterator[Message]:
         """A folder comes before its content."""
         mapped_inodes = self._mapped_inodes()
         folders = [scratch.ROOT]
@@ -37,7 +40,7 @@ class SessionFiles:
                 is_from_template = kind == "file" and run_home.is_as_made(found.path)
                 if not kind or is_from_template or scratch.is_guests_own(found.path):
                     continue
-                entry = {
+                entry: Message = {
                     "path": _escape(found.path),
                     "kind": kind,
                     "mode": status.st_mode & 0o1777,
@@ -49,6 +52,8 @@ class SessionFiles:
                     entry["target"] = _escape(os.readlink(found.path))
                 else:
                     entry.update(self._describe_file(found.path, status, mapped_inodes))
+                    if not entry["is_roots"] and not _are_mapped_writes_dated():
+                        entry["stamp"] += f"/{_checksum(found.path, check_for_stop):x}"
                 yield entry
 
     def _describe_file(self, path: str, status: os.stat_result, mapped_inodes: dict[int, str]) -> Message:
@@ -88,7 +93,7 @@ class SessionFiles:
         # Each further link to a file has changed its ctime, so this comes last.
         for path, entry, same_files in restored:
             status = os.lstat(path)
-            self._saved_stamps[_stamp(status)] = entry["stamp"]
+            self._saved_stamps[_stamp(status)] = entry["stamp"].partition("/")[0]
             self._session.is_news(path, status)
             if entry["is_working_copy"]:
                 self._copies.adopt(path, status, same_files)
@@ -123,6 +128,22 @@ def _stamp(status: os.stat_result) -> str:
     """Root's files are the inputs and scripts. Only a new link to one changes its ctime."""
     changed_ns = status.st_ctime_ns if status.st_uid == user.UID else 0
     return f"{status.st_ino:x}-{status.st_size:x}-{status.st_mtime_ns:x}-{changed_ns:x}"
+
+
+@functools.cache
+def _are_mapped_writes_dated() -> bool:
+    """On ext4, the first write through a new mapping changes the file's times. On a tmpfs, none does."""
+    with open("/proc/mounts") as mounts:
+        return f" {scratch.ROOT} ext4 " in mounts.read()
+
+
+def _checksum(path: str, check_for_stop: Callable[[], None]) -> int:
+    checksum = 0
+    with open(path, "rb", buffering=0) as file:
+        while piece := file.read(CHUNK_BYTES):
+            checksum = zlib.crc32(piece, checksum)
+            check_for_stop()
+    return checksum
 
 
 def _escape(path: str) -> str:

@@ -18,6 +18,7 @@ from json import dumps, loads  # Bound now: the program may leave `json` patched
 from typing import Any
 
 from . import pickling, records, scratch, variables
+from .constants import EVERY_VARIABLE
 from .library_settings import SETTINGS
 
 _INTERPRETERS_OWN = {
@@ -30,20 +31,21 @@ Progress = Callable[[str], None]
 
 
 class Snapshots:
-    """Make this before any run has changed the interpreter, since a snapshot holds only what differs from that."""
+    """Make this before any code has changed the interpreter, since a snapshot holds only what differs from that."""
 
-    def __init__(self) -> None:
-        self._usual_variables = dict(os.environ)
+    def __init__(self, runs_variables: Collection[str]) -> None:
+        self._usual_variables = {name: text for name, text in os.environ.items() if name not in runs_variables}
         self._usual_folders = list(sys.path)
 
     def write(
-        self, stream: io.BufferedWriter, namespace: dict[str, object], skipped: Collection[str], progress: Progress
+        self, stream: io.BufferedIOBase, namespace: dict[str, object], skipped: Collection[str], progress: Progress
     ) -> None:
         values = {name: value for name, value in namespace.items() if type(name) is str}
         names = [name for name in values if name not in _INTERPRETERS_OWN]
-        # Definitions come first, because other values need them in order to load.
-        order = sorted(names, key=lambda name: not pickling.is_definition(values[name]))
+        order = sorted(names, key=lambda name: pickling.rank(values[name]))
         settings = [name for name in SETTINGS if name in sys.modules]
+        if EVERY_VARIABLE in skipped:
+            order = settings = []
         contents = {"names": names, "order": order, "settings": settings, **self._describe_interpreter(values)}
 
         writer, dumper = records.Writer(stream), pickling.Dumper(namespace)
@@ -74,7 +76,7 @@ class Snapshots:
         }
 
     def read(
-        self, stream: io.BufferedReader, namespace: dict[str, object], skipped: Collection[str], progress: Progress
+        self, stream: io.BufferedIOBase, namespace: dict[str, object], skipped: Collection[str], progress: Progress
     ) -> list[str]:
         """Returns the names of the variables that did not load."""
         with records.next_record(stream) as record:
@@ -89,7 +91,7 @@ class Snapshots:
         for name in contents["order"]:
             progress(name)
             with records.next_record(stream) as record, contextlib.suppress(BaseException):
-                if name not in skipped:
+                if name not in skipped and EVERY_VARIABLE not in skipped:
                     namespace[name] = value = loader.load(record)
                     _import_submodules(value, contents["submodules"])
         for name in contents["settings"]:

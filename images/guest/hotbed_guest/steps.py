@@ -13,9 +13,9 @@ from .snapshot import Snapshots
 
 
 class Steps:
-    def __init__(self, next_request: Callable[[], Message]) -> None:
+    def __init__(self, first_job: Message, next_request: Callable[[], Message]) -> None:
         self._next_request = next_request
-        self._streams, self._snapshots = streams.Streams(), Snapshots()
+        self._streams, self._snapshots = streams.Streams(), Snapshots(first_job["variables"])
         self.interruptible = Interruptible()
 
     def restore(self, request: Message, namespace: dict[str, object]) -> None:

@@ -180,7 +180,7 @@ class Tree:
                 )
                 child = None if is_known_to_differ else self._branch(node, missing, wish.seconds, deadline)
                 if not child or child.knowledge.depends_on(wish):
-                    return node if node in self._nodes else self._root
+                    return self._unless_evicted(node)
                 is_on_the_way = node not in (start, child) and node in self._nodes
                 if is_on_the_way and _own_seconds(node) < _WORTH_KEEPING_SECONDS:
                     self._drop(node)
@@ -192,7 +192,7 @@ class Tree:
         child = None if node.knowledge.is_rehearsed else self._branch(node, [], _WARM_UP_SECONDS, math.inf)
         if not child:
             node.knowledge.is_rehearsed = True
-            return node if node in self._nodes else self._root
+            return self._unless_evicted(node)
         if node is not self._root and node in self._nodes:
             child.is_pinned, node.is_pinned = node.is_pinned, False
             self._drop(node)
@@ -230,6 +230,9 @@ class Tree:
         self._drop(node)
         self._note_failure(steps, math.inf)
         return None
+
+    def _unless_evicted(self, node: _Node) -> _Node:
+        return node if node in self._nodes else self._root
 
     def _note_failure(self, steps: list[str], seconds: float) -> None:
         _forget_if_large(self._failed)

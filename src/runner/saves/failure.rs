@@ -1,11 +1,12 @@
 //! Why a save or a restore has failed.
 
 use crate::guest::link::LinkError;
-use crate::guest::protocol::Verdict;
+use crate::guest::protocol::{EVERY_VARIABLE, Verdict};
 use crate::model::{Code, Problem, Shortage};
 use crate::store::StoreError;
 
 const MAX_QUOTED_CHARACTERS: usize = 200;
+const MAX_SKIPPED: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -41,6 +42,16 @@ impl Failure {
         }
     }
 
+    /// If leaving out more variables could help, adds them to `skipped` and returns true. After a few, that is all.
+    pub fn skip_more(&self, skipped: &mut Vec<String>) -> bool {
+        let Self::Session { variable, .. } = self else { return false };
+        if skipped.last().is_some_and(|last| last == EVERY_VARIABLE) {
+            return false;
+        }
+        skipped.push(variable.clone().filter(|_| skipped.len() < MAX_SKIPPED).unwrap_or(EVERY_VARIABLE.to_owned()));
+        true
+    }
+
     /// `action` is what the session could not be, such as "saved".
     pub fn into_problem(self, action: &str) -> Problem {
         let message = format!("the session could not be {action}: {self}");
@@ -48,7 +59,6 @@ impl Failure {
             Self::Stopped => Problem::cut_off_while_waiting(),
             Self::Store(error) => error.into(),
             Self::NoRoom(shortage) => Problem::new(Code::TooLarge, message, shortage.remedy()),
-            Self::Session { variable: Some(_), .. } => Problem::new(Code::Conflict, message, "Delete that variable."),
             Self::Session { .. } => Problem::new(Code::Conflict, message, "Keep less in it, or close it."),
             Self::Link(_) => Problem::new(Code::SandboxFailed, message, "Try again."),
         }

@@ -75,7 +75,11 @@ impl Room {
                     if tokio::time::timeout_at(until, changed).await.is_ok() {
                         continue;
                     }
-                    return Err(refusal(has_room, limit));
+                    // No chat is refused for the sake of an idle one, even of another agent's.
+                    let idle = awake().into_iter().filter(|other| other.is_at_rest() && other.may_be_saved());
+                    let longest_idle =
+                        idle.max_by_key(|other| other.idle_for).ok_or_else(|| refusal(has_room, limit))?;
+                    self.put_to_sleep(&longest_idle.key).await;
                 }
                 Decision::Admit | Decision::Refuse => return Err(refusal(has_room, limit)),
             }

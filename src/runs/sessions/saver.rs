@@ -18,9 +18,8 @@ use crate::sandboxes::Sandboxes;
 use crate::store::{Save, StoreError};
 
 /// For a save that failed for lack of room or because of the store.
-const RETRY_AFTER: Duration = Duration::from_secs(30);
-/// A last save leaves out this many variables, one after another, if pickling them hangs or crashes.
-const MAX_SKIPPED: usize = 3;
+const FIRST_RETRY_AFTER: Duration = Duration::from_secs(30);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 pub const SANDBOX_GONE: &str = "The session's sandbox went away.";
 
 pub struct Saver {
@@ -44,6 +43,8 @@ struct Received {
     libraries: Vec<String>,
     quota: Option<Size>,
     replaced: Option<Save>,
+    /// Set if variables were left out because pickling them hung or crashed.
+    setback: Option<Failure>,
 }
 
 impl Saver {
@@ -51,7 +52,7 @@ impl Saver {
     pub async fn save(&self, session: &SessionHandle, stop: &CancellationToken) -> Result<(), Failure> {
         let mut process = stop.run_until_cancelled(session.lock_process()).await.ok_or(Failure::Stopped)?;
         let lock = stop.run_until_cancelled(session.lock_save()).await.ok_or(Failure::Stopped)?;
-        let received = Box::pin(self.receive(session, &mut process, &[], stop)).await;
+        let received = Box::pin(self.receive_what_can_be(session, &mut process, stop)).await;
         drop(process);
         self.conclude(session, received, &lock).await
     }
@@ -63,6 +64,11 @@ impl Saver {
         session: &SessionHandle,
         stop: &CancellationToken,
     ) -> Result<(OwnedMutexGuard<()>, Save), Problem> {
+        if let Some(SaveFailure { message, retry_at: None }) =
+            session.saving(|saving| saving.failure.clone().filter(|_| saving.unsaved_run.is_some()))
+        {
+            return Err(Failure::Session { why: message, variable: None }.into_problem("saved"));
+        }
         self.save(session, stop).await.map_err(|failure| failure.into_problem("saved"))?;
         let lock = session.lock_save().await;
         let save = self.context.store.save_of(session.key()).await?.ok_or_else(|| {
@@ -72,7 +78,7 @@ impl Saver {
         Ok((lock, save))
     }
 
-    /// For a process that has to end whatever happens, so that a save without some variables is better than none.
+    /// For a process that is about to end, and so stays locked.
     pub async fn save_last(
         &self,
         session: &SessionHandle,
@@ -80,14 +86,8 @@ impl Saver {
         stop: &CancellationToken,
     ) -> Result<(), Failure> {
         let lock = session.lock_save().await;
-        let mut skipped = Vec::new();
-        loop {
-            let received = Box::pin(self.receive(session, process, &skipped, stop)).await;
-            match self.conclude(session, received, &lock).await {
-                Err(Failure::Session { variable: Some(name), .. }) if skipped.len() < MAX_SKIPPED => skipped.push(name),
-                saved => return saved,
-            }
-        }
+        let received = Box::pin(self.receive_what_can_be(session, process, stop)).await;
+        self.conclude(session, received, &lock).await
     }
 
     /// Saves an idle session, and gives way at once to a run or to the service's stop. One that cannot be saved stays
@@ -98,7 +98,7 @@ impl Saver {
         if saved.is_ok()
             && chore == Chore::Sleep
             && let Some(mut process) = stop.run_until_cancelled(session.lock_process()).await
-            && session.saving(|saving| saving.unsaved_run.is_none())
+            && session.saving(|saving| saving.unsaved_run.is_none() && saving.failure.is_none())
         {
             self.release(session, &mut process);
         }
@@ -129,6 +129,22 @@ impl Saver {
     }
 
     /// Returns None if there is nothing to save. Hold the lock of the save, and pass the result to `conclude`.
+    async fn receive_what_can_be(
+        &self,
+        session: &SessionHandle,
+        process: &mut Option<Process>,
+        stop: &CancellationToken,
+    ) -> Result<Option<Received>, Failure> {
+        let mut skipped = Vec::new();
+        let mut setback = None;
+        loop {
+            match self.receive(session, process, &skipped, stop).await {
+                Err(failure) if failure.skip_more(&mut skipped) => setback = setback.or(Some(failure)),
+                received => return Ok(received?.map(|received| Received { setback, ..received })),
+            }
+        }
+    }
+
     async fn receive(
         &self,
         session: &SessionHandle,
@@ -153,7 +169,8 @@ impl Saver {
         let began = Instant::now();
         let filled = draft.fill(&mut awake.sandbox.link, skipped, stop).await;
         // One that was cut short says only that a whole one takes longer.
-        let at_least = if filled.is_ok() { Duration::ZERO } else { session.saving(|saving| saving.cost) };
+        let at_least =
+            if filled.is_ok() && skipped.is_empty() { Duration::ZERO } else { session.saving(|saving| saving.cost) };
         session.saving(|saving| saving.cost = began.elapsed().max(at_least));
         let Process { secrets, history, libraries, .. } = awake;
         let received = Received {
@@ -164,6 +181,7 @@ impl Saver {
             libraries: libraries.clone(),
             quota,
             replaced,
+            setback: None,
         };
         if let Err(Failure::Link(_)) = filled {
             *process = None;
@@ -203,12 +221,14 @@ impl Saver {
         let Err(failure) = stored else { return Ok(()) };
         self.context.store.abandon_save(session.key()).await;
         if !matches!(failure, Failure::Stopped) {
-            let retry_at = (!matches!(failure, Failure::Session { .. })).then(|| Instant::now() + RETRY_AFTER);
             let key = session.key();
             // The guest's own words stay out of the log, since they may quote the session's data.
             tracing::warn!(workspace = &*key.workspace, chat = &*key.chat, "a session was not saved");
             let message = failure.to_string();
             session.saving(|saving| {
+                saving.retry_after = (2 * saving.retry_after).clamp(FIRST_RETRY_AFTER, LONGEST_RETRY_AFTER);
+                let retry_at =
+                    (!matches!(failure, Failure::Session { .. })).then(|| Instant::now() + saving.retry_after);
                 saving.failure = saving.unsaved_run.is_some().then_some(SaveFailure { message, retry_at });
             });
         }
@@ -217,7 +237,7 @@ impl Saver {
 
     async fn store(&self, session: &SessionHandle, received: Received) -> Result<(), Failure> {
         let Context { store, clock, .. } = &*self.context;
-        let Received { draft, run, secrets, history, libraries, quota, replaced } = received;
+        let Received { draft, run, secrets, history, libraries, quota, replaced, setback } = received;
         let terms = session.terms();
         let key = &terms.info.key;
         let written = draft.finish(history, libraries).await?;
@@ -240,8 +260,9 @@ impl Saver {
         store.finish_save(&terms, session.started().get(), &save, clock.now()).await?;
         session.set_saved(true);
         session.saving(|saving| {
-            saving.unsaved_run.take_if(|run| *run == save.run);
-            saving.failure = None;
+            if saving.unsaved_run.take_if(|run| *run == save.run).is_some() {
+                saving.failure = setback.map(|failure| SaveFailure { message: failure.to_string(), retry_at: None });
+            }
         });
         Ok(())
     }

@@ -78,7 +78,10 @@ pub struct Saving {
     pub unsaved_run: Option<Name>,
     /// How long the sandbox was at work on the last save.
     pub cost: Duration,
+    /// Set if the last run's work is not all in a save, so that the session must stay awake.
     pub failure: Option<SaveFailure>,
+    /// The pause after the last failure. It doubles with each.
+    pub retry_after: Duration,
 }
 
 #[derive(Clone)]
@@ -299,6 +302,12 @@ impl SessionHandle {
 
     pub fn saving<T>(&self, access: impl FnOnce(&mut Saving) -> T) -> T {
         self.with(|session| access(&mut session.saving))
+    }
+
+    pub fn note_run(&self, run: &Name) {
+        self.saving(|saving| {
+            *saving = Saving { unsaved_run: Some(run.clone()), cost: saving.cost, ..Saving::default() }
+        });
     }
 
     pub fn wanted_by_run(&self) -> CancellationToken {

@@ -23,8 +23,6 @@ const DAMAGED: &str = "Its saved state was damaged.";
 const CANNOT_WAKE_HINT: &str = "Its save is kept. Try again, or fetch its files and close it.";
 /// A restore gets at least this long, so that a short time cap cannot keep a session from ever waking.
 const MIN_RESTORE_TIME: Duration = Duration::from_secs(120);
-/// A restore is tried again without a variable whose loading hangs or crashes, up to this often.
-const MAX_SKIPPED: usize = 5;
 
 pub struct Waker {
     pub context: Arc<Context>,
@@ -176,7 +174,8 @@ impl Waker {
                 saves::restore(&mut sandbox, &self.context.store, (save, manifest), step.job, step.placement, &skipped);
             match tokio::time::timeout(time_cap, restored).await.map_err(|_| too_slow())? {
                 Ok(missing) => return Ok((sandbox, slot, missing)),
-                Err(Failure::Session { variable: Some(name), .. }) if skipped.len() < MAX_SKIPPED => skipped.push(name),
+                // Without a variable to blame, the cause may be the host's, and may pass.
+                Err(failure @ Failure::Session { variable: Some(_), .. }) if failure.skip_more(&mut skipped) => {}
                 Err(Failure::Store(error)) if error.is_damage() => return Err(WakeError::Damaged),
                 Err(failure) => {
                     let problem = failure.into_problem("restored");

@@ -58,7 +58,7 @@ async fn a_session_that_cannot_be_saved_is_not_evicted() {
     rest(&hotbed, 2 * HOUR).await;
     let listed = hotbed.runs.sessions.list(&hotbed.operator(), &Paging::default()).await.unwrap().items;
     assert_mentions(&listed[0].save_failure, "\"bad\"");
-    assert_eq!(*hotbed.world.saves.lock().unwrap(), 1);
+    assert_eq!(*hotbed.world.saves.lock().unwrap(), 2);
     assert_eq!(hotbed.run_in_session("").await.state_restored, None);
 }
 
@@ -87,6 +87,17 @@ async fn one_agent_cannot_crowd_out_another() {
         keep(&hotbed, &hotbed.agent("late").await, "late", "").await.unwrap();
         assert!(awake(&hotbed).await.contains(&"quiet".to_owned()));
     }
+}
+
+#[tokio::test]
+async fn another_agents_idle_session_makes_way_rather_than_have_a_chat_refused() {
+    let hotbed = TestService::with_config("sessions: 2").await;
+    hotbed.apply(&agent("quiet", json!({}))).await;
+    keep(&hotbed, &hotbed.agent("quiet").await, "quiet", "").await.unwrap();
+    hotbed.request(in_chat("busy", json!({"code": r#"wait("never")"#, "wait": false}))).await.unwrap();
+    until("it begins", async || hotbed.world.runs().len() == 2).await;
+    keep(&hotbed, &hotbed.operator(), "new", "").await.unwrap();
+    assert_eq!(awake(&hotbed).await, ["busy", "new"]);
 }
 
 #[tokio::test]

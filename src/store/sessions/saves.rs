@@ -52,6 +52,10 @@ impl Store {
     pub async fn save_of(&self, key: &SessionKey) -> Result<Option<Save>, StoreError> {
         let query = about(key, "SELECT sealed FROM saves WHERE workspace = $1 AND agent = $2 AND chat = $3");
         let Some(row) = query.fetch_optional(&self.database).await? else { return Ok(None) };
+        // A key that merely cannot be read now must not pass for another key.
+        if self.key_file.try_exists()? {
+            self.cipher()?;
+        }
         let text = self.unseal(&key.workspace, &label(key), &row.try_get::<String, _>(0)?)?;
         serde_json::from_slice(text.expose_secret()).map_err(|error| StoreError::Query(error.into()))
     }

@@ -255,3 +255,15 @@ fn an_image_is_built_once_runs_with_no_builder_and_comes_back_to_a_registry_that
     first.apply("{kind: Environment, name: derived, description: d}");
     first.json(&["env", "prune"]);
 }
+
+#[test]
+#[ignore = "needs scripts/test-cluster"]
+fn a_spare_pod_serves_the_next_chat_of_any_workspace() {
+    let hotbed = Hotbed::with_config("spares: 1");
+    hotbed.succeed("pass", &[]);
+    eventually("a spare is ready", || hotbed.json(&["status"])["idle_sandboxes"] == 2);
+    let before = hotbed.sandboxes();
+    hotbed.succeed("open('/tmp/mark', 'w')", &["--workspace", "other", "--keep-state", "--chat", "c"]);
+    let list = |pod: &String| kubectl(&["exec", pod, "--", "ls", "/tmp"]);
+    assert!(before.iter().any(|pod| list(pod).contains(&"mark".to_owned())));
+}

@@ -17,7 +17,7 @@ fn a_session_comes_back_after_a_stop_and_names_what_it_could_not_keep() {
     assert_eq!(hotbed.json(&["session", "list"])[0]["is_awake"], false);
     hotbed.json(&["session", "fork", "c", "copy"]);
 
-    let missing = ["numbers", "connection", "half_savable", "unloadable"];
+    let missing = ["numbers", "connection", "half_savable", "unloadable", "holder_of_unloadable"];
     for options in [["--chat", "c", "--message", "m2"], ["--chat", "copy", "--message", "m1"]] {
         let run = hotbed.run("check()", &[&["--keep-state"], &options[..]].concat());
         assert_status(&run, "succeeded");
@@ -53,7 +53,7 @@ before = look()";
 }
 
 #[test]
-fn a_save_that_hangs_or_runs_out_of_memory_harms_no_step_and_a_stop_leaves_its_cause_out() {
+fn a_save_that_hangs_or_runs_out_of_memory_harms_no_step_and_leaves_its_cause_out() {
     for (reduce, why) in [("while True: pass", "time cap"), ("[b'x' * 10**7 for _ in range(99)]", "out of memory")] {
         let hotbed = Hotbed::new();
         hotbed.apply("{kind: Environment, name: default, limits: {timeout: 4s}}");
@@ -128,15 +128,17 @@ fn after_a_change_of_image_the_files_come_back_and_the_variables_that_still_load
 
 #[test]
 fn a_file_that_is_written_through_shared_memory_is_saved_as_it_stands() {
-    let hotbed = Hotbed::new();
-    hotbed.succeed(
-        "import mmap\nf = open('a', 'w+b'); f.truncate(3); m = mmap.mmap(f.fileno(), 3); m[:] = b'one'",
-        &KEEP,
-    );
-    await_save(&hotbed);
-    hotbed.succeed("m[:] = b'two'", &KEEP);
-    hotbed.json(&["stop"]);
-    assert_eq!(hotbed.succeed("open('a').read()", &KEEP)["value"], "two");
+    for scratch in ["auto", "tmpfs"] {
+        let hotbed = Hotbed::with_config(&format!("scratch: {scratch}"));
+        let map = "import mmap\ndef mapped(name):\n    with open(name, 'a+b') as file:\n        file.truncate(3)\n        \
+                   return mmap.mmap(file.fileno(), 3)\nheld = mapped('a'); held[:] = mapped('b')[:] = b'one'";
+        hotbed.succeed(map, &KEEP);
+        await_save(&hotbed);
+        let rewrite = "with open('b', 'r+b') as file: held[:] = mmap.mmap(file.fileno(), 3)[:] = b'two'";
+        hotbed.succeed(rewrite, &KEEP);
+        hotbed.json(&["stop"]);
+        assert_eq!(hotbed.succeed("open('a').read() + open('b').read()", &KEEP)["value"], "twotwo");
+    }
 }
 
 #[test]

@@ -89,8 +89,8 @@ fn when_state_is_lost_the_next_result_says_why() {
     served.set_secret("KEY", "first-value", &[]);
     served.apply("{kind: Environment, name: default, secrets: [KEY]}");
     let admin = served.caller(&["--admin"]);
-    // This variable keeps the session from being saved.
-    let unsavable = "import os\nx = type('X', (), {'__reduce__': lambda _: os._exit(1)})()";
+    // A file that is longer than the storage cap keeps the session from being saved.
+    let unsavable = "import os\nx = open('/tmp/sparse', 'w').truncate(10**9)";
     let kept = |code: &str| admin.run(json!({"code": code, "chat": "c", "keep_state": true, "storage": "32MB"}));
     let assert_lost = |why: &str| {
         let run = kept(&format!("assert 'x' not in globals()\n{unsavable}"));

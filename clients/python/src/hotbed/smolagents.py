@@ -3,6 +3,7 @@
 import ast
 import io
 import pickle
+import uuid
 from typing import TYPE_CHECKING, Any
 
 import PIL.Image
@@ -29,9 +30,15 @@ _STATE_GONE = "Variables and files that earlier steps made are gone."
 _STEP_UNDONE = "This step's changes to variables and files were not kept."
 
 # Pickles are only sent into the sandbox, and never loaded from it. Results come back as JSON.
-_LOAD_VARIABLES = f"""
+# A restored session may have this task's variables already, and its steps may have changed them.
+_LOAD_VARIABLES = """
 import os, pathlib, pickle
-globals().update(pickle.loads(pathlib.Path(os.environ["INPUT_DIR"], {_VARIABLES_FILE!r}).read_bytes()))
+globals().update(
+    (name, value)
+    for name, value in pickle.loads(pathlib.Path(os.environ["INPUT_DIR"], {file!r}).read_bytes()).items()
+    if name not in globals() or globals().get("_hotbed_task") != {task!r}
+)
+_hotbed_task = {task!r}
 """
 
 # SystemExit is not caught by `except Exception`. It ends the step successfully, and the session stays alive.
@@ -63,6 +70,7 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         self._options = options
         self._session = hotbed.session(**options)
         self._variables = pickle.dumps({})
+        self._task = ""
         self._definitions = ""
         self._final_answer: Tool = None
         self._is_prepared = False
@@ -82,6 +90,7 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             hint = "Pass plain data in `additional_args`, and files in the executor's `inputs`."
             raise invalid(f"a variable cannot be sent to the sandbox: {error}", hint) from error
+        self._task = uuid.uuid4().hex
         self._is_prepared = False
 
     def send_tools(self, tools: dict[str, Tool]) -> None:
@@ -94,18 +103,17 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         self._prepare()
 
     def __call__(self, code_action: str) -> CodeOutput:
-        if not self._is_prepared:
-            self._prepare()
+        earlier_note = None if self._is_prepared else _note_on_state(self._prepare())
         run = self._session.run(_without_catch_alls(code_action))
         # A save may be older than the preparation, and the variables of that may have been left out of it.
         self._is_prepared = run.state_kept and run.state_lost is None and run.state_restored is None
         if not run.ok:
-            raise RunFailed(run, "" if run.state_kept else _STEP_UNDONE)
+            raise RunFailed(run, lines(("note", earlier_note), ("note", None if run.state_kept else _STEP_UNDONE)))
         logs = lines(
             ("stdout", run.stdout),
             ("stderr", run.stderr.replace(_ANSWERED, "")),
             ("outputs", list_outputs(run)),
-            ("note", _note_on_state(run)),
+            ("note", _note_on_state(run) or earlier_note),
         )
         is_final = _ANSWERED in run.stderr
         return CodeOutput(self._fetch_answer() if is_final else run.value, logs and f"{logs}\n", is_final)
@@ -115,12 +123,14 @@ class HotbedExecutor(PythonExecutor):  # type: ignore[misc]
         self._session.close()
         self._is_prepared = False
 
-    def _prepare(self) -> None:
+    def _prepare(self) -> Run:
         inputs = {**self._inputs, _VARIABLES_FILE: self._variables}
-        run = self._session.run(_LOAD_VARIABLES + self._definitions, inputs=inputs)
+        code = _LOAD_VARIABLES.format(file=_VARIABLES_FILE, task=self._task) + self._definitions
+        run = self._session.run(code, inputs=inputs)
         if not run.ok:
             raise RunFailed(run, "The agent's variables and tools need the same libraries in the environment.")
         self._is_prepared = True
+        return run
 
     def _fetch_answer(self) -> Any:
         """Fetches each argument in its own run, so that one with no JSON form does not turn the others into text."""
