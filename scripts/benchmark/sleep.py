@@ -38,6 +38,8 @@ async def time_waking(ways: Ways, rounds: int) -> None:
             session.run("pass")
             forks.append(await once_ms(partial(_fork, ways, session.chat, f"fork-{count}-{number}")))
             await asyncio.sleep(2.5)
+            # The service may have closed the idle connection. The next request opens another.
+            ways.connection.close()
             wakes.append(await once_ms(partial(ways.over_http, STEP, keep_state=True, chat=f"fork-{count}-{number}")))
         cells = [ms(median(forks)), ms(median(wakes)), f"{docker / median(wakes):.1f}×"]
         print_row(f"A frame of {count:,} rows, and its CSV file", cells)
@@ -49,6 +51,7 @@ async def weigh_sleepers(ways: Ways, _: int) -> None:
         status = ways.ask("status")
         return [f"{ways.memory_mb():.0f}", str(status["sessions"])]
 
+    ways.connection.close()
     ways.over_http(Job("x = 1"), keep_state=True, chat="origin")
     for number in range(100):
         _fork(ways, "origin", f"first-{number}")
