@@ -178,10 +178,13 @@ fn a_session_starts_and_ends_once_however_it_ends() {
     hotbed.json(&["session", "close", "a"]);
     run("b", "import os; os._exit(3)");
     run("c", "");
+    // A session sleeps through a restart, and neither ends nor starts again.
     hotbed.json(&["stop"]);
+    assert!(run("c", "")["additional_context"].is_null());
+    hotbed.json(&["session", "close", "c"]);
     hotbed.calls("hook", "start", 3);
     let ends = hotbed.calls("hook", "end", 3);
-    for (end, said) in ends.iter().zip(["a The session was closed", "b The run", "c The service was stopped"]) {
+    for (end, said) in ends.iter().zip(["a The session was closed", "b The run", "c The session was closed"]) {
         assert_mentions(&end["stdout"], said);
     }
 }
