@@ -85,7 +85,7 @@ impl Upkeep {
             self.saver.release(&session, &mut process);
         };
         let at_once = 4 * self.context.config.cores();
-        stream::iter(self.table.handles(|_| true)).for_each_concurrent(at_once, |session| save_and_end(session)).await;
+        stream::iter(self.table.handles(|_| true)).for_each_concurrent(at_once, save_and_end).await;
     }
 
     /// Closes the sessions that have been unused for longer than `session_expiry`, or than their workspace's retention.
