@@ -19,10 +19,15 @@ fn a_sandbox_is_wiped_and_reused_after_a_timeout_a_cancel_or_a_session() {
         assert_eq!(hotbed.sandboxes(), first);
     };
     let endless = format!("{LEAVE}\ntime.sleep(900)");
-    for session in [&[][..], &["--keep-state", "--chat", "stopped"]] {
+    let time_out = |session: &[&str]| {
         assert_status(&hotbed.run(&endless, &[&LIGHT, session, &["--timeout", "1s"]].concat()), "timed_out");
-        assert_clean();
-    }
+    };
+    time_out(&[]);
+    assert_clean();
+    // A session outlives a timeout, and keeps its sandbox until it is closed.
+    time_out(&["--keep-state", "--chat", "stopped"]);
+    hotbed.json(&["session", "close", "stopped"]);
+    assert_clean();
     let mut caller = hotbed.start(&endless, &[]);
     assert_status(&hotbed.json(&["runs", "cancel", text(&hotbed.newest_run()["id"])]), "cancelled");
     caller.wait().unwrap();

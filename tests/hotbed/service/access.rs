@@ -15,6 +15,7 @@ const ROLES: [(&str, &str); 3] = [
          GET /v1/runs/{id}/outputs/{path}, GET /v1/runs/{id}/pack, GET /v1/outputs, POST /v1/links, \
          POST /v1/files, GET /v1/files, GET /v1/files/{id}, GET /v1/files/{id}/content, DELETE /v1/files/{id}, \
          GET /v1/sessions, GET /v1/sessions/{chat}/inputs, DELETE /v1/sessions/{chat}, \
+         GET /v1/sessions/{chat}/files, GET /v1/sessions/{chat}/files/{path}, POST /v1/sessions/{chat}/fork, \
          GET /v1/environments, GET /v1/environments/{name}, POST /v1/select, \
          GET /v1/tools, GET /v1/snippets, GET /v1/snippets/{name}, POST /v1/snippets/{name}/render, \
          GET /v1/events, POST /v1/events/{event}, GET /v1/goals, \
