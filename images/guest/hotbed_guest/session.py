@@ -12,6 +12,8 @@ from . import run_home, user
 _PAUSE_SECONDS = 2.0
 # A process that a step started gets this long to react to the interrupt. A pool's worker must release its locks.
 _CHILDRENS_GRACE_SECONDS = 0.3
+# One that was killed may have held a lock, for which the step's own clean-up then waits until it is interrupted again.
+_SECOND_INTERRUPT_SECONDS = 0.6
 _STEPS_GRACE_SECONDS = 1.0
 
 
@@ -78,11 +80,15 @@ class Interrupt:
     def __init__(self, session: Session) -> None:
         self._session, self._began = session, time.monotonic()
         self._signalled: set[int] = set()
+        self._has_repeated = False
 
     def press(self) -> bool:
         """Call this every few milliseconds. Returns False once the step has had enough time."""
         waited = time.monotonic() - self._began
         children = self._session.started_by_step()
+        if waited > _SECOND_INTERRUPT_SECONDS and len(self._signalled) > 1 and not self._has_repeated:
+            self._has_repeated = True
+            self._signalled.discard(self._session.main_pid)
         # The main process ignores the signal until the step's code has begun.
         listening = [] if user.ignores(self._session.main_pid, signal.SIGINT) else [self._session.main_pid]
         unsignalled = [pid for pid in (*listening, *children) if pid not in self._signalled]

@@ -81,8 +81,8 @@ impl SessionFiles {
                 return self.sessions.forwarder.forward(&owner, owner.client.call(Method::GET, &path, &paging)).await;
             }
         };
-        let index = self.readable(actor, &session).await?.index;
         let size = paging.size()?;
+        let index = self.readable(actor, &session).await?.index;
         let after = paging.cursor.unwrap_or_default();
         let later = index.range(after.clone()..).filter(|(key, _)| **key != after).take(size + 1);
         Ok(Page::first_of(later.map(|(_, (file, _))| file.clone()).collect(), size, key_of))

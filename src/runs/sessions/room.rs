@@ -76,7 +76,7 @@ impl Room {
                         continue;
                     }
                     // No chat is refused for the sake of an idle one, even of another agent's.
-                    let idle = awake().into_iter().filter(|other| other.is_at_rest() && other.may_be_saved());
+                    let idle = awake().into_iter().filter(Standing::may_be_tended);
                     let longest_idle =
                         idle.max_by_key(|other| other.idle_for).ok_or_else(|| refusal(has_room, limit))?;
                     self.put_to_sleep(&longest_idle.key).await;
@@ -120,7 +120,7 @@ fn decide(awake: &[Standing], agent: &Option<Name>, limit: usize) -> Decision {
     let most = counts.values().copied().max().unwrap_or_default();
     let has_most = |standing: &Standing| counts[&standing.key.agent] == most && most > counts[agent];
     let displaceable = || awake.iter().filter(|other| is_own(other) || has_most(other));
-    let at_rest = displaceable().filter(|other| other.is_at_rest() && other.may_be_saved());
+    let at_rest = displaceable().filter(|other| other.may_be_tended());
     match at_rest.max_by_key(|other| (counts[&other.key.agent] + usize::from(is_own(other)), other.idle_for)) {
         Some(other) => Decision::PutToSleep(other.key.clone()),
         None if counts[agent] < limit.div_ceil(counts.len()) => Decision::Admit,

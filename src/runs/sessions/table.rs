@@ -131,13 +131,10 @@ pub struct Turn {
 }
 
 impl Standing {
-    pub fn is_at_rest(&self) -> bool {
-        self.idle_for.is_some() && !self.is_tended
-    }
-
-    /// False while another attempt to save it would only fail again.
-    pub fn may_be_saved(&self) -> bool {
-        self.saving.failure.as_ref().is_none_or(|failure| failure.retry_at.is_some_and(|time| time <= Instant::now()))
+    /// False while it is in use, and while another attempt to save it would only fail again.
+    pub fn may_be_tended(&self) -> bool {
+        let may_retry = |failure: &SaveFailure| failure.retry_at.is_some_and(|time| time <= Instant::now());
+        self.idle_for.is_some() && !self.is_tended && self.saving.failure.as_ref().is_none_or(may_retry)
     }
 }
 

@@ -40,7 +40,7 @@ impl Upkeep {
     /// Begins the saves that are due. Call it about once a second.
     pub fn tend_idle(self: &Arc<Self>) {
         let mut idle = self.table.standings(|_| true);
-        idle.retain(|standing| standing.is_at_rest() && standing.may_be_saved());
+        idle.retain(Standing::may_be_tended);
         idle.sort_by_key(|standing| std::cmp::Reverse(standing.idle_for));
         // The warm sandboxes go first, since nothing is lost with them.
         let lacks_memory = !self.sandboxes.capacity.has_memory() && self.sandboxes.count_warm(|_| true) == 0;

@@ -30,6 +30,19 @@ fn a_timeout_interrupts_the_step_and_ends_only_the_processes_that_it_started() {
 }
 
 #[test]
+fn a_step_that_waits_for_the_lock_of_a_killed_worker_is_interrupted_again() {
+    let hotbed = Hotbed::new();
+    let code = "import multiprocessing, signal, time
+lock = multiprocessing.Lock()
+def hold(): signal.signal(signal.SIGINT, signal.SIG_IGN); lock.acquire(); time.sleep(900)
+multiprocessing.Process(target=hold).start()
+try: time.sleep(900)
+finally: lock.acquire()";
+    let run = keep(&hotbed, code, &[&LIGHT[..], &["--timeout", "2s"]].concat());
+    assert_eq!((&run["status"], &run["state_kept"]), (&json!("timed_out"), &json!(true)), "{run:#}");
+}
+
+#[test]
 fn code_that_ignores_the_interrupt_is_killed_and_shows_where_it_stood() {
     let hotbed = Hotbed::new();
     for stubborn in [
