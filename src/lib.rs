@@ -15,6 +15,7 @@ pub mod config;
 pub mod console;
 pub mod context;
 pub mod definitions;
+pub mod e2b;
 pub mod egress;
 pub mod engine;
 pub mod events;

@@ -80,3 +80,8 @@ pub fn without_middle(text: &str, kept_bytes: usize) -> String {
 pub fn with_plain_line_ends(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
+
+/// Bytes that are not UTF-8 become replacement characters.
+pub fn from_base64(digits: &str) -> String {
+    String::from_utf8_lossy(&crate::model::decode_base64(digits.to_owned(), "output").unwrap_or_default()).into_owned()
+}

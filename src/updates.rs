@@ -23,6 +23,11 @@ pub enum Update {
     Log(String),
     Stdout(String),
     Stderr(String),
+    /// A run in a live session has begun, in the process with this id.
+    Started(u32),
+    /// A piece of a live session's output that is not UTF-8.
+    StdoutBase64(String),
+    StderrBase64(String),
 }
 
 /// The data of one server-sent event. A stream is any number of updates, then a result or an error.
@@ -45,6 +50,9 @@ impl Update {
             Self::Log(text) => ("log", text),
             Self::Stdout(text) => ("stdout", text),
             Self::Stderr(text) => ("stderr", text),
+            Self::Started(_) => ("started", ""),
+            Self::StdoutBase64(text) => ("stdout_base64", text),
+            Self::StderrBase64(text) => ("stderr_base64", text),
         }
     }
 }
@@ -75,9 +83,20 @@ impl Updates {
         std::mem::replace(self, Self { holds_back_output: true, ..self.clone() })
     }
 
+    /// For output that the hooks have let through.
+    pub fn not_holding_back(&self) -> Self {
+        Self { holds_back_output: false, ..self.clone() }
+    }
+
     /// Sends the recorded stdout and stderr of a finished run.
     pub fn send_output(&self, run: &Run) {
-        let printed = [Update::Stdout(run.stdout.clone()), Update::Stderr(run.stderr.clone())];
+        self.send_output_after(run, [0, 0]);
+    }
+
+    /// Leaves out so many bytes of stdout and of stderr, which have been sent already.
+    pub fn send_output_after(&self, run: &Run, [stdout_sent, stderr_sent]: [usize; 2]) {
+        let rest = |text: &str, sent: usize| text.get(sent..).unwrap_or_default().to_owned();
+        let printed = [Update::Stdout(rest(&run.stdout, stdout_sent)), Update::Stderr(rest(&run.stderr, stderr_sent))];
         printed.into_iter().filter(|update| !update.parts().1.is_empty()).for_each(|update| self.send(update));
         if run.truncated {
             self.step("The output was cut: its middle is left out, as it is in the run's record and for hooks");
@@ -144,10 +163,15 @@ impl Feed {
         self.0.send_modify(|recent| recent.has_ended = true);
     }
 
-    /// Sends the buffered updates and all later ones to `updates`, at its listener's pace, until the feed ends.
-    pub async fn relay(&self, updates: &Updates) {
+    /// The position of the next update.
+    pub fn position(&self) -> usize {
+        let recent = self.0.borrow();
+        recent.dropped + recent.updates.len()
+    }
+
+    /// Sends the updates from this position on to `updates`, at its listener's pace, until the feed ends.
+    pub async fn relay(&self, mut next: usize, updates: &Updates) {
         let mut recent = self.0.subscribe();
-        let mut next = 0;
         loop {
             let update = {
                 let is_news = |recent: &Recent| recent.has_ended || next < recent.dropped + recent.updates.len();

@@ -60,6 +60,12 @@ impl Download {
         Ok(download)
     }
 
+    /// Takes the file's name and its media type from its path.
+    pub fn of_path(body: Body, path: &str) -> Self {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        Self::streaming(body, name, mime_guess::from_path(name).first_or_octet_stream().as_ref())
+    }
+
     pub fn streaming(body: Body, name: &str, media_type: &str) -> Self {
         let saved_as = format!("attachment; filename*=UTF-8''{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
         let headers = [

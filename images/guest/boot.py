@@ -19,7 +19,8 @@ class Importer:
     def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
         if name not in sources:
             return None
-        return importlib.machinery.ModuleSpec(name, self, is_package="." not in name)  # type: ignore[arg-type]
+        is_package = name in ("hotbed_guest", "hotbed_guest.live")
+        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)  # type: ignore[arg-type]
 
     def create_module(self, _: object) -> None:
         return None

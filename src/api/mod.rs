@@ -15,6 +15,7 @@ mod incoming;
 mod invitation;
 mod lifetime;
 mod links;
+mod live;
 mod openapi;
 mod operations;
 mod router;

@@ -12,14 +12,14 @@ use axum::{Json, Router};
 use super::extract::Options;
 use super::openapi::Routes;
 use super::{
-    access, body, caller, definitions, environments, events, files, handlers, invitation, links, operations, runs,
-    secrets, sessions,
+    access, body, caller, definitions, environments, events, files, handlers, invitation, links, live, operations,
+    runs, secrets, sessions,
 };
 use crate::auth::{self, Actor, Transport};
 use crate::client::Client;
 use crate::model::{Code, Duration, Problem};
 use crate::service::Service;
-use crate::{console, mcp};
+use crate::{console, e2b, mcp};
 
 fn routes() -> Routes {
     let mut routes = Routes::default();
@@ -28,6 +28,7 @@ fn routes() -> Routes {
         files::add_to,
         links::add_to,
         sessions::add_to,
+        live::add_to,
         environments::add_to,
         definitions::add_to,
         handlers::add_to,
@@ -66,8 +67,13 @@ pub fn router(service: Arc<Service>, transport: Transport, own_client: Client) -
         .route("/mcp", any(mcp))
         .fallback(refuse(Code::NotFound, "there is no such route"))
         .method_not_allowed_fallback(refuse(Code::MethodNotAllowed, "the route does not take that method"))
+        .layer(middleware::from_fn_with_state(service.clone(), live::forward))
         .layer(middleware::from_fn_with_state((service.clone(), transport), caller::authenticate))
-        .merge(if transport == Transport::Tcp { console::router(&service) } else { Router::new() })
+        .merge(if transport == Transport::Tcp {
+            console::router(&service).merge(e2b::router(&service))
+        } else {
+            Router::new()
+        })
         .layer(middleware::from_fn_with_state((service.clone(), transport), observe))
         .with_state(service)
 }

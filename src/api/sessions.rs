@@ -48,9 +48,9 @@ async fn inputs(
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Owner {
+pub struct Owner {
     /// The agent that owns the session. An admin sets this to reach an agent's session.
-    agent: Option<Name>,
+    pub agent: Option<Name>,
 }
 
 async fn files(
@@ -78,10 +78,10 @@ async fn file(
     Options(folder): Options<Folder>,
 ) -> Result<Download, Problem> {
     let runs = service.runs.clone();
-    let name = path.file_name().to_owned();
+    let name = path.to_string();
     let read = async move { runs.session_files.read(&actor, chat, owner.agent, folder.message, path).await };
     let body = Body::from_stream(service.run_to_end(read).await?);
-    Ok(Download::streaming(body, &name, mime_guess::from_path(&name).first_or_octet_stream().as_ref()))
+    Ok(Download::of_path(body, &name))
 }
 
 async fn fork(

@@ -84,6 +84,12 @@ impl Actor {
         SessionKey { workspace: self.workspace.clone(), agent: self.agent.clone(), chat }
     }
 
+    /// The caller's own session, unless an admin names an agent.
+    pub fn session_of(&self, agent: Option<Name>, chat: Name) -> Result<SessionKey, Problem> {
+        let key = SessionKey { agent: agent.or_else(|| self.agent.clone()), ..self.session_in(chat) };
+        if self.sees_work_of(&key.agent) { Ok(key) } else { Err(key.not_found()) }
+    }
+
     pub fn in_workspace(mut self, workspace: Option<Name>) -> Result<Self, Problem> {
         if let Some(workspace) = workspace {
             self.check_reaches(&workspace)?;

@@ -2,6 +2,7 @@
 
 mod actor;
 mod passes;
+mod session_tokens;
 mod sign_ins;
 mod tickets;
 mod tokens;
@@ -18,7 +19,7 @@ pub use tickets::Ticketed;
 pub use tokens::Tokens;
 
 use crate::context::Context;
-use crate::model::{AuditEntry, Code, Page, Paging, Problem, Role, Time};
+use crate::model::{AuditEntry, Code, Identity, Name, Page, Paging, Problem, Role, Time};
 
 /// How a request reached the service.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,6 +76,20 @@ impl Auth {
 
     pub fn holder_of_ticket(&self, ticket: &str, output: &Ticketed) -> Result<Actor, Problem> {
         tickets::holder_of(&self.context, ticket, output)
+    }
+
+    /// It is the same each time, and stops working when the holder's own token is revoked.
+    pub fn issue_session_token(&self, holder: &Identity, chat: &Name) -> Result<String, Problem> {
+        session_tokens::issue(&self.context, holder, chat)
+    }
+
+    /// Use the actor for nothing but that chat's live session.
+    pub fn holder_of_session_token(&self, token: &str, chat: &Name) -> Result<Actor, Problem> {
+        let holder = session_tokens::holder_of(&self.context, token, chat);
+        holder.and_then(|holder| self.tokens.actor_for(holder)).ok_or_else(|| {
+            let hint = "Connect to the sandbox again, with a key that has not been revoked.";
+            Problem::new(Code::Unauthorized, "the sandbox's access token is missing or wrong", hint)
+        })
     }
 
     /// The operator, without a token.

@@ -17,6 +17,7 @@ mod secrets;
 mod select;
 mod serve;
 mod sessions;
+mod shell;
 mod stored;
 mod terminal;
 

@@ -111,7 +111,9 @@ impl Audience for Printer {
         match update {
             Update::Stdout(text) if !self.json => self.print(&text),
             Update::Stderr(text) if !self.json => self.print_to_stderr(&text),
-            Update::Accepted(_) | Update::Stdout(_) | Update::Stderr(_) => {}
+            Update::StdoutBase64(digits) => self.update(Update::Stdout(crate::text::from_base64(&digits))),
+            Update::StderrBase64(digits) => self.update(Update::Stderr(crate::text::from_base64(&digits))),
+            Update::Accepted(_) | Update::Started(_) | Update::Stdout(_) | Update::Stderr(_) => {}
             Update::Step(text) => {
                 self.note(text);
                 if std::io::stderr().is_terminal() {

@@ -8,7 +8,9 @@ use super::printer::{Printer, RUN_REFUSED};
 use super::script;
 use super::stored::{self, ParameterArgs};
 use crate::client::{Client, Inputs, outputs};
-use crate::model::{Arguments, Code, Duration, Name, Problem, Run, RunRequest, SecretName, Size, Status, UserId};
+use crate::model::{
+    Arguments, Code, Duration, Name, Problem, Run, RunLanguage, RunRequest, SecretName, Size, Status, UserId,
+};
 use crate::text::{self, printable};
 
 #[derive(clap::Args)]
@@ -19,6 +21,9 @@ pub struct RunArgs {
     /// The code itself
     #[arg(short = 'c', allow_hyphen_values = true)]
     pub code: Option<String>,
+    /// python or bash [default: bash for a script whose name ends in .sh, and otherwise python]
+    #[arg(long, value_name = "NAME", conflicts_with = "snippet")]
+    pub language: Option<RunLanguage>,
     /// A stored script or function, in place of code
     #[arg(long, value_name = "NAME")]
     pub snippet: Option<Name>,
@@ -74,8 +79,11 @@ pub async fn run(client: &Client, args: RunArgs, printer: &Printer) -> Result<u8
     let inputs = Inputs::find(&args.input)?;
     args.output.as_deref().map(outputs::check_folder).transpose()?;
     let Arguments { parameters, parameter_texts } = stored::arguments(args.parameters)?;
+    let is_shell_script =
+        args.file.as_ref().and_then(|file| file.extension()).is_some_and(|end| end == "sh" || end == "bash");
     let request = RunRequest {
         code,
+        language: args.language.unwrap_or(if is_shell_script { RunLanguage::Bash } else { RunLanguage::Python }),
         snippet: args.snippet,
         parameters,
         parameter_texts,

@@ -8,6 +8,7 @@ use reqwest::Method;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 
 use super::printer::{Printer, table};
+use super::shell;
 use crate::client::{Client, json, outputs};
 use crate::model::{Code, ForkRequest, ListedSession, Name, Problem, SessionFile, SessionInfo, Size};
 use crate::text::printable;
@@ -33,7 +34,9 @@ pub enum SessionCommand {
         #[arg(long, value_name = "DIR")]
         output: Option<PathBuf>,
     },
-    /// Delete a chat's variables and files, and cancel its live runs
+    /// Open a terminal in a chat's live session, which is started or resumed if it is your own
+    Shell(SessionArgs),
+    /// Delete a chat's variables and files, and cancel its runs
     Close(SessionArgs),
 }
 
@@ -68,6 +71,15 @@ pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) ->
                 |file: &SessionFile| [printable(&file.path), Size(file.size).to_string(), file.message.to_string()];
             let heading = ["PATH", "SIZE", "MESSAGE"].map(str::to_owned);
             printer.result(&files, |files| table([heading].into_iter().chain(files.iter().map(row))));
+        }
+        SessionCommand::Shell(SessionArgs { chat, agent }) => {
+            if let Some(reason) = shell::run(client, chat, agent).await?.reason {
+                return Err(Problem::new(
+                    Code::Conflict,
+                    printable(&reason),
+                    "`hotbed runs list` has the shell's run.",
+                ));
+            }
         }
         SessionCommand::Close(SessionArgs { chat, agent }) => {
             let closed: SessionInfo =

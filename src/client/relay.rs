@@ -1,14 +1,14 @@
-//! Forwards requests about a run to another replica, and relays its updates no faster than the caller reads them.
+//! Forwards requests about a run or a live session to another replica, and relays its updates no faster than the caller reads them.
 
 use std::sync::Mutex;
 
 use futures_util::StreamExt;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, TRANSFER_ENCODING};
 use reqwest::{Body, Method};
 use tokio::io::AsyncRead;
 use tokio_util::io::ReaderStream;
 
-use super::Client;
+use super::{Client, cut_off};
 use crate::model::{IdempotencyKey, KEY_HEADER, Name, Problem, RUN_WITH_INPUTS, Run, RunRequest};
 use crate::updates::{Update, Updates};
 
@@ -37,6 +37,21 @@ impl Client {
             post.body(body.lock().unwrap().take().expect("a replica is asked only once"))
         };
         self.follow_with(post, |update| updates.pass_on(update)).await
+    }
+
+    /// Passes on any request as it is, apart from its token, and streams both bodies.
+    pub async fn relay_request(&self, request: axum::extract::Request) -> Result<axum::response::Response, Problem> {
+        let (mut parts, body) = request.into_parts();
+        for name in [AUTHORIZATION, CONNECTION, TRANSFER_ENCODING] {
+            parts.headers.remove(name);
+        }
+        let url = format!("{}{}", self.address, parts.uri.path_and_query().map_or("", |path| path.as_str()));
+        let mut relayed = self.http.request(parts.method, url).headers(parts.headers);
+        if !axum::body::HttpBody::is_end_stream(&body) {
+            relayed = relayed.body(Body::wrap_stream(body.into_data_stream()));
+        }
+        let answer = self.token.iter().fold(relayed, reqwest::RequestBuilder::bearer_auth).send().await;
+        Ok(axum::http::Response::from(answer.map_err(|error| cut_off(&error))?).map(axum::body::Body::new))
     }
 
     pub async fn relay_follow(&self, id: &Name, updates: &Updates) -> Result<Run, Problem> {

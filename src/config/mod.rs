@@ -39,6 +39,8 @@ pub struct Config {
     pub package_cache: Size,
     /// How many sessions of one workspace may be awake.
     pub sessions: u16,
+    /// How many live sessions of one workspace may be running.
+    pub live_sessions: u16,
     /// How long an unused session stays awake.
     pub session_idle: Duration,
     /// How long an unused session keeps its saved state.
@@ -95,6 +97,7 @@ impl Default for Config {
             spares: 2 * slots,
             package_cache: Size::megabytes(2048),
             sessions: 64,
+            live_sessions: 32,
             session_idle: Duration::seconds(30 * 60),
             session_expiry: Duration::seconds(30 * 24 * 3600),
             sandbox_idle: Duration::seconds(15 * 60),

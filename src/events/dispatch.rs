@@ -80,7 +80,12 @@ impl Dispatcher {
 
     /// The first half of `raise`: calls the blocking hooks. Their rewrites go into the event.
     pub async fn decide(&self, catalog: &Catalog, event: &mut Event, updates: &Updates) -> Decision {
-        let decision = Box::pin(self.call_blocking_hooks(catalog, event, EventSource::Own, updates)).await;
+        self.decide_together(catalog, std::slice::from_mut(event), updates).await
+    }
+
+    /// For events that offer the same result. Whatever a hook of one withholds is withheld from all.
+    pub async fn decide_together(&self, catalog: &Catalog, events: &mut [Event], updates: &Updates) -> Decision {
+        let decision = Box::pin(self.call_blocking_hooks(catalog, events, EventSource::Own, updates)).await;
         decision.expect("only a reported event is abandoned")
     }
 
@@ -96,37 +101,43 @@ impl Dispatcher {
     pub(super) async fn call_blocking_hooks(
         &self,
         catalog: &Catalog,
-        event: &mut Event,
+        events: &mut [Event],
         source: EventSource<'_>,
         updates: &Updates,
     ) -> Option<Decision> {
+        let offers_result = events.iter().any(|event| event.name.offers_result());
         let mut decision = Decision::unopposed();
         let mut finished: Vec<FinishedCall> = Vec::new();
         let mut is_abandoned = false;
-        for hook in catalog.handlers(event.name) {
-            if !decision.goes_on || !hook.definition.is_blocking() || !hook.is_for(event) {
-                continue;
+        for event in events.iter_mut() {
+            if let Some(result) = &decision.updated_tool_output {
+                event.fields["result"] = result.clone();
             }
-            let invocation = Invocation { catalog, handler: hook, event, is_trial: false };
-            let Some((call, answer)) = self.call_in_turn(invocation, source, updates).await else {
-                is_abandoned = true;
-                break;
-            };
-            let rewrites_result = answer.as_ref().is_some_and(|answer| answer.updated_tool_output.is_some());
-            hooks::take_answer(&mut decision, event, hook, &call, answer);
-            let stopped_event = (call.status != CallStatus::Succeeded).then(|| event.clone());
-            finished.push(FinishedCall { hook, call, event: stopped_event });
-            if event.name.offers_result() && (rewrites_result || !decision.goes_on) {
-                finished.iter_mut().for_each(FinishedCall::withhold_result);
+            for hook in catalog.handlers(event.name) {
+                if is_abandoned || !decision.goes_on || !hook.definition.is_blocking() || !hook.is_for(event) {
+                    continue;
+                }
+                let invocation = Invocation { catalog, handler: hook, event, is_trial: false };
+                let Some((call, answer)) = self.call_in_turn(invocation, source, updates).await else {
+                    is_abandoned = true;
+                    break;
+                };
+                let rewrites_result = answer.as_ref().is_some_and(|answer| answer.updated_tool_output.is_some());
+                hooks::take_answer(&mut decision, event, hook, &call, answer);
+                let stopped_event = (call.status != CallStatus::Succeeded).then(|| event.clone());
+                finished.push(FinishedCall { hook, call, event: stopped_event });
+                if offers_result && (rewrites_result || !decision.goes_on) {
+                    finished.iter_mut().for_each(FinishedCall::withhold_result);
+                }
             }
         }
-        if event.name.offers_result() && (is_abandoned || !decision.goes_on) {
-            event.fields["result"] = Value::Null;
+        if offers_result && (is_abandoned || !decision.goes_on) {
+            events.iter_mut().for_each(|event| event.fields["result"] = Value::Null);
             finished.iter_mut().for_each(FinishedCall::withhold_result);
         }
         // The calls are recorded only now, since a later hook may withhold what an earlier one saw.
         if let Err(problem) = self.record(catalog, finished).await {
-            tracing::warn!(%problem, event = %event.name, "the calls of an event's hooks were not recorded");
+            tracing::warn!(%problem, event = %events[0].name, "the calls of an event's hooks were not recorded");
         }
         (!is_abandoned).then_some(decision)
     }

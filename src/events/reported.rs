@@ -103,7 +103,10 @@ impl ReportedEvents {
         };
         let reservation = self.delivery.reserve(catalog, hooks, &event).await?;
         let source = EventSource::Reported(sender.cancel);
-        let decision = self.dispatcher.call_blocking_hooks(catalog, &mut event, source, sender.updates).await;
+        let decision = self
+            .dispatcher
+            .call_blocking_hooks(catalog, std::slice::from_mut(&mut event), source, sender.updates)
+            .await;
         let mut decision = decision.ok_or_else(Problem::cut_off_while_waiting)?;
         decision.queued = self.delivery.enqueue(hooks, &event, Some(reservation)).await?;
         Ok(decision)

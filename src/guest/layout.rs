@@ -4,6 +4,8 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 
 /// The home folder of a run's user. It cannot clash with a run's folders, since no id starts with a dot.
 pub const RUN_HOME: &str = "/tmp/.home";
+/// The images that hotbed builds have the guest's libraries here.
+pub const TOOLS: &str = "/opt/hotbed";
 /// A hook's home is mounted here, so that the logs that ordinary scripts write are kept.
 pub const HOOK_HOME: &str = "/var/log";
 /// The name under which a hook's home comes in as an input, and goes back as an output.

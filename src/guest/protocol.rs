@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{RelativePath, Shortage, Size, Skipped};
+use crate::model::{RelativePath, Shortage, Size, Skipped, UsageSample};
 use crate::python::Cell;
 
 /// The most `skipped` messages that a guest may send about one job.
@@ -18,6 +18,8 @@ pub const EVERY_VARIABLE: &str = "*";
 pub const MAX_DISPLAYS: usize = 200;
 /// Of all of a run's displays together, as JSON.
 pub const MAX_DISPLAY_BYTES: usize = 1 << 20;
+/// In a live session, the displays hold the pictures themselves.
+pub const MAX_LIVE_DISPLAY_BYTES: usize = 16 << 20;
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -63,6 +65,12 @@ pub enum ToGuest<'a> {
         entries: Vec<&'a Entry>,
         variable_bytes: u64,
         skipped: &'a [String],
+    },
+    /// Let a live session run, and serve the tunnels that the service opens. A `stop` is answered with `paused`.
+    Live,
+    /// Kill one of a live session's interpreters. None stands for the default one.
+    EndContext {
+        context: Option<&'a str>,
     },
     EndSession,
     /// End the code, the warm-up or the save now. In a session, the code is interrupted before it is killed.
@@ -173,6 +181,8 @@ pub enum FromGuest {
     Listed,
     Saved(Verdict),
     Restored(Verdict),
+    Usage(UsageSample),
+    Paused,
 }
 
 /// A folder, a file or a symbolic link on a session's disk.

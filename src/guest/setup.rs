@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::layout::{HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME, SERVICE_ENDPOINT};
+use super::layout::{HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME, SERVICE_ENDPOINT, TOOLS};
 use super::spec::{Caps, Spec};
 use super::{frame, link, protocol, tunnels};
 use crate::config::downloads;
@@ -43,12 +43,12 @@ const THREAD_COUNT_VARIABLES: [&str; 10] = [
 static AUTHORITIES: LazyLock<String> = LazyLock::new(|| downloads::authorities().unwrap_or_default());
 
 macro_rules! sources {
-    ($($module:literal),*) => {
+    ($package:literal in $folder:literal: $($module:literal),*) => {
         BTreeMap::from([
-            ("hotbed_guest", include_str!("../../images/guest/hotbed_guest/__init__.py")),
+            ($package, include_str!(concat!("../../images/guest/", $folder, "/__init__.py"))),
             $((
-                concat!("hotbed_guest.", $module),
-                include_str!(concat!("../../images/guest/hotbed_guest/", $module, ".py")),
+                concat!($package, ".", $module),
+                include_str!(concat!("../../images/guest/", $folder, "/", $module, ".py")),
             )),*
         ])
     };
@@ -61,8 +61,11 @@ pub fn inodes(storage: Size) -> u64 {
 }
 
 /// The guest's `constants.py`, with the values of the names that it declares.
-fn constants_module() -> String {
+fn constants_module(is_live: bool) -> String {
+    let display_bytes = if is_live { protocol::MAX_LIVE_DISPLAY_BYTES } else { protocol::MAX_DISPLAY_BYTES };
     let values = [
+        ("IS_LIVE", json!(u8::from(is_live))),
+        ("TOOLS", json!(TOOLS)),
         ("RUN_HOME", json!(RUN_HOME)),
         ("HOOK_HOME", json!(HOOK_HOME)),
         ("HOME_ARCHIVE", json!(HOME_ARCHIVE)),
@@ -72,12 +75,13 @@ fn constants_module() -> String {
         ("CHUNK_BYTES", json!(link::CHUNK_BYTES)),
         ("MIN_COST_BYTES", json!(frame::MIN_COST_BYTES)),
         ("FIRST_TUNNEL", json!(tunnels::FIRST_CHANNEL)),
+        ("FIRST_DIALLED_TUNNEL", json!(tunnels::FIRST_DIALLED_CHANNEL)),
         ("TUNNEL_WINDOW_BYTES", json!(tunnels::WINDOW_BYTES)),
         ("MAX_TUNNELS", json!(tunnels::MAX_TUNNELS)),
         ("EVERY_VARIABLE", json!(protocol::EVERY_VARIABLE)),
         ("MAX_SKIPPED", json!(protocol::MAX_SKIPPED)),
         ("MAX_DISPLAYS", json!(protocol::MAX_DISPLAYS)),
-        ("MAX_DISPLAY_BYTES", json!(protocol::MAX_DISPLAY_BYTES)),
+        ("MAX_DISPLAY_BYTES", json!(display_bytes)),
     ];
     let assignments = values.map(|(name, value)| format!("{name} = {value}\n"));
     include_str!("../../images/guest/hotbed_guest/constants.py").to_owned() + &assignments.concat()
@@ -89,69 +93,23 @@ pub fn hello(spec: &Spec, caps: Caps, is_pod: bool) -> Value {
     let listeners = addresses
         .chain((spec.hook_options.has_action_endpoint || spec.may_install).then_some(SERVICE_ENDPOINT))
         .map(|address| (*address.ip(), address.port()));
-    let constants = constants_module();
-    let mut sources = sources!(
-        "alternatives",
-        "authorities",
-        "awaiting",
-        "branching",
-        "cells",
-        "displays",
-        "failures",
-        "figures",
-        "files",
-        "folder_names",
-        "fonts",
-        "forks",
-        "forkserver",
-        "generators",
-        "helper",
-        "home",
-        "html_text",
-        "import_effects",
-        "imports",
-        "installs",
-        "interrupts",
-        "knowledge",
-        "learning",
-        "leftovers",
-        "library_settings",
-        "link",
-        "magics",
-        "memory",
-        "names",
-        "notebook",
-        "opening",
-        "pages",
-        "pickling",
-        "pictures",
-        "preloads",
-        "presenting",
-        "program",
-        "proxy",
-        "records",
-        "rehearsal",
-        "returns",
-        "run_home",
-        "saver",
-        "saving",
-        "scratch",
-        "session",
-        "session_files",
-        "shutdown",
-        "snapshot",
-        "stacks",
-        "steps",
-        "streams",
-        "supervisor",
-        "tree",
-        "tunnels",
-        "user",
-        "value",
-        "variables",
-        "watch",
+    let constants = constants_module(spec.is_live);
+    let mut sources = sources!("hotbed_guest" in "hotbed_guest":
+        "alternatives", "authorities", "awaiting", "branching", "cells", "displays", "failures", "figures",
+        "files", "folder_names", "fonts", "forks", "forkserver", "generators", "helper", "home", "html_text",
+        "import_effects", "imports", "installs", "interrupts", "knowledge", "learning", "leftovers",
+        "library_settings", "link", "magics", "memory", "names", "notebook", "opening", "pages", "pickling",
+        "pictures", "preloads", "presenting", "program", "proxy", "records", "rehearsal", "reports", "returns",
+        "run_home", "saver", "saving", "scratch", "session", "session_files", "shutdown", "snapshot", "stacks",
+        "steps", "streams", "supervisor", "tree", "tunnels", "user", "value", "variables", "watch",
         "working_copies"
     );
+    if spec.is_live {
+        sources.extend(sources!("hotbed_guest.live" in "hotbed_guest/live":
+            "attendants", "attending", "cells", "commands", "connection", "disk", "folders", "formats", "session",
+            "watches"
+        ));
+    }
     sources.insert("hotbed_guest.constants", &constants);
     json!({
         "sources": sources,

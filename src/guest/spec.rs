@@ -42,6 +42,8 @@ pub struct Spec {
     pub may_preload: bool,
     pub may_install: bool,
     pub is_reusable: bool,
+    /// Whether it is for live sessions, and so for nothing else.
+    pub is_live: bool,
     pub variables: Variables,
     pub timezone: Option<TimeZoneName>,
     pub runtime: Option<Runtime>,
@@ -77,6 +79,7 @@ impl Spec {
             preload_on_use: Vec::new(),
             may_preload: false,
             may_install: false,
+            is_live: false,
             is_reusable: environment.reuse != Some(false),
             variables: environment.variables.clone(),
             timezone: environment.timezone.clone(),

@@ -1,5 +1,5 @@
 //! Carries a run's network connections between the guest and `egress`. Each is a tunnel with its own channel on the
-//! link.
+//! link. In a live session, the service opens tunnels too, which is called dialling.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,6 +16,9 @@ use super::frame::{Frame, Kind, cost};
 use crate::egress::{ConnectError, Egress, Listener, Rule};
 
 pub const FIRST_CHANNEL: u16 = 16;
+pub const FIRST_DIALLED_CHANNEL: u16 = 0x8000;
+/// A live session allows far fewer at once, so only a guest that never closes them gets here.
+const MAX_DIALLED: usize = 1024;
 /// The flow-control credit of each direction of a tunnel.
 pub const WINDOW_BYTES: usize = 256 << 10;
 pub const MAX_TUNNELS: usize = 128;
@@ -40,6 +43,7 @@ pub struct Tunnels {
     pub endpoint: Option<Arc<dyn Endpoint>>,
     egress: Arc<Egress>,
     open: HashMap<u16, Tunnel>,
+    last_dialled: u16,
     /// Limits the number of tunnels, including closed ones that are still lingering.
     room: Arc<Semaphore>,
     /// Frames for the guest. The channel is unbounded, but flow control limits how many there can be.
@@ -74,6 +78,7 @@ impl Tunnels {
             endpoint: None,
             egress: Egress::new(rule.clone()),
             open: HashMap::new(),
+            last_dialled: 0,
             room: Arc::new(Semaphore::new(2 * MAX_TUNNELS)),
             outbox: mpsc::unbounded_channel(),
         }
@@ -87,6 +92,8 @@ impl Tunnels {
     pub fn take(&mut self, Frame { kind, channel, payload }: Frame) -> Result<(), &'static str> {
         let Some(tunnel) = self.open.get_mut(&channel) else {
             return match kind {
+                Kind::Open if channel >= FIRST_DIALLED_CHANNEL => Err("it opened a tunnel of the service's"),
+                _ if channel >= FIRST_DIALLED_CHANNEL => Ok(()),
                 Kind::Open => self.start(channel, &payload),
                 _ if self.listeners.is_empty() && self.endpoint.is_none() => Err("it has no network"),
                 // The service closed the tunnel while this frame was in flight.
@@ -137,9 +144,30 @@ impl Tunnels {
             (None, Some(endpoint)) if number == self.listeners.len() => endpoint.clone().serve(theirs),
             _ => return Err("it has no such port"),
         };
-        if self.open.len() == MAX_TUNNELS {
+        if self.open.keys().filter(|&&open| open < FIRST_DIALLED_CHANNEL).count() == MAX_TUNNELS {
             return Err("it opened too many tunnels");
         }
+        match self.room.clone().try_acquire_owned() {
+            Ok(place) => drop(tokio::spawn(self.carry(channel, ours, served).map(|()| drop(place)))),
+            Err(_) => self.add(channel).0.send(Kind::Reset, Bytes::new()),
+        }
+        Ok(())
+    }
+
+    /// Opens a tunnel to the guest's supervisor, which is given the `opening`.
+    pub fn dial(&mut self, stream: DuplexStream, opening: Bytes) {
+        if self.open.len() >= MAX_DIALLED {
+            return;
+        }
+        // A channel is reused as late as can be, since the task of its last tunnel may still linger.
+        let numbers = (1..).map(|step| self.last_dialled.wrapping_add(step) | FIRST_DIALLED_CHANNEL);
+        let channel = numbers.into_iter().find(|channel| !self.open.contains_key(channel)).expect("most are free");
+        self.last_dialled = channel;
+        let _ = self.outbox.0.send(Frame { kind: Kind::Open, channel, payload: opening });
+        tokio::spawn(self.carry(channel, stream, async {}.boxed()));
+    }
+
+    fn add(&mut self, channel: u16) -> (Arc<Pump>, mpsc::UnboundedReceiver<Bytes>) {
         let (outward, sent) = mpsc::unbounded_channel();
         let credit = Semaphore::new(WINDOW_BYTES);
         let pump = Arc::new(Pump { channel, credit, closed: CancellationToken::new(), outbox: self.outbox.0.clone() });
@@ -147,25 +175,38 @@ impl Tunnels {
             channel,
             Tunnel { outward: Some(outward), is_inward_open: true, spent_by_guest: 0, pump: pump.clone() },
         );
-        let Ok(place) = self.room.clone().try_acquire_owned() else {
-            pump.send(Kind::Reset, Bytes::new());
-            return Ok(());
-        };
-        let (reading, writing) = tokio::io::split(ours);
-        tokio::spawn(async move {
-            let _place = place;
+        (pump, sent)
+    }
+
+    /// Adds a tunnel, and returns the work of moving its bytes to and from the stream.
+    fn carry(&mut self, channel: u16, stream: DuplexStream, served: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        let (pump, sent) = self.add(channel);
+        let (reading, writing) = tokio::io::split(stream);
+        Box::pin(async move {
+            let outward = async {
+                let written = pump.outward(sent, writing).await;
+                // Nobody reads any more, and the attendant must not wait for credit.
+                if written.is_err() && channel >= FIRST_DIALLED_CHANNEL {
+                    pump.send(Kind::Reset, Bytes::new());
+                }
+                written
+            };
             let carried = async {
                 // After a failed write, the reset is sent only once all data from the remote end has been passed on.
-                if let (Err(_), (), ()) = tokio::join!(pump.outward(sent, writing), pump.inward(reading), served) {
+                if let (Err(_), (), ()) = tokio::join!(outward, pump.inward(reading), served) {
                     pump.send(Kind::Reset, Bytes::new());
                 }
             };
+            // All that an attendant has sent is delivered, however slowly it is read.
+            let has_lingered = async {
+                pump.closed.cancelled().await;
+                tokio::time::sleep(LINGER).await;
+            };
             tokio::select! {
                 () = carried => {}
-                () = async { pump.closed.cancelled().await; tokio::time::sleep(LINGER).await } => {}
+                () = has_lingered, if channel < FIRST_DIALLED_CHANNEL => {}
             }
-        });
-        Ok(())
+        })
     }
 }
 

@@ -142,7 +142,7 @@ impl Changes {
         let settings = self.definitions.workspace(operator, name).await?;
         let in_use =
             || Problem::new(Code::Conflict, format!("`{name}` has live runs"), "Wait for them, or cancel them.");
-        let _closed = self.runs.live.close_workspace(name).ok_or_else(in_use)?;
+        let _closed = self.runs.active.close_workspace(name).ok_or_else(in_use)?;
         if store.has_runs_elsewhere(name).await? {
             return Err(in_use());
         }

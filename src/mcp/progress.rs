@@ -33,7 +33,7 @@ impl Audience for Progress {
             let (printed, text) = match update {
                 Update::Accepted(id) => return so_far.run = Some(id),
                 Update::Step(text) => return so_far.step = text,
-                Update::Log(_) => return,
+                Update::Log(_) | Update::Started(_) | Update::StdoutBase64(_) | Update::StderrBase64(_) => return,
                 Update::Stdout(text) => (&mut so_far.stdout, text),
                 Update::Stderr(text) => (&mut so_far.stderr, text),
             };

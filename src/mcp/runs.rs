@@ -10,8 +10,8 @@ use super::server::Server;
 use crate::agent_text::{CHOOSE_ENVIRONMENT, shorten};
 use crate::client::Inputs;
 use crate::model::{
-    Duration, EnvironmentInfo, InputRequest, Name, Problem, RUN_CODE, RelativePath, Requirement, Run, RunRequest,
-    Selection, SessionInfo, Task,
+    Duration, EnvironmentInfo, InputRequest, Name, Problem, RUN_CODE, RelativePath, Requirement, Run, RunLanguage,
+    RunRequest, Selection, SessionInfo, Task,
 };
 
 const NAMED_ENVIRONMENTS: usize = 30;
@@ -23,6 +23,8 @@ const SHOWN_GUIDES: usize = 3;
 pub struct RunCode {
     /// Python 3, as in a notebook's cell. The last expression is returned as the value.
     code: String,
+    /// With bash, the code is a shell script, which has the same working folder and files.
+    language: Option<RunLanguage>,
     environment: Option<Name>,
     /// What the code is for, in a sentence. In place of `environment`, which is then chosen by this and the imports.
     task: Option<String>,
@@ -111,7 +113,8 @@ impl Server {
     }
 
     pub async fn run_code(&self, call: RunCode) -> Result<CallToolResult, Problem> {
-        let RunCode { code, environment, task, inputs, host_paths, stdin, keep_state, chat, timeout, cancel } = call;
+        let RunCode { code, language, environment, task, inputs, host_paths, stdin, keep_state, chat, timeout, cancel } =
+            call;
         if let Some(id) = cancel {
             self.client.post::<Run>(&format!("runs/{id}/cancel"), &()).await?;
         }
@@ -119,6 +122,7 @@ impl Server {
         let task = task.filter(|_| environment.is_none());
         let request = RunRequest {
             code: Some(code),
+            language: language.unwrap_or_default(),
             environment,
             task,
             stdin,

@@ -73,6 +73,7 @@ events! {
             "tool_name": "Bash", "parameters": {"command": "ls"}, "result": {"exit_code": 0, "stdout": "sales.csv\n"},
             "metadata": {"duration_ms": 12}
         }
+        BeforeFileWrite {"tool_name": "write", "parameters": {"path": "notes.txt", "content": "Call back on Monday."}}
     }
     Verdicts {
         PreProcessor {"inbound": "email", "payload": {"from": "orders@example.com", "subject": "Order 17"}}
@@ -132,7 +133,8 @@ impl EventName {
 
     /// Whether this event asks for permission, so that what it announces waits for the hooks to allow it.
     pub fn is_deciding(self) -> bool {
-        matches!(self, Self::PreToolUse | Self::UserPromptSubmit | Self::PermissionRequest | Self::BeforeShellExecution)
+        use EventName::*;
+        matches!(self, PreToolUse | UserPromptSubmit | PermissionRequest | BeforeShellExecution | BeforeFileWrite)
     }
 
     /// Whether its hooks can withhold or rewrite a tool's `result`.
@@ -147,7 +149,7 @@ impl EventName {
             Self::GoalCheck | Self::GoalComplete => Some("goal"),
             Self::PreToolUse | Self::PostToolUse | Self::BeforeCall | Self::AfterCall => Some("tool_name"),
             Self::PermissionRequest | Self::PermissionAsked | Self::PermissionReplied => Some("tool_name"),
-            Self::BeforeShellExecution | Self::AfterShellExecution => Some("tool_name"),
+            Self::BeforeShellExecution | Self::AfterShellExecution | Self::BeforeFileWrite => Some("tool_name"),
             _ => None,
         }
     }
@@ -158,6 +160,7 @@ impl EventName {
             Self::PreToolUse | Self::PermissionRequest | Self::BeforeShellExecution => {
                 &["permissionDecision", "updatedInput"]
             }
+            Self::BeforeFileWrite => &["permissionDecision"],
             Self::UserPromptSubmit => &["permissionDecision", "message"],
             Self::PostToolUse | Self::AfterShellExecution => &["updatedToolOutput"],
             Self::PreCompact => &["customInstructions"],
@@ -171,7 +174,8 @@ impl EventName {
         use EventName::*;
         let around_runs = [PreToolUse, PostToolUse, BeforeCall, AfterCall, Error, RateLimit];
         let others = [SessionStart, SessionEnd, Start, End, PreProcessor, GoalComplete, ScheduledRun, Webhook];
-        around_runs.contains(&self) || others.contains(&self)
+        let around_shells = [BeforeShellExecution, AfterShellExecution, BeforeFileWrite];
+        around_runs.contains(&self) || around_shells.contains(&self) || others.contains(&self)
     }
 
     pub fn describe(self) -> EventInfo {

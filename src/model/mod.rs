@@ -9,6 +9,7 @@ mod event;
 mod files;
 mod handler;
 mod limits;
+mod live;
 mod name;
 mod network;
 mod page;
@@ -40,6 +41,11 @@ pub use files::{
 };
 pub use handler::{Handler, HandlerId, HandlerKey, HomeFolder, Language, OnError};
 pub use limits::{LimitRequest, Limits};
+pub use live::{
+    AnyVariables, ChangeKind, DiskChange, DiskEntry, DiskRequest, EntryKind, InterpreterContext, LiveProcess,
+    LiveRequest, LiveState, LiveTerms, MAX_LIFETIME, ProcessInput, ProcessOptions, Signal, TerminalSize, UsageSample,
+    WhenTimeIsUp, check_any_variables,
+};
 use name::is_identifier;
 pub use name::{Name, nearest};
 pub use network::{Destination, Network, parse_host};
@@ -49,8 +55,8 @@ pub use quantity::{Duration, Size};
 pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{
-    Displayed, Exception, Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter, RunRequest,
-    RunSummary, StateRestored, Status, UserId,
+    Displayed, Exception, Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter,
+    RunLanguage, RunRequest, RunSummary, StateRestored, Status, UserId,
 };
 pub use secret::{SecretInfo, SecretName, SecretUse, Variables, check_variables};
 pub use selection::{Candidate, Guide, Selection, Task};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Name, Problem, RelativePath, RunRequest, Size, Time};
+use super::{Code, LiveState, LiveTerms, Name, Problem, RelativePath, RunRequest, Size, Time};
 
 /// Identifies a session. Each agent has at most one per chat. A workspace's admins and the operator share one per chat.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
@@ -11,6 +11,13 @@ pub struct SessionKey {
     pub workspace: Name,
     pub agent: Option<Name>,
     pub chat: Name,
+}
+
+impl SessionKey {
+    pub fn not_found(&self) -> Problem {
+        let hint = "`hotbed session list` shows the open ones. An admin names an agent's with --agent.";
+        Problem::new(Code::NotFound, format!("there is no such session in the chat `{}`", self.chat), hint)
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -60,14 +67,21 @@ pub struct SessionFile {
 }
 
 /// The settings that a session's first run fixes. They apply until the session is closed, even if its state is lost.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SessionTerms {
     pub info: SessionInfo,
     pub memory: Size,
     pub storage: Size,
+    /// Set for a live session.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub live: Option<LiveTerms>,
 }
 
 impl SessionTerms {
+    pub fn live_state(&self) -> Option<LiveState> {
+        self.live.as_ref().map(|live| live.state)
+    }
+
     /// Fills in the settings that a later request leaves out, and fails if the request tries to change one.
     pub fn apply_to(&self, request: &mut RunRequest) -> Result<(), Problem> {
         request.task = None;
@@ -90,7 +104,7 @@ impl SessionTerms {
 
 impl std::fmt::Display for SessionTerms {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { info, memory, storage } = self;
+        let Self { info, memory, storage, .. } = self;
         write!(f, "this chat's session is in `{}`, with {memory} of memory and {storage} of storage", info.environment)
     }
 }

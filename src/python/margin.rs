@@ -3,14 +3,25 @@
 /// Removes a Markdown code fence that wraps the whole source.
 /// This is safe because valid Python never starts with a backtick.
 pub fn without_fence(source: String) -> String {
+    without_fence_of(source, &["", "py", "py3", "python", "python3", "ipython"])
+}
+
+/// Removes a fence and Windows line ends, each of which bash would take for part of a command.
+pub fn as_shell_script(source: String) -> String {
+    let is_from_windows = source.contains('\n') && source.matches('\n').count() == source.matches("\r\n").count();
+    let source = if is_from_windows { source.replace("\r\n", "\n") } else { source };
+    without_fence_of(source, &["", "bash", "sh", "shell"])
+}
+
+fn without_fence_of(source: String, labels: &[&str]) -> String {
     let inside = || {
         let text = source.trim();
         let ticks = &text[..text.len() - text.trim_start_matches('`').len()];
         let (language, rest) = text[ticks.len()..].split_once('\n').filter(|_| ticks.len() >= 3)?;
         let code = rest.strip_suffix(ticks)?.trim_end_matches([' ', '\t']);
         let indent = source[..source.len() - source.trim_start().len()].rsplit('\n').next().unwrap_or_default();
-        let is_python = ["", "py", "py3", "python", "python3", "ipython"].contains(&&*language.trim().to_lowercase());
-        is_python.then(|| code.split_inclusive('\n').map(|line| line.strip_prefix(indent).unwrap_or(line)).collect())
+        let has_label = labels.contains(&&*language.trim().to_lowercase());
+        has_label.then(|| code.split_inclusive('\n').map(|line| line.strip_prefix(indent).unwrap_or(line)).collect())
     };
     inside().unwrap_or(source)
 }

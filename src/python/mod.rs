@@ -13,7 +13,7 @@ use ruff_python_parser::{Mode, Parsed};
 use ruff_text_size::{Ranged, TextSize};
 
 pub use imports::{TopLevelImports, imports, leading_imports, package_of, required_imports};
-pub use margin::{without_fence, without_margin};
+pub use margin::{as_shell_script, without_fence, without_margin};
 pub use notebook::{CELL_SEPARATOR, Cell, translate_cells};
 
 /// Something wrong with a piece of code.

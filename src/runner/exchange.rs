@@ -237,8 +237,12 @@ impl<'a> Exchange<'a> {
             }
             self.facts.stopped_as = Some(stop_as);
             alarm.as_mut().reset(Instant::now() + STOP_GRACE);
-            let is_cell = self.job.program == Program::Cell;
-            let shows_stacks = is_cell && (stop_as == Status::TimedOut || self.job.history.is_some());
+            let is_in_session = self.job.history.is_some();
+            let shows_stacks = match self.job.program {
+                Program::Cell => stop_as == Status::TimedOut || is_in_session,
+                Program::Shell => stop_as == Status::TimedOut && !is_in_session,
+                _ => false,
+            };
             self.link.send(&ToGuest::Stop { shows_stacks })?;
         }
     }

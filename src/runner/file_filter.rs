@@ -1,11 +1,19 @@
 //! Keeps a run's secrets out of its output files. In a text file they are masked. Masking would corrupt any other file,
 //! so one that contains a secret is withheld.
 
+use std::io;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
+
 use super::compressed::{CompressedSearch, Finding};
 use super::mask::Mask;
 
 /// A PDF never counts as text, even if it is valid UTF-8, because masking would invalidate its table of byte offsets.
 const PDF_START: &[u8] = b"%PDF-";
+
+pub type Content = BoxStream<'static, io::Result<Bytes>>;
 
 /// Filters a run's files, one after another.
 pub struct FileFilter {
@@ -28,6 +36,20 @@ struct CurrentFile {
 impl FileFilter {
     pub fn new(mask: Mask, inflation_room: u64) -> Self {
         Self { mask, inflation_room, file: CurrentFile::new() }
+    }
+
+    /// The stream fails with `PermissionDenied` once the file turns out to be one that must be withheld.
+    pub fn apply_to(self, chunks: Content) -> Content {
+        let next = |state: Option<(Content, Self)>| async move {
+            let Some((mut chunks, mut filter)) = state else { return Ok(None) };
+            let chunk = chunks.try_next().await?;
+            let is_last = chunk.is_none();
+            let push = move || (filter.push(&chunk.unwrap_or_default(), is_last), filter);
+            let (masked, filter) = tokio::task::spawn_blocking(push).await?;
+            let masked = masked.map_err(|why| io::Error::new(io::ErrorKind::PermissionDenied, why))?;
+            Ok(Some((Bytes::from(masked), (!is_last).then_some((chunks, filter)))))
+        };
+        stream::try_unfold(Some((chunks, self)), next).boxed()
     }
 
     pub fn begin_file(&mut self) {

@@ -17,6 +17,8 @@ const EROFS: i64 = 30;
 const ENETUNREACH: i64 = 101;
 const ECONNREFUSED: i64 = 111;
 
+const COMMAND_NOT_FOUND: u8 = 127;
+
 const MAX_QUOTED_CHARACTERS: usize = 500;
 const LISTED_INPUTS: usize = 10;
 const LISTED_ALTERNATIVES: usize = 30;
@@ -54,7 +56,13 @@ pub fn for_success(outputs: &[Output], stray_files: &[String]) -> Option<String>
     Some(format!("{stray} is outside the output folder, so it was not kept. {WRITE_TO_OUTPUT}"))
 }
 
-pub fn for_failure(placement: &Placement, job: &Job, causes: &[Cause]) -> Option<String> {
+pub fn for_failure(placement: &Placement, job: &Job, causes: &[Cause], exit_code: Option<u8>) -> Option<String> {
+    if job.program == Program::Shell && exit_code == Some(COMMAND_NOT_FOUND) {
+        let environment = &placement.environment;
+        return Some(format!(
+            "A command was not found in `{environment}`. There is no sudo or apt, so use another, or have an admin add it to `system_packages`."
+        ));
+    }
     causes.iter().find_map(|cause| {
         for_programs(placement, cause)
             .or_else(|| for_libraries(placement, job, cause))

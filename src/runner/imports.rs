@@ -23,11 +23,12 @@ pub fn plan_imports(job: &Job, hints: &Hints, is_session: bool, time_cap: Durati
     let is_python = matches!(job.program, Program::Cell | Program::Script | Program::Function);
     // A library that is already imported would hide a new version of it.
     let may_install = !job.install.is_off() && (is_session || sources().any(|source| mentions_pip_install(source)));
-    if !is_python || may_install || !(is_session || job.code.contains("import")) {
+    // A session that begins with a shell script may go on in Python.
+    if may_install || !(is_session || (is_python && job.code.contains("import"))) {
         return Imports::default();
     }
 
-    let leading = python::leading_imports(&job.code);
+    let leading = if is_python { python::leading_imports(&job.code) } else { Vec::new() };
     let secrets = job.secrets.iter().map(|secret| secret.name.to_string());
     let variables: Vec<_> = job.extras.variables.keys().cloned().chain(secrets).collect();
     // Native code could read the job's own variables or home folder while it is imported, and that cannot be watched.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::guest::{MountedInput, Spec};
-use crate::model::{Code, HeldInput, Problem, RelativePath, Run};
+use crate::model::{AnyVariables, Code, HeldInput, Problem, RelativePath, Run};
 use crate::store::Slice;
 
 /// The most output paths that a session remembers. They are used only for hints.
@@ -57,6 +57,9 @@ pub struct SessionHistory {
     /// The inputs of earlier runs, by full path. They are read-only, so their checksums stay valid.
     inputs: BTreeMap<String, HeldInput>,
     outputs: BTreeSet<String>,
+    /// For all of a live session's processes. They are here because a save is encrypted.
+    #[serde(default)]
+    pub variables: AnyVariables,
 }
 
 impl SessionHistory {

@@ -9,7 +9,7 @@ use super::input::{Input, SessionHistory};
 use super::mask::{Mask, Secret};
 use crate::guest::Endpoint;
 use crate::guest::protocol::{HomeSetup, Imports};
-use crate::model::{Folders, Install, Limits, ModuleName, Name};
+use crate::model::{Folders, Install, Limits, ModuleName, Name, Run};
 
 static PIP_INSTALL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\bpip3?\b.*\binstall\b").expect("valid"));
 
@@ -64,6 +64,8 @@ pub struct Extras {
 pub enum Program {
     /// Code that a caller sent. As in a notebook, its tables are printed whole and its charts are saved.
     Cell,
+    /// A bash script that a caller sent.
+    Shell,
     #[default]
     Script,
     /// A script that may have a top-level `return`.
@@ -74,9 +76,22 @@ pub enum Program {
     Foreign { interpreter: &'static [&'static str], file: &'static str },
 }
 
+impl Program {
+    /// Whether it is code that a caller sent, which finds its inputs in its working folder.
+    pub fn is_callers(&self) -> bool {
+        matches!(self, Self::Cell | Self::Shell)
+    }
+}
+
 /// Where a job runs, and under which limits.
 pub struct Placement {
     pub environment: Name,
     pub folders: Folders,
     pub limits: Limits,
+}
+
+impl Placement {
+    pub fn of(run: &Run) -> Self {
+        Self { environment: run.summary.environment.clone(), folders: run.summary.folders(), limits: run.limits }
+    }
 }

@@ -13,7 +13,7 @@ use secrecy::{ExposeSecret, SecretSlice};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::model::SecretName;
+use crate::model::{Problem, SecretName};
 
 /// A shorter value would also match ordinary output.
 pub const MIN_SECRET_BYTES: usize = 4;
@@ -87,6 +87,11 @@ impl Mask {
             return text.into();
         }
         String::from_utf8_lossy(&self.drain(&mut text.as_bytes().to_vec(), true)).into_owned().into()
+    }
+
+    /// For a problem whose message quotes the sandbox.
+    pub fn problem(&self, problem: Problem) -> Problem {
+        Problem { message: self.text(&problem.message).into_owned(), ..problem }
     }
 
     pub fn value(&self, value: Value) -> Value {

@@ -6,6 +6,7 @@ use secrecy::ExposeSecret;
 
 use super::input::Source;
 use super::job::{Job, Placement, Program};
+use super::mask::Secret;
 use crate::guest::HOOK_HOME;
 use crate::guest::protocol::JobMessage;
 use crate::model::MAX_FILES;
@@ -22,14 +23,16 @@ pub fn job_message<'a>(
 ) -> JobMessage<'a> {
     let folder = &folders.root;
     let earlier_runs = job.history.as_ref().map_or(0, |history| history.runs);
+    // Each script in a session gets its own name, so that a traceback can show a function from an earlier run.
+    let stem = if earlier_runs > 0 { format!("main-{}", earlier_runs + 1) } else { "main".to_owned() };
+    let script = format!("{stem}.{}", if job.program == Program::Shell { "sh" } else { "py" });
     let (name, command) = match &job.program {
         Program::Command(command) => (STDIN, Some(command.clone())),
         Program::Foreign { interpreter, file } => {
             (*file, Some(interpreter.iter().map(ToString::to_string).chain([format!("{folder}/{file}")]).collect()))
         }
-        // Each script in a session gets its own name, so that a traceback can show a function from an earlier run.
-        _ if earlier_runs > 0 => (&*format!("main-{}.py", earlier_runs + 1), None),
-        Program::Cell | Program::Script | Program::Function => ("main.py", None),
+        Program::Shell => (&*script, Some(vec!["bash".to_owned(), format!("{folder}/{script}")])),
+        Program::Cell | Program::Script | Program::Function => (&*script, None),
     };
     let held = job.inputs.iter().filter_map(|input| match &input.source {
         Source::Held(path) => Some((&*input.name, path.as_str())),
@@ -55,14 +58,10 @@ pub fn job_message<'a>(
     // A session's process gets its secrets only at its start. Its code could since have replaced a secret's file with a
     // symlink, so writing them again would be unsafe.
     for secret in job.secrets.iter().filter(|_| !job.has_process()) {
-        let value = secret.value.expose_secret();
-        let text = if secret.is_file {
-            let path = format!("{SECRETS_FOLDER}/{}", secret.name);
-            secret_files.insert(path.clone(), hex::encode(value));
-            path
-        } else {
-            String::from_utf8_lossy(value).into_owned()
-        };
+        let text = variable_of(secret);
+        if secret.is_file {
+            secret_files.insert(text.clone(), hex::encode(secret.value.expose_secret()));
+        }
         variables.insert(&secret.name, text);
     }
     JobMessage {
@@ -71,7 +70,7 @@ pub fn job_message<'a>(
         arguments: &extras.arguments,
         stdin: (name == STDIN || extras.stdin.is_some()).then(|| format!("{folder}/{STDIN}")),
         home: extras.home.as_ref(),
-        is_cell: job.program == Program::Cell,
+        is_cell: job.program.is_callers(),
         cells: if job.program == Program::Cell { python::translate_cells(&job.code) } else { Vec::new() },
         may_return: job.program == Program::Function,
         keep_state: job.history.is_some(),
@@ -93,5 +92,13 @@ pub fn job_message<'a>(
         max_output_files: MAX_FILES,
         imports: &job.imports,
         is_host_busy,
+    }
+}
+
+/// The secret's value, or the path of the file that holds it.
+pub(super) fn variable_of(secret: &Secret) -> String {
+    match secret.is_file {
+        true => format!("{SECRETS_FOLDER}/{}", secret.name),
+        false => String::from_utf8_lossy(secret.value.expose_secret()).into_owned(),
     }
 }

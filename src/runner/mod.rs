@@ -10,6 +10,7 @@ mod imports;
 mod input;
 mod interruption;
 mod job;
+pub mod live;
 mod mask;
 mod message;
 mod outcome;
@@ -20,8 +21,9 @@ mod tools;
 mod verdict;
 
 pub use caller::{Activity, ByteStream, Caller};
+pub use capture::{Capture, KEPT_BYTES};
 use exchange::Exchange;
-pub use file_filter::FileFilter;
+pub use file_filter::{Content, FileFilter};
 pub use imports::{Hints, plan_imports};
 pub use input::{Input, SessionHistory, Source};
 use interruption::Interruption;

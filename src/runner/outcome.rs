@@ -41,6 +41,19 @@ impl Outcome {
         self.end(Status::Lost, reason, Some(LOST_RUN_HINT.to_owned()));
     }
 
+    pub fn note_lost_interpreter(&mut self) {
+        let lost = "The context's interpreter has ended, and its variables are gone.";
+        self.reason = Some(self.reason.as_ref().map_or_else(|| lost.to_owned(), |reason| format!("{reason} {lost}")));
+    }
+
+    /// For a run that was stopped because a hook withheld a piece of its output.
+    pub fn withheld(self, reason: String) -> Self {
+        let mut withheld = Self { duration_ms: self.duration_ms, truncated: self.truncated, ..Self::default() };
+        let hint = "A hook withheld what the code printed, so it was stopped.";
+        withheld.end(Status::Denied, reason, Some(hint.to_owned()));
+        withheld
+    }
+
     pub fn write_into(self, run: &mut Run) {
         run.summary.status = self.status;
         run.summary.exit_code = self.exit_code;

@@ -60,7 +60,7 @@ pub fn decide(outcome: &mut Outcome, job: &Job, placement: &Placement, facts: Fa
         }
         _ => {
             outcome.status = Status::Failed;
-            outcome.hint = likeliest_hint.or_else(|| hint::for_failure(placement, job, &causes));
+            outcome.hint = likeliest_hint.or_else(|| hint::for_failure(placement, job, &causes, ended.exit_code));
         }
     }
 }

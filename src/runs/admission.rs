@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::live::{Listing, LiveRuns};
+use super::active::{ActiveRuns, Listing};
 use super::plan::{Planner, RunPlan};
 use super::recorder::Recorder;
 use super::run_hooks::{self, RunHooks};
@@ -24,7 +24,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub struct Admission {
     pub context: Arc<Context>,
-    pub live: Arc<LiveRuns>,
+    pub active: Arc<ActiveRuns>,
     pub planner: Arc<Planner>,
     pub recorder: Arc<Recorder>,
     pub hooks: Arc<RunHooks>,
@@ -65,11 +65,11 @@ impl Admission {
             let message = "inputs cannot follow the request of a run that outlives it";
             return Err(Problem::invalid(message, "Upload them, and name each by `file`."));
         }
-        let workspace = self.live.enter_workspace(actor)?;
+        let workspace = self.active.enter_workspace(actor)?;
         let (mut plan, ticket) = self.planner.plan(actor, request, updates).await?;
         let cancel = if outlives_caller { actor.lifetime().child_token() } else { callers_cancel.clone() };
         let session = plan.session.as_ref().map(|session| session.key().clone());
-        let listing = self.live.list(workspace, &plan.run.summary, session, cancel);
+        let listing = self.active.list(workspace, &plan.run.summary, session, cancel);
 
         // A hook may rewrite the code to take something out of it, so only the code that it lets through is stored.
         let waits_for_code = run_hooks::may_rewrite_input(&plan);
@@ -100,12 +100,12 @@ impl Admission {
         command: Option<Vec<String>>,
         cancel: &CancellationToken,
     ) -> Result<Admitted, Problem> {
-        let workspace = self.live.enter_workspace(actor)?;
+        let workspace = self.active.enter_workspace(actor)?;
         let (mut plan, ticket) = self.planner.plan(actor, request, &Updates::default()).await?;
         if let Some(command) = command {
             plan.job.program = Program::Command(command);
         }
-        let listing = self.live.list(workspace, &plan.run.summary, None, cancel.clone());
+        let listing = self.active.list(workspace, &plan.run.summary, None, cancel.clone());
         self.recorder.insert(&mut plan.run, &plan.job.mask.text(&plan.job.code), None, false).await?;
         plan.record_quota.note_first_record_stored();
         Ok(Admitted { plan, ticket, listing, event_context: None, failure: None })

@@ -100,7 +100,11 @@ impl Chooser {
         updates: &Updates,
     ) -> Result<Choice, Problem> {
         let files = request.inputs.iter().map(|input| input.name.to_string()).collect();
-        let task = Task { task: request.task.clone().unwrap_or_default(), code: Some(code.to_owned()), files };
+        let task = Task {
+            task: request.task.clone().unwrap_or_default(),
+            code: request.language.is_python().then(|| code.to_owned()),
+            files,
+        };
         let selection = self.selector.select(actor, task, updates).await?;
         Ok(Choice { environment: selection.environment, reason: Some(selection.reason) })
     }
@@ -120,7 +124,11 @@ impl Chooser {
             let may_have_installed = has_earlier_runs || mentions_pip_install(code);
             environment.foreign_image().is_some() || (!environment.definition.install.is_off() && may_have_installed)
         });
-        if view.environments().nth(1).is_none() || !code.contains("import") || has_unknown_packages {
+        if view.environments().nth(1).is_none()
+            || !request.language.is_python()
+            || !code.contains("import")
+            || has_unknown_packages
+        {
             return Ok(Choice::plain(usual));
         }
         let is_input = |module: &str| {

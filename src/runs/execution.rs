@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::plan::RunPlan;
+use super::live::execution::LiveExecutor;
+use super::live::keeper::Keeper;
+use super::plan::{LiveStep, RunPlan};
 use super::sessions::{Process, Saver, SessionHandle, Step, Turn, Waker};
 use crate::context::Context;
+use crate::egress::Rule;
 use crate::guest::Sandbox;
-use crate::model::{Problem, Run, Size, Status};
+use crate::model::{Code, EventContext, Problem, Run, Size, Status};
 use crate::runner::{self, Afterwards, Caller, Executed, Input, Placement};
 use crate::sandboxes::{Needs, Sandboxes, Slot, Ticket};
 
@@ -20,6 +23,8 @@ pub struct Executor {
     pub sandboxes: Arc<Sandboxes>,
     pub saver: Arc<Saver>,
     pub waker: Waker,
+    pub live: LiveExecutor,
+    pub keeper: Arc<Keeper>,
 }
 
 /// A sandbox that a session keeps after a job.
@@ -31,14 +36,24 @@ struct Kept {
 impl Executor {
     /// Leaves the result in `plan.run`. Calls `on_begin` once the run has its sandbox, and so never if the run is
     /// cancelled while it waits. If a session has kept the run's work, pass the result on to `end_turn`.
+    ///
+    /// `filtered_as` is set if hooks read what the run prints.
     pub async fn execute(
         &self,
         plan: &mut RunPlan,
         ticket: Ticket,
+        filtered_as: Option<&EventContext>,
         caller: &mut Caller,
         on_begin: impl FnOnce(),
     ) -> Result<Option<Turn>, Problem> {
         match plan.session.take() {
+            Some(session) if plan.process_options().is_some() => {
+                // The session's caps cover it, so it needs no slot.
+                drop((ticket, session));
+                Box::pin(self.live.execute(plan, filtered_as, &caller.cancel, &caller.updates, on_begin))
+                    .await
+                    .map(|()| None)
+            }
             Some(session) => self.in_session(session, plan, ticket, caller, on_begin).await,
             None => self.in_clean_sandbox(plan, ticket, caller, on_begin).await.map(|()| None),
         }
@@ -76,8 +91,17 @@ impl Executor {
     ) -> Result<Option<Turn>, Problem> {
         let Some(process) = caller.cancel.run_until_cancelled(session.lock_process()).await else { return Ok(None) };
         let mut turn = Turn { process, session };
-        let needs = Needs { is_for_session: true, ..needs_of(plan) };
-        let placement = placement_of(&plan.run);
+        let mut needs = Needs { is_for_session: true, ..needs_of(plan) };
+        if let Some(LiveStep::Opening(live)) = &plan.live {
+            turn.session.change_live_terms(|terms| *terms = Some(live.clone()));
+            needs.is_live = true;
+            if !live.has_network {
+                needs.network = Rule::default();
+            }
+        } else if turn.session.terms().live.is_some() {
+            return Err(Problem::new(Code::Conflict, "the chat's session has just become live", "Try again."));
+        }
+        let placement = Placement::of(&plan.run);
         let step = Step { job: &mut plan.job, needs, placement: &placement, ticket, updates: &caller.updates };
         let Some((mut process, slot)) = self.waker.take_process(&mut turn, step, &caller.cancel).await? else {
             plan.run.state_kept = turn.process.is_some() || turn.session.is_saved();
@@ -86,19 +110,24 @@ impl Executor {
         plan.run.state_restored = process.restored.take();
         if process.history.runs == 0 {
             plan.run.state_lost = self.context.store.session_ending(turn.session.key()).await?;
+        }
+        if process.history.runs == 0 || plan.live.is_some() {
             self.saver.record_ending(&turn.session, SERVICE_STOPPED).await?;
         }
         on_begin();
 
         plan.job.history = Some(process.history);
         let kept = self.run_job(process.sandbox, &slot, plan, caller).await;
-        let RunPlan { job, run, .. } = plan;
+        let RunPlan { job, run, live, .. } = plan;
         let Ok(Some(Kept { sandbox, lacks_inputs })) = kept else {
             self.saver.end_process(&turn.session, &mut turn.process, &ending_after(run)).await?;
             return kept.map(|_| None);
         };
         let mut history = job.history.take().expect("set above");
         history.add(run, &job.inputs, lacks_inputs);
+        if live.is_some() {
+            history.variables = job.extras.variables.clone();
+        }
         if !job.inputs.is_empty() {
             turn.session.set_held_inputs(history.held());
         }
@@ -109,8 +138,14 @@ impl Executor {
     }
 
     /// Lets the session go on. A step that a hook has withheld is undone, by ending the process that holds its work.
-    pub async fn end_turn(&self, turn: Option<Turn>, run: &mut Run) -> Result<(), Problem> {
-        let Some(mut turn) = turn.filter(|_| run.summary.status == Status::Denied) else { return Ok(()) };
+    pub async fn end_turn(&self, turn: Option<Turn>, RunPlan { run, live, .. }: &mut RunPlan) -> Result<(), Problem> {
+        let Some(mut turn) = turn else { return Ok(()) };
+        if run.summary.status != Status::Denied {
+            if live.is_some() {
+                self.keeper.start(turn, &run.summary.id);
+            }
+            return Ok(());
+        }
         run.state_kept = false;
         let why = format!("A hook withheld the result of the run {}, so its work was undone.", run.summary.id);
         self.saver.end_process(&turn.session, &mut turn.process, &why).await
@@ -128,7 +163,7 @@ impl Executor {
         let mut pack = store.write_pack(&run.summary.id);
         pack.allowance = Some(record_quota.allowance.clone());
         let Executed { outcome, lacks_inputs, afterwards, .. } =
-            runner::execute(sandbox, job, &placement_of(run), pack, caller, slot).await;
+            runner::execute(sandbox, job, &Placement::of(run), pack, caller, slot).await;
         outcome.write_into(run);
         if afterwards.is_err() {
             run.outputs.clear();
@@ -152,10 +187,6 @@ impl Executor {
 fn needs_of(plan: &RunPlan) -> Needs {
     let usual = Needs::new(&plan.run.summary.workspace, &plan.environment, plan.run.limits);
     Needs { may_install: !plan.job.install.is_off(), ..usual }
-}
-
-fn placement_of(run: &Run) -> Placement {
-    Placement { environment: run.summary.environment.clone(), folders: run.summary.folders(), limits: run.limits }
 }
 
 /// Why the session has no state after this run.

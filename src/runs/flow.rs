@@ -15,10 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::admission::{Admission, Admitted, Handling};
 use super::execution::Executor;
-use super::plan::RunPlan;
+use super::plan::{RunPlan, session_of};
 use super::recorder::Recorder;
 use super::records::Records;
-use super::run_hooks::{self, RunHooks};
+use super::run_hooks::RunHooks;
 use super::sessions::{Sessions, Turn};
 use crate::auth::Actor;
 use crate::cluster::{Forwarder, RemoteReplica, SessionLeases, SessionOwner};
@@ -80,7 +80,7 @@ impl RunFlow {
             return earlier.ok_or_else(|| Problem::new(Code::Conflict, message, "Try again."));
         };
         caller.updates.send(Update::Accepted(admitted.plan.run.summary.id.clone()));
-        caller.cancel = admitted.listing.live.cancel.clone();
+        caller.cancel = admitted.listing.active.cancel.clone();
         if !is_polled {
             return self.carry_out(admitted, is_polled, caller).await;
         }
@@ -111,10 +111,9 @@ impl RunFlow {
     }
 
     async fn owner_of_session(&self, actor: &Actor, request: &RunRequest) -> Result<SessionOwner, Problem> {
-        match &request.chat {
-            Some(chat) if request.keep_state => {
-                self.session_leases.find_or_claim(actor, &actor.session_in(chat.clone())).await
-            }
+        match session_of(actor, request) {
+            Ok(Some(key)) => self.session_leases.find_or_claim(actor, &key).await,
+            // The planner refuses a bad request.
             _ => Ok(SessionOwner::ThisReplica(None)),
         }
     }
@@ -157,14 +156,14 @@ impl RunFlow {
 
     async fn carry_out(&self, admitted: Admitted, is_polled: bool, mut caller: Caller) -> Result<Run, Problem> {
         let Admitted { mut plan, ticket, mut listing, event_context, failure } = admitted;
-        caller.updates.copy_to(&listing.live.feed);
-        let is_filtered = event_context.is_some() && run_hooks::may_filter_output(&plan);
+        caller.updates.copy_to(&listing.active.feed);
+        let is_filtered = event_context.as_ref().is_some_and(|about| self.hooks.may_filter_output(&plan, about));
         let updates_for_filtered_output = is_filtered.then(|| caller.updates.hold_back_output());
 
         let admitted_at = Instant::now();
         let mut waited = None;
         let on_begin = || {
-            listing.live.note_begun();
+            listing.active.note_begun();
             waited = Some(admitted_at.elapsed());
         };
         let mut turn = None;
@@ -173,7 +172,8 @@ impl RunFlow {
             drop((ticket, plan.session.take()));
             failure.map_or(Ok(()), Err)
         } else {
-            self.executor.execute(&mut plan, ticket, &mut caller, on_begin).await.map(|own| turn = own)
+            let filtered_as = event_context.as_ref().filter(|_| is_filtered);
+            self.executor.execute(&mut plan, ticket, filtered_as, &mut caller, on_begin).await.map(|own| turn = own)
         };
         match &executed {
             Ok(()) if plan.run.summary.status.has_ended() => {}
@@ -192,7 +192,7 @@ impl RunFlow {
             return Err(refusal.clone());
         }
         if let Some(updates) = updates_for_filtered_output {
-            updates.send_output(&plan.run);
+            updates.send_output_after(&plan.run, plan.passed_output.each_ref().map(String::len));
         }
         self.log_end(&plan.run, waited.unwrap_or_else(|| admitted_at.elapsed()));
         Ok(plan.run)
@@ -212,7 +212,10 @@ impl RunFlow {
             Some(about) => self.hooks.filter_result(plan, about, updates).await,
             None => Ok(()),
         };
-        let filtered = filtered.and(self.executor.end_turn(turn, &mut plan.run).await);
+        let [stdout, stderr] = &plan.passed_output;
+        plan.run.stdout.insert_str(0, stdout);
+        plan.run.stderr.insert_str(0, stderr);
+        let filtered = filtered.and(self.executor.end_turn(turn, plan).await);
         if let Some(refusal) = refusal {
             // The caller gets the refusal, whatever the hooks did with the empty result.
             mark_not_carried_out(&mut plan.run, refusal);

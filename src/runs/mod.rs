@@ -1,9 +1,11 @@
 //! Runs and sessions. To follow a run from its request to its record, start in `flow.rs`.
 
+mod active;
 mod admission;
 mod choice;
 mod execution;
 mod flow;
+mod guards;
 mod inputs;
 mod live;
 mod outputs;
@@ -22,12 +24,16 @@ mod tests;
 
 use std::sync::Arc;
 
+use active::ActiveRuns;
 use admission::Admission;
 use choice::Chooser;
 use execution::Executor;
 pub use flow::RunFlow;
 use inputs::InputResolver;
-use live::LiveRuns;
+use live::execution::LiveExecutor;
+use live::keeper::Keeper;
+use live::session::RunningSessions;
+pub use live::{Disk, LiveAccess, LiveSessions, Processes, Watch};
 use outputs::Outputs;
 pub use overview::{Overview, Period};
 use plan::Planner;
@@ -56,9 +62,10 @@ pub struct Runs {
     pub uploads: Arc<Uploads>,
     pub sessions: Arc<Sessions>,
     pub session_files: SessionFiles,
-    pub session_forks: Forks,
+    pub session_forks: Arc<Forks>,
+    pub live_sessions: Arc<LiveSessions>,
     pub session_upkeep: Arc<Upkeep>,
-    pub live: Arc<LiveRuns>,
+    pub active: Arc<ActiveRuns>,
     pub recorder: Arc<Recorder>,
     pub queue: Arc<Queue>,
 }
@@ -76,13 +83,13 @@ impl Runs {
         let dispatcher = &events.dispatcher;
         let session_leases = SessionLeases::new(context, forwarder);
         let queue = sandboxes.new_queue(context.config.queue.into());
-        let live = Arc::new(LiveRuns::default());
+        let active = Arc::new(ActiveRuns::default());
         let recorder = Recorder::new(context);
         let records = Arc::new(Records {
             context: context.clone(),
             forwarder: forwarder.clone(),
             sandboxes: sandboxes.clone(),
-            live: live.clone(),
+            active: active.clone(),
             recorder: recorder.clone(),
         });
         let uploads = Arc::new(Uploads {
@@ -102,7 +109,7 @@ impl Runs {
             dispatcher: dispatcher.clone(),
             forwarder: forwarder.clone(),
             leases: session_leases.clone(),
-            live: live.clone(),
+            active: active.clone(),
             table: table.clone(),
             saver: saver.clone(),
         });
@@ -112,6 +119,7 @@ impl Runs {
             saver: saver.clone(),
             room: Room::new(context, &sandboxes.capacity, &table, &saver),
         };
+        let running = Arc::new(RunningSessions::default());
         let planner = Arc::new(Planner {
             context: context.clone(),
             definitions: definitions.clone(),
@@ -123,6 +131,7 @@ impl Runs {
             installs: installs.clone(),
             sandboxes: sandboxes.clone(),
             sessions: sessions.clone(),
+            running: running.clone(),
             inputs: InputResolver { context: context.clone(), uploads: uploads.clone(), records: records.clone() },
             rates: RateLimiter { context: context.clone(), dispatcher: dispatcher.clone() },
             queue: queue.clone(),
@@ -135,18 +144,35 @@ impl Runs {
             session_leases,
             admission: Admission {
                 context: context.clone(),
-                live: live.clone(),
+                active: active.clone(),
                 planner,
                 recorder: recorder.clone(),
                 hooks: hooks.clone(),
             },
-            executor: Executor { context: context.clone(), sandboxes: sandboxes.clone(), saver: saver.clone(), waker },
+            executor: Executor {
+                context: context.clone(),
+                sandboxes: sandboxes.clone(),
+                saver: saver.clone(),
+                waker,
+                live: LiveExecutor { context: context.clone(), hooks: hooks.clone() },
+                keeper: Arc::new(Keeper { running: running.clone(), saver: saver.clone() }),
+            },
             hooks,
             recorder: recorder.clone(),
             records: records.clone(),
             sessions: sessions.clone(),
         });
         let outputs = Outputs { context: context.clone(), records: records.clone() };
+        let forks = Arc::new(Forks { context: context.clone(), sessions: sessions.clone(), saver: saver.clone() });
+        let live_sessions = Arc::new(LiveSessions {
+            context: context.clone(),
+            definitions: definitions.clone(),
+            flow: flow.clone(),
+            sessions: sessions.clone(),
+            forks: forks.clone(),
+            running,
+            changes: Default::default(),
+        });
         Arc::new(Self {
             context: context.clone(),
             flow,
@@ -154,7 +180,8 @@ impl Runs {
             outputs,
             uploads,
             session_files: SessionFiles::new(context, definitions, &sessions, &saver),
-            session_forks: Forks { context: context.clone(), sessions: sessions.clone(), saver: saver.clone() },
+            session_forks: forks,
+            live_sessions,
             session_upkeep: Arc::new(Upkeep {
                 context: context.clone(),
                 catalogs: definitions.catalogs.clone(),
@@ -165,7 +192,7 @@ impl Runs {
                 save_turns: tokio::sync::Semaphore::new(context.config.cores().div_ceil(2)),
             }),
             sessions,
-            live,
+            active,
             recorder,
             queue,
         })

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::choice::{Choice, Chooser};
 use super::inputs::{self, InputResolver};
+use super::live::session::{LiveSession, RunningSessions};
 use super::rates::RateLimiter;
 use super::record_size::RecordQuota;
 use super::sessions::{SessionHandle, Sessions};
@@ -17,8 +18,9 @@ use crate::definitions::{
 };
 use crate::installs::Installs;
 use crate::model::{
-    Arguments, EventContext, HINT_SEPARATOR, LimitRequest, Limits, MAX_CODE_BYTES, Mode, Name, Problem, Run,
-    RunRequest, SessionKey, Snippet, Variables, check_variables,
+    Arguments, EventContext, HINT_SEPARATOR, LimitRequest, Limits, LiveTerms, MAX_CODE_BYTES, Mode, Name, Problem,
+    ProcessOptions, Run, RunLanguage, RunRequest, SessionKey, SessionTerms, Snippet, Variables, check_any_variables,
+    check_variables,
 };
 use crate::runner::{Job, Program, Source};
 use crate::sandboxes::{Queue, Sandboxes, Ticket};
@@ -34,11 +36,33 @@ pub struct RunPlan {
     pub environment: Arc<ResolvedEnvironment>,
     /// Set if the run keeps state.
     pub session: Option<SessionHandle>,
+    /// Set if its session is live.
+    pub live: Option<LiveStep>,
+    /// The stdout and stderr that hooks have let through in pieces, while the run went on.
+    pub passed_output: [String; 2],
     /// A snippet's parameters, with their defaults.
     pub parameters: Map<String, Value>,
     /// The room for the record, which is held until the result is stored.
     pub record_quota: RecordQuota,
     asked_limits: LimitRequest,
+}
+
+pub enum LiveStep {
+    Opening(LiveTerms),
+    Process(Arc<LiveSession>, ProcessOptions),
+}
+
+impl RunPlan {
+    pub fn is_shell(&self) -> bool {
+        self.job.program == Program::Shell
+    }
+
+    pub fn process_options(&self) -> Option<&ProcessOptions> {
+        match &self.live {
+            Some(LiveStep::Process(_, options)) => Some(options),
+            _ => None,
+        }
+    }
 }
 
 pub struct Planner {
@@ -48,6 +72,7 @@ pub struct Planner {
     pub installs: Arc<Installs>,
     pub sandboxes: Arc<Sandboxes>,
     pub sessions: Arc<Sessions>,
+    pub running: Arc<RunningSessions>,
     pub inputs: InputResolver,
     pub rates: RateLimiter,
     pub queue: Arc<Queue>,
@@ -107,34 +132,88 @@ impl Planner {
         }
 
         let program = match snippet.map(|snippet| snippet.mode) {
+            None if request.language == RunLanguage::Bash => Program::Shell,
             None => Program::Cell,
             Some(Mode::Function) => Program::Function,
             Some(_) => Program::Script,
         };
         let mut job = Job { code, program, inputs, ..Job::default() };
         give_stdin_and_variables(&mut job, request.stdin.take(), Some(std::mem::take(&mut request.variables)))?;
+        if let Some(options) = &request.process {
+            job.extras.variables.extend(options.variables.clone());
+            check_any_variables(&job.extras.variables)?;
+        }
         job.extras.also_masked = actor.origin().secrets.clone();
         let own = snippet.map(|snippet| OwnResources { modules: &snippet.modules, secrets: &snippet.secrets });
         let asked_limits = request.limits();
         let limits = self.equip(&mut job, &catalog, &environment, own.unwrap_or_default(), asked_limits).await;
         let limits = limits.map_err(mention_terms)?;
+        let live = self.live_step(&mut request, terms.as_ref(), &job)?;
         let record_quota = RecordQuota::reserve(catalog.allowance(&self.context.store), &job.code).await?;
 
         let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
         let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
+        run.language = request.language;
         run.environment_reason = reason;
         run.summary.agent = actor.agent.clone();
         run.summary.snippet = request.snippet;
         run.summary.user_id = request.user_id;
         let session = match session {
-            Some(key) => Some(self.sessions.join(key, terms.as_ref(), &run).await?),
+            Some(key) => {
+                self.sessions.audit_if_anothers(actor, "run in session", &key).await?;
+                Some(self.sessions.join(key, terms.as_ref(), &run, request.opens_live).await?)
+            }
             None => None,
         };
         // Last, so that a run that is refused for another reason does not count.
         if let Some(agent) = view.agent {
             self.rates.count(&catalog, agent, &EventContext::of_run(&run.summary, actor.origin().depth)).await?;
         }
-        Ok((RunPlan { run, job, catalog, environment, session, parameters, record_quota, asked_limits }, ticket))
+        let passed_output = Default::default();
+        Ok((
+            RunPlan {
+                run,
+                job,
+                catalog,
+                environment,
+                session,
+                live,
+                passed_output,
+                parameters,
+                record_quota,
+                asked_limits,
+            },
+            ticket,
+        ))
+    }
+
+    fn live_step(
+        &self,
+        request: &mut RunRequest,
+        terms: Option<&SessionTerms>,
+        job: &Job,
+    ) -> Result<Option<LiveStep>, Problem> {
+        if let Some(live) = &request.opens_live {
+            return Ok(Some(LiveStep::Opening(live.clone())));
+        }
+        let options = request.process.take();
+        let Some(terms) = terms.filter(|terms| terms.live.is_some()) else {
+            let hint = "Open one, and give its chat with `keep_state`.";
+            return options.map_or(Ok(None), |_| Err(Problem::invalid("`process` is only for a live session", hint)));
+        };
+        let options = options.unwrap_or_default();
+        if !job.inputs.is_empty() {
+            return Err(Problem::invalid(
+                "a run in a live session takes no inputs",
+                "Write the files to its disk first.",
+            ));
+        }
+        if job.program == Program::Cell && (options.terminal.is_some() || options.keeps_stdin_open) {
+            return Err(Problem::invalid("a Python cell has neither a terminal nor an open stdin", "Use bash."));
+        }
+        let session = self.running.find(&terms.info.key)?;
+        session.check_secrets(&job.secrets)?;
+        Ok(Some(LiveStep::Process(session, options)))
     }
 
     /// Applies a hook's `updatedInput`, under the same checks as the caller's own request.
@@ -153,13 +232,17 @@ impl Planner {
             plan.parameters = rendered.parameters;
             return Ok(());
         }
-        // The event lists the inputs' names, so a hook may well pass them back. They cannot be changed.
-        input.remove("inputs");
+        // The event has these, so a hook may well pass them back. They cannot be changed.
+        input.retain(|name, _| !["inputs", "language", "folder"].contains(&&**name));
+        if input.get("variables") == Some(&plan.job.mask.value(serde_json::json!(plan.job.extras.variables))) {
+            input.remove("variables");
+        }
         let hint = "For run_code it has `code`, `environment`, `stdin` and `variables`.";
         let Rewrite { code, environment, stdin, variables } = serde_path_to_error::deserialize(Value::from(input))
             .map_err(|error| Problem::invalid(error.to_string().replace(HINT_SEPARATOR, ". "), hint))?;
         if code.is_some() {
-            plan.job.code = code_of(&mut RunRequest { code, ..RunRequest::default() }, None)?.code;
+            plan.job.code =
+                code_of(&mut RunRequest { code, language: plan.run.language, ..RunRequest::default() }, None)?.code;
         }
         give_stdin_and_variables(&mut plan.job, stdin, variables)?;
         let Some(name) = environment.filter(|name| *name != plan.run.summary.environment) else { return Ok(()) };
@@ -201,9 +284,16 @@ fn code_of(request: &mut RunRequest, snippet: Option<&Snippet>) -> Result<Render
     match (request.code.take(), snippet) {
         (Some(code), None) if code.len() > MAX_CODE_BYTES => Err(text::too_long("the code")),
         (Some(code), None) if arguments.parameters.is_empty() && arguments.parameter_texts.is_empty() => {
-            Ok(RenderedCode { code: python::without_margin(python::without_fence(code)), parameters: Map::new() })
+            let code = match request.language {
+                RunLanguage::Python => python::without_margin(python::without_fence(code)),
+                RunLanguage::Bash => python::as_shell_script(code),
+            };
+            Ok(RenderedCode { code, parameters: Map::new() })
         }
         (Some(_), None) => Err(Problem::invalid("only a snippet takes parameters", "Name one, or leave them out.")),
+        (None, Some(_)) if !request.language.is_python() => {
+            Err(Problem::invalid("a snippet is always Python", "Leave out the language."))
+        }
         (None, Some(snippet)) if snippet.mode != Mode::Guide => definitions::render(snippet, arguments),
         (None, Some(Snippet { name, environment, .. })) => Err(Problem::invalid(
             format!("`{name}` is a guide, which is read and never run"),
@@ -224,13 +314,13 @@ fn give_stdin_and_variables(job: &mut Job, stdin: Option<String>, variables: Opt
     }
     job.extras.stdin = stdin.or(job.extras.stdin.take());
     // With a variable such as PYTHONPATH, a caller could run code of its own beside the snippet's secrets.
-    if job.program != Program::Cell && (job.extras.stdin.is_some() || !job.extras.variables.is_empty()) {
+    if !job.program.is_callers() && (job.extras.stdin.is_some() || !job.extras.variables.is_empty()) {
         return Err(Problem::invalid("a snippet takes neither stdin nor variables", "Pass parameters or inputs."));
     }
     Ok(())
 }
 
-fn session_of(actor: &Actor, request: &RunRequest) -> Result<Option<SessionKey>, Problem> {
+pub fn session_of(actor: &Actor, request: &RunRequest) -> Result<Option<SessionKey>, Problem> {
     match (request.keep_state, &request.chat, &request.snippet) {
         (false, ..) => Ok(None),
         // The session's other code could change what the snippet does, and read its secrets.
@@ -241,6 +331,9 @@ fn session_of(actor: &Actor, request: &RunRequest) -> Result<Option<SessionKey>,
         (true, None, _) => {
             Err(Problem::invalid("state is kept within a chat, and none is named", "Give the same chat to each run."))
         }
-        (true, Some(chat), _) => Ok(Some(actor.session_in(chat.clone()))),
+        (true, Some(chat), _) => {
+            let agent = request.process.as_ref().and_then(|options| options.agent.clone());
+            actor.session_of(agent, chat.clone()).map(Some)
+        }
     }
 }

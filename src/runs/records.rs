@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::live::LiveRuns;
+use super::active::ActiveRuns;
 use super::recorder::Recorder;
 use crate::auth::{Actor, Admin};
 use crate::client::Client;
@@ -16,7 +16,7 @@ pub struct Records {
     pub(super) context: Arc<Context>,
     pub(super) forwarder: Arc<Forwarder>,
     pub(super) sandboxes: Arc<Sandboxes>,
-    pub(super) live: Arc<LiveRuns>,
+    pub(super) active: Arc<ActiveRuns>,
     pub(super) recorder: Arc<Recorder>,
 }
 
@@ -56,7 +56,7 @@ impl Records {
         }
         if self.recorder.unrecorded(&run.id).is_some() {
             run.status = Status::Lost;
-        } else if self.live.get(&run.id).is_some_and(|live| !live.has_begun()) {
+        } else if self.active.get(&run.id).is_some_and(|active| !active.has_begun()) {
             run.status = Status::Queued;
         }
     }
@@ -77,14 +77,23 @@ impl Records {
 
     /// Passes on what the run prints, and returns once it has ended. Dropping this leaves the run alone.
     pub async fn follow(&self, actor: &Actor, id: &Name, updates: &Updates) -> Result<Run, Problem> {
+        self.follow_from(0, actor, id, updates).await
+    }
+
+    /// Like `follow`, without what a run on this replica has printed so far.
+    pub async fn follow_from_now(&self, actor: &Actor, id: &Name, updates: &Updates) -> Result<Run, Problem> {
+        self.follow_from(self.active.get(id).map_or(0, |active| active.feed.position()), actor, id, updates).await
+    }
+
+    async fn follow_from(&self, position: usize, actor: &Actor, id: &Name, updates: &Updates) -> Result<Run, Problem> {
         // In this order: if the run is no longer live, the record that is read next has its result.
-        let live = self.live.get(id);
+        let active = self.active.get(id);
         let run = self.find(actor, id).await?;
         updates.send(Update::Accepted(id.clone()));
-        match live {
-            Some(live) => {
-                live.feed.relay(updates).await;
-                live.ended.wait().await.clone()?;
+        match active {
+            Some(active) => {
+                active.feed.relay(position, updates).await;
+                active.ended.wait().await.clone()?;
                 self.find(actor, id).await
             }
             None if run.summary.status.has_ended() => {
@@ -100,10 +109,10 @@ impl Records {
     /// Returns once the run has ended, whether because of this or before it.
     pub async fn cancel(&self, actor: &Actor, id: &Name) -> Result<Run, Problem> {
         let run = self.find(actor, id).await?;
-        match self.live.get(id) {
-            Some(live) => {
-                live.cancel.cancel();
-                live.ended.wait().await.clone()?;
+        match self.active.get(id) {
+            Some(active) => {
+                active.cancel.cancel();
+                active.ended.wait().await.clone()?;
                 self.find(actor, id).await
             }
             None if run.summary.status.has_ended() => Ok(run),
@@ -137,7 +146,7 @@ impl Records {
     /// Takes an admin, since an agent could otherwise erase what it has done.
     pub async fn delete(&self, admin: &Admin, id: &Name) -> Result<RunSummary, Problem> {
         let run = self.find_summary(admin, id).await?;
-        if self.live.get(id).is_some() || !run.status.has_ended() {
+        if self.active.get(id).is_some() || !run.status.has_ended() {
             let hint = format!("Wait for it, or use `hotbed runs cancel {id}`.");
             return Err(Problem::new(Code::Conflict, format!("the run `{id}` has not ended"), hint));
         }

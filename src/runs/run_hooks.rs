@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::guards::{Guards, NewResult, for_shell};
 use super::plan::{Planner, RunPlan};
 use crate::auth::Actor;
 use crate::context::Context;
+use crate::definitions::Catalog;
 use crate::events::Dispatcher;
-use crate::model::{Decision, Event, EventContext, EventName, Permission, Problem, Run, Status};
+use crate::model::{Decision, EventContext, EventName, Problem, Run, Status};
 use crate::updates::Updates;
 
 pub struct RunHooks {
@@ -17,23 +19,23 @@ pub struct RunHooks {
     pub planner: Arc<Planner>,
 }
 
-/// Whether a PreToolUse hook may still rewrite the run's code.
+/// Whether a hook may still rewrite the run's code.
 pub fn may_rewrite_input(plan: &RunPlan) -> bool {
-    plan.catalog.handlers(EventName::PreToolUse).iter().any(|hook| hook.definition.is_blocking())
-}
-
-/// Whether a PostToolUse hook may change what the run prints, which must then not be streamed.
-pub fn may_filter_output(plan: &RunPlan) -> bool {
-    let run = &plan.run.summary;
-    plan.catalog.handlers(EventName::PostToolUse).iter().any(|hook| {
-        hook.definition.is_blocking()
-            && hook.definition.reads_output
-            && hook.is_for_agent(run.agent.as_deref())
-            && hook.is_for_subject(run.tool_name())
-    })
+    let has_blocking_hook = |event| plan.catalog.handlers(event).iter().any(|hook| hook.definition.is_blocking());
+    has_blocking_hook(EventName::PreToolUse) || (plan.is_shell() && has_blocking_hook(EventName::BeforeShellExecution))
 }
 
 impl RunHooks {
+    pub fn guards<'a>(&'a self, catalog: &'a Catalog, about: &'a EventContext, updates: &'a Updates) -> Guards<'a> {
+        Guards { dispatcher: &self.dispatcher, catalog, about, updates }
+    }
+
+    /// Whether a hook may change what the run prints, which must then not be streamed.
+    pub fn may_filter_output(&self, plan: &RunPlan, about: &EventContext) -> bool {
+        self.guards(&plan.catalog, about, &Updates::default())
+            .would_read_output(plan.run.summary.tool_name(), plan.is_shell())
+    }
+
     /// Raises SessionStart if the run opens a session, then PreToolUse, and then `before_call`.
     ///
     /// If the run may go on, this returns the context for its closing events, and the plan may have been rewritten.
@@ -74,14 +76,27 @@ impl RunHooks {
         about: &EventContext,
         updates: &Updates,
     ) -> Result<(), String> {
-        let decision =
-            self.dispatcher.raise(&plan.catalog, EventName::PreToolUse, about, || call_fields(plan), updates).await;
-        apply_decision(&mut plan.run, &decision)?;
-        if decision.permission_decision == Some(Permission::Ask) {
-            let why = decision.reason.unwrap_or_default();
-            let reason = format!("A hook asks for a person's approval, and hotbed has nobody to ask. {why}");
-            return Err(reason.trim().to_owned());
+        let catalog = plan.catalog.clone();
+        let guards = self.guards(&catalog, about, updates);
+        if plan.process_options().is_some_and(|options| options.terminal.is_some()) && guards.would_check_commands() {
+            return Err("A hook must check each command, and it cannot see what is typed into a terminal.".to_owned());
         }
+        let decision = guards.ask(EventName::PreToolUse, || call_fields(plan)).await;
+        self.take_decision(actor, plan, decision).await?;
+        if !plan.is_shell() {
+            return Ok(());
+        }
+        let mut decision = guards.ask(EventName::BeforeShellExecution, || for_shell(call_fields(plan))).await;
+        if let Some(Value::Object(input)) = &mut decision.updated_input
+            && let Some(command) = input.remove("command")
+        {
+            input.insert("code".to_owned(), command);
+        }
+        self.take_decision(actor, plan, decision).await
+    }
+
+    async fn take_decision(&self, actor: &Actor, plan: &mut RunPlan, decision: Decision) -> Result<(), String> {
+        apply_decision(&mut plan.run, &decision)?;
         let Some(Value::Object(input)) = decision.updated_input else { return Ok(()) };
         let rewritten = self.planner.rewrite(actor, plan, input).await;
         rewritten
@@ -96,11 +111,7 @@ impl RunHooks {
         about: &EventContext,
         updates: &Updates,
     ) -> Result<(), Problem> {
-        if !plan.catalog.handlers(EventName::PostToolUse).iter().any(|hook| hook.definition.is_blocking()) {
-            return Ok(());
-        }
-        let mut event = Event::own(EventName::PostToolUse, about, result_fields(plan));
-        let decision = self.dispatcher.decide(&plan.catalog, &mut event, updates).await;
+        let decision = self.guards(&plan.catalog, about, updates).filter(plan.is_shell(), || result_fields(plan)).await;
         let run = &mut plan.run;
         if let Err(reason) = apply_decision(run, &decision) {
             replace_result(run, Value::Null);
@@ -118,9 +129,7 @@ impl RunHooks {
     /// Notifies the async PostToolUse hooks, `after_call` and `error`. They get the result as it has been stored.
     pub async fn announce_end(&self, plan: &RunPlan, about: &EventContext) {
         let catalog = &plan.catalog;
-        if catalog.handlers(EventName::PostToolUse).iter().any(|hook| !hook.definition.is_blocking()) {
-            self.dispatcher.notify(catalog, &Event::own(EventName::PostToolUse, about, result_fields(plan))).await;
-        }
+        self.guards(catalog, about, &Updates::default()).notify(plan.is_shell(), || result_fields(plan)).await;
         self.dispatcher.announce(catalog, EventName::AfterCall, about, || result_fields(plan)).await;
         let Run { summary, reason, stderr, .. } = &plan.run;
         if summary.status.is_failure() {
@@ -131,12 +140,19 @@ impl RunHooks {
     }
 }
 
-fn call_fields(RunPlan { run, job, parameters, .. }: &RunPlan) -> Value {
+pub fn call_fields(plan: &RunPlan) -> Value {
+    let RunPlan { run, job, parameters, .. } = plan;
     let parameters = match run.summary.snippet {
         Some(_) => parameters.clone().into(),
         None => {
             let inputs: Vec<_> = job.inputs.iter().map(|input| &input.name).collect();
             let mut parameters = json!({"code": job.code, "environment": run.summary.environment, "inputs": inputs});
+            if plan.is_shell() {
+                parameters["language"] = json!(run.language);
+            }
+            if let Some(folder) = plan.process_options().and_then(|options| options.folder.as_ref()) {
+                parameters["folder"] = json!(folder);
+            }
             if let Some(stdin) = &job.extras.stdin {
                 parameters["stdin"] = json!(stdin);
             }
@@ -174,23 +190,14 @@ fn deny(run: &mut Run, reason: String, hint: &str) {
     run.hint = Some(hint.to_owned());
 }
 
-/// A string becomes stdout. An object with `stdout`, `stderr` or `value` gives those. Anything else becomes the value.
 /// Whatever the new result leaves out is gone. So are the displays and the exception, of which a filter may know nothing.
 fn replace_result(run: &mut Run, result: Value) {
-    let mut result = match result {
-        Value::String(_) => json!({"stdout": result}),
-        _ if ["stdout", "stderr", "value"].iter().any(|key| result.get(key).is_some()) => result,
-        _ => json!({"value": result}),
-    };
-    let text = |key: &str| match &result[key] {
-        Value::Null => None,
-        other => Some(other.as_str().map_or_else(|| other.to_string(), str::to_owned)),
-    };
-    run.stdout = text("stdout").unwrap_or_default();
-    run.stderr = text("stderr").unwrap_or_default();
-    run.hint = text("hint");
+    let result = NewResult::of(result);
+    run.stdout = result.text("stdout").unwrap_or_default();
+    run.stderr = result.text("stderr").unwrap_or_default();
+    run.hint = result.text("hint");
     run.displays.clear();
     run.exception = None;
-    run.value = result["value"].take();
+    run.value = result.into_value();
     run.value_is_repr &= run.value.is_string();
 }

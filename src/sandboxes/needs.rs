@@ -20,6 +20,7 @@ pub struct Needs {
     pub hook_options: HookOptions,
     pub may_install: bool,
     pub is_for_session: bool,
+    pub is_live: bool,
     /// A sandbox that has imported these already is preferred.
     pub imports: Imports,
     /// So is one that still has this version of a hook's home.
@@ -38,6 +39,7 @@ impl Needs {
             hook_options: HookOptions::default(),
             may_install: false,
             is_for_session: false,
+            is_live: false,
             imports: Imports::default(),
             home_version: None,
             large_inputs: Vec::new(),
@@ -79,6 +81,7 @@ impl Needs {
             preload_on_use: preload_on_use.clone(),
             may_preload: self.limits.memory >= MIN_MEMORY_TO_PRELOAD,
             may_install: self.may_install,
+            is_live: self.is_live,
             hook_options: self.hook_options,
             ..Spec::new(definition, image, self.network.clone(), largest)
         }

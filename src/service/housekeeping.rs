@@ -39,6 +39,7 @@ impl Housekeeping {
             queue.give_out_slots();
         }
         self.runs.session_upkeep.tend_idle();
+        self.runs.live_sessions.end_due();
         self.runs.sessions.spawn_end_hooks();
         if let Err(problem) = self.events.schedules.start_due().await {
             tracing::warn!(%problem, "a scheduled action was not started");

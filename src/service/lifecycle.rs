@@ -36,7 +36,7 @@ impl Lifecycle {
             pid: std::process::id(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             id: self.context.service_id.clone(),
-            live_runs: self.runs.live.count(),
+            live_runs: self.runs.active.count(),
             queued_runs: self.runs.queue.waiting(),
             sessions: self.runs.sessions.count(),
             idle_sandboxes: self.sandboxes.count_warm(|_| true),
@@ -88,7 +88,7 @@ impl Lifecycle {
 
     fn has_work_in_flight(&self) -> bool {
         let mut queues = self.events.queues().into_iter().chain([&self.runs.queue]);
-        self.runs.live.count() > 0 || !self.forwarder.is_idle() || queues.any(|queue| !queue.is_idle())
+        self.runs.active.count() > 0 || !self.forwarder.is_idle() || queues.any(|queue| !queue.is_idle())
     }
 
     /// Cancels and records the live runs, saves the sessions, and then removes all of the service's containers or pods.
@@ -105,6 +105,7 @@ impl Lifecycle {
         tasks.close();
         tasks.wait().await;
         self.housekeeping.await_expiry().await;
+        self.runs.live_sessions.suspend_all().await;
         self.runs.session_upkeep.save_and_end_all().await;
         self.runs.sessions.spawn_end_hooks();
         tasks.wait().await;

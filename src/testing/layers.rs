@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["api"],
-    &["console", "mcp"],
+    &["console", "e2b", "mcp"],
     &["service"],
     &["management"],
     &["runs"],

@@ -1,7 +1,11 @@
 """Constants shared by the guest and the service. The service appends their values to this file when it sends it."""
 
+# Only a sandbox for live sessions is sent the `live` package.
+IS_LIVE: bool
+
 RUN_HOME: str
 HOOK_HOME: str
+TOOLS: str
 HOME_ARCHIVE: str
 MOUNTED_INPUTS: str
 PACKAGE_INDEX: str
@@ -11,6 +15,8 @@ CHUNK_BYTES: int
 MIN_COST_BYTES: int
 
 FIRST_TUNNEL: int
+# The channels from this one on are for the tunnels that the service opens.
+FIRST_DIALLED_TUNNEL: int
 TUNNEL_WINDOW_BYTES: int
 MAX_TUNNELS: int
 

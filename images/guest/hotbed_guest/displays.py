@@ -11,6 +11,8 @@ from .constants import MAX_DISPLAY_BYTES, MAX_DISPLAYS
 _report: Callable[[str, str], None] | None = None
 _room_count = _room_bytes = 0
 script_path = ""
+# Set in a live session, where an object is displayed in all of its formats, and is neither printed nor saved.
+show_all_formats: Callable[..., None] | None = None
 
 
 def begin(report: Callable[[str, str], None], path: str) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from json import dumps  # Bound now: the program may leave `json` patched.
 from traceback import format_exception
 
-from . import alternatives
+from . import alternatives, displays
 from .link import Message
 
 _MAX_CAUSES = 10
@@ -35,7 +35,9 @@ def handle(failure: BaseException, report: Callable[[str, str], None]) -> int:
     with contextlib.suppress(Exception):
         report("exception", dumps(_summarise(failure), ensure_ascii=False))
     try:
-        sys.excepthook(type(failure), failure, failure.__traceback__)
+        # A live session's caller shows the exception itself, as a notebook does.
+        if not displays.show_all_formats:
+            sys.excepthook(type(failure), failure, failure.__traceback__)
     except SystemExit as request:
         request.__context__ = None
         return handle(request, report)

@@ -70,7 +70,7 @@ def _is_blank(figure: Any) -> bool:
 
 
 def _is_saved(figure: Any) -> bool:
-    return figure in _saved and not figure.stale
+    return figure in _saved and not figure.stale and not displays.show_all_formats
 
 
 def _path_among_outputs(figure: Any) -> str | None:
@@ -82,6 +82,9 @@ def _show(figure: Any, warn: bool = True) -> None:
     if notebook.is_on and _is_blank(figure):
         return
     _last_shown = figure
+    if displays.show_all_formats:
+        displays.show_all_formats(figure)
+        return
     path = _path_among_outputs(figure) if notebook.is_on else None
     if not path:
         path = pictures.next_path("png")

@@ -12,17 +12,40 @@ from .forkserver import EVENT, EXITED, FORK, FORK_WHILE_BUSY, FORKED
 from .link import Message
 
 
-class Fork:
-    def __init__(self, server: ForkServer, stdout: int, stderr: int, control: socket.socket) -> None:
-        self.server, self.stdout, self.stderr, self.control = server, stdout, stderr, control
+class Interpreter:
+    """A process that takes jobs. The server at the other end of `requests` is asked to fork it."""
+
+    def __init__(self, requests: socket.socket, request: bytes) -> None:
+        stdout, stderr = os.pipe(), os.pipe()
+        for reading, _ in (stdout, stderr):
+            # The run's user must own the pipes, or it could not open /dev/stdout.
+            os.fchown(reading, user.UID, user.UID)
+            os.set_blocking(reading, False)
+        self.control, theirs = socket.socketpair()
+        socket.send_fds(requests, [request], [stdout[1], stderr[1], theirs.fileno()])
+        os.close(stdout[1])
+        os.close(stderr[1])
+        theirs.close()
+        self.stdout, self.stderr = stdout[0], stderr[0]
         self.pid = 0
-        self.exit_code: int | None = None
-        self.peak_kib = 0
 
     def start(self, job: Message) -> None:
         self.control.setblocking(True)
         self.control.sendall(json.dumps(job).encode() + b"\n")
         self.control.setblocking(False)
+
+    def close(self) -> None:
+        os.close(self.stdout)
+        os.close(self.stderr)
+        self.control.close()
+
+
+class Fork(Interpreter):
+    def __init__(self, server: ForkServer, is_host_busy: bool) -> None:
+        super().__init__(server.events, FORK_WHILE_BUSY if is_host_busy else FORK)
+        self.server = server
+        self.exit_code: int | None = None
+        self.peak_kib = 0
 
     def kill_everything(self) -> None:
         if self.exit_code is None:
@@ -40,18 +63,7 @@ class ForkServer:
 
     def request_fork(self, is_host_busy: bool) -> None:
         """Does not wait for the fork. A later event sets its pid."""
-        stdout, stderr = os.pipe(), os.pipe()
-        for reading, _ in (stdout, stderr):
-            # The run's user must own the pipes, or it could not open /dev/stdout.
-            os.fchown(reading, user.UID, user.UID)
-            os.set_blocking(reading, False)
-        ours, theirs = socket.socketpair()
-        request = FORK_WHILE_BUSY if is_host_busy else FORK
-        socket.send_fds(self.events, [request], [stdout[1], stderr[1], theirs.fileno()])
-        os.close(stdout[1])
-        os.close(stderr[1])
-        theirs.close()
-        self.fork = Fork(self, stdout[0], stderr[0], ours)
+        self.fork = Fork(self, is_host_busy)
 
     def await_fork(self) -> Fork:
         if not self.fork:
@@ -70,9 +82,7 @@ class ForkServer:
             user.kill_guarded(fork.pid)
         while fork.exit_code is None:
             self.take_event()
-        os.close(fork.stdout)
-        os.close(fork.stderr)
-        fork.control.close()
+        fork.close()
         self.fork = None
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ import struct
 import sys
 
 from . import (
+    displays,
     figures,
     fonts,
     generators,
@@ -31,8 +32,12 @@ from . import (
     user,
     variables,
 )
+from .constants import IS_LIVE
 from .link import Message
 from .program import Reporter
+
+if IS_LIVE:
+    from .live import formats
 
 # The supervisor's requests. Each is one byte, with three descriptors.
 FORK, FORK_WHILE_BUSY, BRANCH = b"f", b"w", b"b"
@@ -42,16 +47,17 @@ FORKED, EXITED = range(2)
 
 # A high number, so that it does not collide with the descriptors of the files that the program opens.
 _REPORT_DESCRIPTOR = 1000
+_MAX_REQUEST_BYTES, _MAX_DESCRIPTORS = 16, 4
 
 Run = tuple[Message, Reporter, preloads.LeftOut]
 
 
 def serve(supervisor: socket.socket, settings: Message) -> Run:
     """Forks whenever the supervisor asks. Returns only in a forked process, once that process has received its job."""
-    _set_up(settings)
+    set_up(settings)
     state = learning.State()
     while True:
-        request, descriptors = _next_request(supervisor)
+        request, descriptors = next_request(supervisor)
         if pid := os.fork():
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -65,7 +71,11 @@ def serve(supervisor: socket.socket, settings: Message) -> Run:
             os._exit(0)
         supervisor = socket.socket(fileno=descriptors[0])
         learning.take_lesson(state, *descriptors[1:])
+    return await_job(descriptors, settings, state, is_host_busy=request == FORK_WHILE_BUSY)
 
+
+def await_job(descriptors: list[int], settings: Message, state: learning.State, is_host_busy: bool) -> Run:
+    """Gets a forked process ready, and makes it the run's user once it has its job."""
     left_out = preloads.LeftOut(settings["preload"])
     reporter = _take_streams(*descriptors)
     if settings["waiter"]:
@@ -75,7 +85,9 @@ def serve(supervisor: socket.socket, settings: Message) -> Run:
         program.become_command(settings["waiter"])
     generators.reseed(state.unpredictable)
     presenting.offer_to_cells()
-    pages.touch(state.plan, until_readable=_REPORT_DESCRIPTOR, is_host_busy=request == FORK_WHILE_BUSY)
+    if IS_LIVE:
+        displays.show_all_formats = formats.show
+    pages.touch(state.plan, until_readable=_REPORT_DESCRIPTOR, is_host_busy=is_host_busy)
 
     job = reporter.next_job()
     user.become()
@@ -84,7 +96,7 @@ def serve(supervisor: socket.socket, settings: Message) -> Run:
     return job, reporter, left_out
 
 
-def _set_up(settings: Message) -> None:
+def set_up(settings: Message) -> None:
     user.leave_root()
     proxy_address = tuple(settings["listeners"][0]) if settings["has_proxy"] else None
     patching = (figures, fonts, installs, notebook, opening, pictures, presenting)
@@ -98,10 +110,10 @@ def _set_up(settings: Message) -> None:
     gc.freeze()
 
 
-def _next_request(supervisor: socket.socket) -> tuple[bytes, list[int]]:
+def next_request(supervisor: socket.socket) -> tuple[bytes, list[int]]:
     """Exits if the supervisor has dropped this server."""
     try:
-        request, descriptors, *_ = socket.recv_fds(supervisor, 1, 3)
+        request, descriptors, *_ = socket.recv_fds(supervisor, _MAX_REQUEST_BYTES, _MAX_DESCRIPTORS)
     except ConnectionError:
         os._exit(0)
     return request or os._exit(0), descriptors

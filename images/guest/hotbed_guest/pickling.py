@@ -23,10 +23,9 @@ from collections.abc import Callable
 from typing import Any
 
 from . import magics
+from .constants import TOOLS
 
 _PROTOCOL = 5
-# The images that hotbed builds have cloudpickle here.
-_TOOLS = "/opt/hotbed"
 # Under this name, it cannot clash with a version that the code imports.
 _CLOUDPICKLE = "hotbed_cloudpickle"
 
@@ -190,7 +189,7 @@ def _reduce_patch(function: types.FunctionType) -> Any:
 @functools.cache
 def _load_cloudpickle() -> Any:
     """Returns None if the image has none."""
-    package = importlib.machinery.PathFinder.find_spec("cloudpickle", [_TOOLS, *site.getsitepackages()])
+    package = importlib.machinery.PathFinder.find_spec("cloudpickle", [TOOLS, *site.getsitepackages()])
     with contextlib.suppress(Exception):
         assert package and package.submodule_search_locations
         path = f"{package.submodule_search_locations[0]}/cloudpickle.py"

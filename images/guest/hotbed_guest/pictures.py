@@ -59,12 +59,18 @@ def _is_new_file_of(entry: os.DirEntry[str], content: bytes) -> bool:
 
 
 def _show_image(image: Any, title: str | None = None) -> None:
+    if displays.show_all_formats:
+        displays.show_all_formats(image)
+        return
     path = next_path("png")
     image.convert("RGBA").save(path)
     displays.add_image(path)
 
 
 def _show_plotly(fig: Any, *_: object, **__: object) -> None:
+    if displays.show_all_formats:
+        displays.show_all_formats(fig)
+        return
     _save_plotly_html(fig)
     if notebook.is_on:
         _try_plotly_png(fig)

@@ -39,7 +39,9 @@ class _Handle:
 
 def display(*objects: Any, raw: bool = False, display_id: object = None, **_: object) -> _Handle | None:
     for shown in objects:
-        if raw:
+        if displays.show_all_formats:
+            displays.show_all_formats(shown, is_raw=raw)
+        elif raw:
             _show_formats(shown, shown.get("text/plain", ""))
         elif not figures.show_figure(shown) and not pictures.show_picture(shown):
             _show_object(shown)
@@ -48,6 +50,9 @@ def display(*objects: Any, raw: bool = False, display_id: object = None, **_: ob
 
 def present_value(shown: object) -> None:
     """Displays the value of a run's last line, if that adds to the repr that the result has anyway."""
+    if shown is not None and displays.show_all_formats and not figures.is_figure(shown):
+        displays.show_all_formats(shown, is_value=True)
+        return
     if shown is None or figures.is_figure(shown) or pictures.show_picture(shown):
         return
     if _is_table(shown):

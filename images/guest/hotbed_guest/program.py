@@ -45,7 +45,7 @@ def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
         streams.attach_stdin(job["stdin"])
     if installs.is_allowed:
         installs.activate()
-    if job["command"]:
+    if job["command"] and not job["keep_state"]:
         become_command(job["command"] + job["arguments"])
 
     if not job["is_cell"]:
@@ -59,9 +59,14 @@ def run(job: Message, reporter: Reporter, left_out: LeftOut) -> NoReturn:
     last_preloaded = next(reversed(sys.modules))
     if steps and "restore" in job:
         steps.restore(job["restore"], namespace)
+    if steps and ("restore" in job or "only_sets_up" in job):
         job = steps.move_on(job, namespace)
     interruptible = steps.interruptible if steps else contextlib.nullcontext()
     while True:
+        if steps and job["command"]:
+            reporter.send_exit(steps.run_command(job["command"]))
+            job = steps.move_on(job, namespace)
+            continue
         sources = [job["source"], *job["module_sources"]]
         left_out.make_up_for(sources)
         displays.begin(reporter.send, job["path"])

@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 from . import memory, user
 from .constants import CHUNK_BYTES
-from .forks import Fork
+from .forks import ForkServer
 from .link import FILES, Link, Message, Stopped
 from .session import Session
 from .session_files import SessionFiles, unescape
@@ -93,10 +93,16 @@ class _Worker:
 
 class Saves:
     def __init__(
-        self, link: Link, tunnels: Tunnels, meter: memory.Meter, fork: Fork, session: Session, files: SessionFiles
+        self,
+        link: Link,
+        tunnels: Tunnels,
+        meter: memory.Meter,
+        server: ForkServer,
+        session: Session,
+        files: SessionFiles,
     ) -> None:
         self._link, self._tunnels, self._meter = link, tunnels, meter
-        self._fork, self._session, self._files = fork, session, files
+        self._server, self._session, self._files = server, session, files
 
     def save(self, request: Message) -> None:
         self._session.check_paused()
@@ -124,7 +130,7 @@ class Saves:
     def _send_variables(self, worker: _Worker, skipped: list[str]) -> None:
         link, main = self._link, [self._session.main_pid]
         most_bytes = self._meter.nearly_full_bytes()
-        self._fork.start({"save": {"address": worker.address, "skipped": skipped}})
+        self._server.await_fork().start({"save": {"address": worker.address, "skipped": skipped}})
         user.signal_each(main, signal.SIGCONT)
         has_ended = False
         while not has_ended or worker.missing is None:
@@ -180,7 +186,9 @@ class Saves:
     def restore_variables(self, request: Message, job: Message) -> bool:
         """Starts the session's process. If this returns False, the sandbox cannot be used."""
         with contextlib.closing(_Worker(self._tunnels, _RESTORE_PATIENCE_SECONDS)) as worker:
-            self._fork.start({**job, "restore": {"address": worker.address, "skipped": request["skipped"]}})
+            self._server.await_fork().start(
+                {**job, "restore": {"address": worker.address, "skipped": request["skipped"]}}
+            )
             try:
                 self._pass_on_variables(worker, request["variable_bytes"])
             except _Failure as error:

@@ -18,9 +18,9 @@ _STEPS_GRACE_SECONDS = 1.0
 
 
 class Session:
-    def __init__(self, main_pid: int, guests_processes: Callable[[], list[int]]) -> None:
+    def __init__(self, main_pid: int, tree_processes: Callable[[], list[int]]) -> None:
         self.main_pid = main_pid
-        self._guests_processes = guests_processes
+        self._tree_processes = tree_processes
         # The processes that it had when it was last paused.
         self._known = {main_pid}
         self._sent: dict[str, tuple[int, int]] = {}
@@ -58,6 +58,9 @@ class Session:
 
     def started_by_save(self) -> list[int]:
         return self._new_processes(spared_parents=self._known)
+
+    def _guests_processes(self) -> list[int]:
+        return [pid for pid in self._tree_processes() if pid != self.main_pid]
 
     def _new_processes(self, spared_parents: Collection[int]) -> list[int]:
         new = (pid for pid in self.processes() if pid not in self._known)

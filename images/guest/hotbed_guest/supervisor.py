@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from . import authorities, files, forkserver, home, installs, memory, scratch, user
 from .branching import Branching
-from .constants import HOOK_HOME
+from .constants import HOOK_HOME, IS_LIVE
 from .forks import Fork, ForkServer
 from .leftovers import Leftovers
 from .link import Link, Message, Stopped
@@ -23,6 +23,10 @@ from .tree import Tree
 from .tunnels import Tunnels
 from .watch import Watch
 from .working_copies import WorkingCopies
+
+if IS_LIVE:
+    from .live import attendants, folders
+    from .live.session import LiveSession
 
 _CHECK_EVERY_SECONDS = 1.0
 _MAX_STRAY_FILES = 5
@@ -45,19 +49,23 @@ def start(settings: Message) -> forkserver.Run:
     if settings["waiter"] and not shutil.which(settings["waiter"][0]):
         settings["waiter"] = None
 
-    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    pid = os.fork()
-    if not pid:
-        ours.close()
-        for descriptor in stream:
-            os.close(descriptor)
-        return forkserver.serve(theirs, settings)
-    theirs.close()
+    servers: list[ForkServer] = []
+    for serve in [forkserver.serve, attendants.serve] if IS_LIVE else [forkserver.serve]:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        pid = os.fork()
+        if not pid:
+            for end in (ours, *(server.events for server in servers)):
+                end.close()
+            for descriptor in stream:
+                os.close(descriptor)
+            return serve(theirs, settings)
+        theirs.close()
+        servers.append(ForkServer(pid, ours))
     if settings["home_bytes"]:
         scratch.share(HOOK_HOME)
     scratch.prepare()
     scratch.limit(settings["storage_bytes"], settings["inodes"])
-    return _Supervisor(Link(*stream), ForkServer(pid, ours), settings).serve()
+    return _Supervisor(Link(*stream), settings, *servers).serve()
 
 
 def _stray_files(run_folder: str, session: Session | None) -> list[str]:
@@ -69,8 +77,10 @@ def _stray_files(run_folder: str, session: Session | None) -> list[str]:
 
 
 class _Supervisor:
-    def __init__(self, link: Link, server: ForkServer, settings: Message) -> None:
-        self._link, self._settings = link, settings
+    def __init__(
+        self, link: Link, settings: Message, server: ForkServer, attendant_server: ForkServer | None = None
+    ) -> None:
+        self._link, self._settings, self._attendant_server = link, settings, attendant_server
         self._tunnels = Tunnels(link, settings["listeners"])
         self._meter = memory.Meter(settings)
         self._leftovers = Leftovers(settings["listeners"])
@@ -105,7 +115,8 @@ class _Supervisor:
         self._tunnels.close_all()
         user.reap_orphans()
         forks = self._tree.await_forks()
-        self._leftovers.check(self._tree.processes())
+        others = self._attendant_server.processes() if self._attendant_server else []
+        self._leftovers.check(self._tree.processes() + others)
         if self._settings["waiter"] and forks[0] is not self._started_waiter:
             self._started_waiter = forks[0]
             forks[0].control.recv(1)
@@ -141,10 +152,16 @@ class _Supervisor:
         user.wait_until_gone(self._tree.processes())
 
     def _serve_session(self, request: Message, fork: Fork) -> None:
-        session = Session(fork.pid, lambda: [pid for pid in self._tree.processes() if pid != fork.pid])
+        session = Session(fork.pid, self._tree.processes)
         copies = WorkingCopies()
         saved_files = SessionFiles(session, copies)
-        saves = Saves(self._link, self._tunnels, self._meter, fork, session, saved_files)
+        saves = Saves(self._link, self._tunnels, self._meter, fork.server, session, saved_files)
+        live = None
+        if self._attendant_server:
+            setup = self._for_the_fork(request, copies)
+            live = LiveSession(
+                self._link, self._tunnels, self._meter, self._attendant_server, fork.server, session, setup
+            )
         if request["restores"]:
             self._restore(request, saved_files, saves, copies)
             request = self._next_message(session)
@@ -153,12 +170,16 @@ class _Supervisor:
         while request["type"] != "end_session":
             if request["type"] == "save":
                 saves.save(request)
+            elif live and request["type"] == "live":
+                live.serve(self._settings["storage_bytes"])
             elif self._run(request, fork, session, copies):
                 self._tree.shed(kept=fork.server)
             else:
                 return
             request = self._next_message(session)
-        fork.kill_everything()
+        if live:
+            live.end()
+        fork.server.await_fork().kill_everything()
 
     def _restore(self, job: Message, saved_files: SessionFiles, saves: Saves, copies: WorkingCopies) -> None:
         """The job only sets the process up. It runs no code, and has no inputs."""
@@ -185,6 +206,8 @@ class _Supervisor:
 
     def _for_the_fork(self, job: Message, copies: WorkingCopies) -> Message:
         folder = os.path.dirname(job["path"])
+        if IS_LIVE:
+            job["variables"].update(folders.variables())
         return {
             **{key: job[key] for key in _FOR_THE_FORK},
             "source": job["texts"][job["path"]],

@@ -1,4 +1,7 @@
-"""Tunnels a run's TCP connections over the stream. The service decides whether to connect them, and to what."""
+"""Tunnels a run's TCP connections over the stream. The service decides whether to connect them, and to what.
+
+In a live session, the service also opens tunnels of its own.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ import socket
 import struct
 import time
 
-from .constants import FIRST_TUNNEL, MAX_TUNNELS, MIN_COST_BYTES, TUNNEL_WINDOW_BYTES
+from .constants import FIRST_DIALLED_TUNNEL, FIRST_TUNNEL, MAX_TUNNELS, MIN_COST_BYTES, TUNNEL_WINDOW_BYTES
 from .link import CREDIT, DATA, OPEN, RESET, SHUT, Link
 
 _LAST_WORDS_SECONDS = 2.0
@@ -34,11 +37,13 @@ class Tunnels:
         self._listeners = [_listen(number, *address) for number, address in enumerate(addresses)]
         self._open: dict[int, _Tunnel] = {}
         self._channels = itertools.count()
+        # The guest's ends of the tunnels that the service has opened, each with what it said in opening it.
+        self.dialled: collections.deque[tuple[socket.socket, bytes]] = collections.deque()
         link.on_tunnel_frame = self._take_frame
 
     def wait(self, others: list[int], seconds: float) -> list[int]:
         """Waits up to `seconds` for I/O, relays the tunnels' data, and returns those of `others` that are readable."""
-        listeners = self._listeners if len(self._open) < MAX_TUNNELS else []
+        listeners = self._listeners if self._may_accept() else []
         accepting = {listener.fileno(): number for number, listener in enumerate(listeners)}
         tunnels = {tunnel.connection.fileno(): tunnel for tunnel in self._open.values()}
         reading = [
@@ -74,6 +79,8 @@ class Tunnels:
         was_any_waiting = False
         for tunnel in list(self._open.values()):
             self._close(tunnel)
+        while self.dialled:
+            self.dialled.pop()[0].close()
         for listener in self._listeners:
             with contextlib.suppress(BlockingIOError):
                 while True:
@@ -81,20 +88,26 @@ class Tunnels:
                     was_any_waiting = True
         return was_any_waiting
 
+    def _may_accept(self) -> bool:
+        return sum(channel < FIRST_DIALLED_TUNNEL for channel in self._open) < MAX_TUNNELS
+
     def _accept(self, number: int) -> None:
-        if len(self._open) == MAX_TUNNELS:
+        if not self._may_accept():
             return
         try:
             connection = self._listeners[number].accept()[0]
         except (BlockingIOError, ConnectionError):
             return
-        connection.setblocking(False)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        numbers = (FIRST_TUNNEL + count % (0x10000 - FIRST_TUNNEL) for count in self._channels)
+        numbers = (FIRST_TUNNEL + count % (FIRST_DIALLED_TUNNEL - FIRST_TUNNEL) for count in self._channels)
         channel = next(channel for channel in numbers if channel not in self._open)
+        self._add(channel, connection)
+        self._link.queue(OPEN, channel, number.to_bytes(2, "big"))
+
+    def _add(self, channel: int, connection: socket.socket) -> None:
+        connection.setblocking(False)
         self._open[channel] = _Tunnel(channel, connection)
         self._link.credit[channel] = TUNNEL_WINDOW_BYTES
-        self._link.queue(OPEN, channel, number.to_bytes(2, "big"))
 
     def _read(self, tunnel: _Tunnel) -> None:
         try:
@@ -123,8 +136,12 @@ class Tunnels:
         except BlockingIOError:
             pass
         except OSError:
-            self._reset(tunnel)
-            return
+            # Whoever has closed an end of the service's tunnel may have answered first, and that must still be read.
+            if tunnel.channel < FIRST_DIALLED_TUNNEL:
+                self._reset(tunnel)
+                return
+            tunnel.owed += sum(cost for _, cost in tunnel.unwritten)
+            tunnel.unwritten.clear()
         if tunnel.owed >= TUNNEL_WINDOW_BYTES // 4:
             self._link.grant(tunnel.channel, tunnel.owed)
             tunnel.owed = 0
@@ -132,6 +149,11 @@ class Tunnels:
 
     def _take_frame(self, kind: int, channel: int, payload: bytes) -> None:
         """Handles a frame from the service. It sends no frame back, because the service may be expecting a message."""
+        if kind == OPEN:
+            ours, theirs = socket.socketpair()
+            self._add(channel, ours)
+            self.dialled.append((theirs, payload))
+            return
         tunnel = self._open.get(channel)
         if tunnel is None:
             return

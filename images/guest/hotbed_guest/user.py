@@ -83,6 +83,12 @@ def signal_all(number: int) -> None:
         os.kill(-1, number)
 
 
+def signal_guarded(number: int) -> None:
+    """Signals all of the guest's own processes, other than the supervisor."""
+    with acting(_GUARD_UID), contextlib.suppress(ProcessLookupError):
+        os.kill(-1, number)
+
+
 def signal_each(pids: Collection[int], number: int) -> None:
     for pid in pids:
         with acting(), contextlib.suppress(PermissionError, ProcessLookupError):
@@ -101,13 +107,13 @@ def reap_orphans() -> None:
 
 
 def wait_until_gone(ignored: Collection[int] = ()) -> None:
-    while any(map(_is_ours, all_pids(ignored))):
+    while any(map(is_users, all_pids(ignored))):
         time.sleep(0.001)
         reap_orphans()
 
 
 def processes(ignored: Collection[int] = ()) -> list[int]:
-    return sorted(filter(_is_ours, all_pids(ignored)))
+    return sorted(filter(is_users, all_pids(ignored)))
 
 
 def all_pids(ignored: Collection[int]) -> list[int]:
@@ -120,14 +126,18 @@ def is_any_awake(pids: list[int]) -> bool:
             for thread in os.listdir(f"/proc/{pid}/task"):
                 with open(f"/proc/{pid}/task/{thread}/stat", "rb", buffering=0) as stat:
                     state, *_, flags, _ = stat.read(4096).rpartition(b") ")[2].split(b" ", 7)
-                if state in (b"R", b"S") and not int(flags) & _IS_EXITING and _is_ours(pid):
+                if state in (b"R", b"S") and not int(flags) & _IS_EXITING and is_users(pid):
                     return True
     return False
 
 
 def ancestors(pid: int) -> Iterator[int]:
-    while pid := int(_status(pid, b"PPid") or 0):
+    while pid := parent_of(pid):
         yield pid
+
+
+def parent_of(pid: int) -> int:
+    return int(_status(pid, b"PPid") or 0)
 
 
 def ignores(pid: int, number: int) -> bool:
@@ -142,7 +152,7 @@ def _is_among(number: int, mask: bytes) -> bool:
     return bool(int(mask or b"0", 16) >> (number - 1) & 1)
 
 
-def _is_ours(pid: int) -> bool:
+def is_users(pid: int) -> bool:
     return _status(pid, b"Uid") == b"%d" % UID
 
 

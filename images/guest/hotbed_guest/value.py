@@ -42,6 +42,14 @@ def describe_cell(cell: object) -> object:
         return str(cell)
 
 
+def as_plain_data(value: object) -> object:
+    """Returns None if the value has no JSON form, or is too large."""
+    try:
+        return _Converter().convert(value, 0)
+    except _NotJson:
+        return None
+
+
 class _Converter:
     """Converts a value to plain JSON data. It stops as soon as the size limit is exceeded, so a huge value is cheap."""
 

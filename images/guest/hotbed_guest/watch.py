@@ -7,9 +7,10 @@ import os
 import time
 
 from . import memory, scratch, stacks, user
-from .constants import CHUNK_BYTES, MAX_DISPLAYS
+from .constants import CHUNK_BYTES
 from .forks import Fork
 from .link import STDERR, STDOUT, Link, Message
+from .reports import Report
 from .session import Interrupt, Session
 from .tree import Tree
 from .tunnels import Tunnels
@@ -21,8 +22,6 @@ _QUIET_SECONDS = 0.003
 # A run counts as waiting if it uses less than `_WAITING_SHARE` of one core over `_WAITING_SECONDS`.
 _WAITING_SHARE = 0.1
 _WAITING_SECONDS = 0.2
-# Room for a value, the displays and an exception.
-_MAX_REPORT_BYTES = 4 << 20
 # The largest size to which a pipe can be enlarged.
 _MAX_PIPE_BYTES = 1 << 20
 
@@ -34,11 +33,9 @@ class Watch:
         self._link, self._tree, self._fork, self._meter = link, tree, fork, meter
         self._tunnels, self._storage_bytes = tunnels, storage_bytes
         self._pipes = {fork.stdout: STDOUT, fork.stderr: STDERR}
-        self._reporting = True
-        self._report = bytearray()
+        self._report = Report()
         self._stacks = ""
         self._stop: Message | None = None
-        self._exit_code: int | None = None
         self._peak_bytes = self._peak_storage_bytes = 0
         self._breach: str | None = None
         self._began = time.monotonic()
@@ -58,10 +55,10 @@ class Watch:
         self._breach = self._breach or self._find_breach()
         is_unharmed = self._fork.exit_code is None and not self._breach
         is_kept = False
-        if session and self._exit_code is not None and is_unharmed:
+        if session and self._report.exit_code is not None and is_unharmed:
             is_kept = session.pause(session.started_by_step) if self._stop else session.pause()
         if not is_kept:
-            has_ended_itself = self._exit_code is not None or self._fork.exit_code is not None
+            has_ended_itself = self._report.exit_code is not None or self._fork.exit_code is not None
             self._fork.kill_everything()
             user.wait_until_gone(self._tree.processes())
             if has_ended_itself:
@@ -74,28 +71,22 @@ class Watch:
             pass
         if self._stacks:
             self._link.send_data(STDERR, self._stacks.encode())
-        report = [line.partition(" ")[::2] for line in self._report.decode(errors="replace").split("\n")]
-        lines = dict(report)
-        exit_code = self._fork.exit_code if self._exit_code is None else self._exit_code
+        exit_code = self._fork.exit_code if self._report.exit_code is None else self._report.exit_code
         return {
             "exit_code": None if self._stop else exit_code,
             "breach": self._breach,
             "is_kept": is_kept,
             "quiet_microseconds": min(int(self._quiet_seconds * 1e6), 0xFFFF),
-            "peak_memory_bytes": max(self._peak_bytes, self._fork.peak_kib << 10),
+            "peak_memory_bytes": max(self._peak_bytes, self._report.peak_bytes, self._fork.peak_kib << 10),
             "peak_storage_bytes": self._peak_storage_bytes,
-            "value": lines.get("value"),
-            "repr": lines.get("repr"),
-            "causes": lines.get("causes"),
-            "exception": lines.get("exception"),
-            "displays": [text for name, text in report if name == "display"][:MAX_DISPLAYS],
+            **self._report.shown(),
         }
 
     def _follow(self, session: Session | None) -> None:
         control, events = self._fork.control.fileno(), self._fork.server.events.fileno()
         next_check = self._began + _CHECK_EVERY_SECONDS
         interrupt = None
-        while self._exit_code is None and self._fork.exit_code is None and not self._breach:
+        while self._report.exit_code is None and self._fork.exit_code is None and not self._breach:
             if self._stop and not (interrupt and interrupt.press()):
                 if self._stop["shows_stacks"]:
                     self._read_report()
@@ -105,7 +96,7 @@ class Watch:
             if not is_quiet:
                 self._link.flush()
             watched = [pipe for pipe, channel in self._pipes.items() if self._link.credit[channel] > 0]
-            watched += [self._link.reading, events, *([control] if self._reporting else [])]
+            watched += [self._link.reading, events, *([control] if self._report.is_open else [])]
             until = self._began + _QUIET_SECONDS if is_quiet else next_check
             patience = _INTERRUPT_EVERY_SECONDS if interrupt else max(0, until - time.monotonic())
             readable = self._tunnels.wait(watched, patience)
@@ -160,17 +151,10 @@ class Watch:
 
     def _read_report(self) -> bool:
         try:
-            data = self._fork.control.recv(CHUNK_BYTES) if self._reporting else b""
+            data = self._fork.control.recv(CHUNK_BYTES) if self._report.is_open else b""
         except BlockingIOError:
             return False
         except ConnectionError:
             data = b""
-        self._report += data
-        self._reporting = bool(data) and len(self._report) < _MAX_REPORT_BYTES
-        if data.endswith(b"\n"):
-            last = self._report[self._report.rfind(b"\n", 0, -1) + 1 :].split(b" ", 2)
-            if last[0] == b"exit":
-                with contextlib.suppress(ValueError, IndexError):
-                    self._peak_bytes = max(self._peak_bytes, min(int(last[2]), 1 << 40) << 10)
-                    self._exit_code = int(last[1]) & 0xFF
-        return self._reporting
+        self._report.add(data)
+        return self._report.is_open

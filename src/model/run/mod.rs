@@ -11,8 +11,8 @@ use serde_json::json;
 pub use shown::{Displayed, Exception};
 
 use super::{
-    Code, Duration, InputRequest, LimitRequest, Limits, Name, Output, Problem, RelativePath, Size, Skipped, Time,
-    Variables, checked_string,
+    Code, Duration, InputRequest, LimitRequest, Limits, LiveTerms, Name, Output, Problem, ProcessOptions, RelativePath,
+    Size, Skipped, Time, Variables, checked_string,
 };
 
 pub const MAX_CODE_BYTES: usize = 4 << 20;
@@ -25,8 +25,10 @@ pub const LOST_RUN_HINT: &str = "The code may have done part of its work. Run it
 #[schemars(example = json!({"code": "print(open('hello.txt', 'w').write('hello'))", "timeout": "2s"}))]
 #[schemars(example = json!({"snippet": "double", "parameters": {"n": 21}, "wait": false}))]
 pub struct RunRequest {
-    /// The Python code to run. Its last expression becomes the run's value.
+    /// The code to run. In Python, its last expression becomes the run's value.
     pub code: Option<String>,
+    #[serde(skip_serializing_if = "RunLanguage::is_python")]
+    pub language: RunLanguage,
     /// The name of a stored script or function to run instead of `code`.
     pub snippet: Option<Name>,
     pub parameters: serde_json::Map<String, serde_json::Value>,
@@ -60,6 +62,38 @@ pub struct RunRequest {
     pub session_per_environment: bool,
     /// With `false`, the response comes as soon as the run is accepted. The run continues, and you poll for its result.
     pub wait: Option<bool>,
+    /// Only for a run in a live session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<ProcessOptions>,
+    /// Set on the empty run with which hotbed opens or resumes a live session.
+    #[serde(skip)]
+    pub opens_live: Option<LiveTerms>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RunLanguage {
+    #[default]
+    #[serde(alias = "py")]
+    Python,
+    #[serde(alias = "sh", alias = "shell")]
+    Bash,
+}
+
+impl RunLanguage {
+    pub fn is_python(&self) -> bool {
+        *self == Self::Python
+    }
+}
+
+impl std::str::FromStr for RunLanguage {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        serde_json::from_value(text.trim().to_lowercase().into()).map_err(|_| {
+            Problem::invalid(format!("hotbed does not run the language {text:.40?}"), "Use python or bash.")
+        })
+    }
 }
 
 impl RunRequest {
@@ -158,6 +192,8 @@ pub struct RunSummary {
 pub struct Run {
     #[serde(flatten)]
     pub summary: RunSummary,
+    #[serde(default)]
+    pub language: RunLanguage,
     pub stdout: String,
     pub stderr: String,
     /// Whether the middle of `stdout` or `stderr` is left out.
@@ -230,6 +266,7 @@ impl Run {
             duration_ms: 0,
         };
         Self {
+            language: RunLanguage::Python,
             stdout: String::new(),
             stderr: String::new(),
             truncated: false,

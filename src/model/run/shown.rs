@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::model::RelativePath;
 
@@ -30,6 +30,16 @@ pub enum Displayed {
     Image {
         /// One of the run's outputs.
         path: RelativePath,
+    },
+    /// In a live session, each display is of this type.
+    Formats {
+        /// The content by media type. It is the code's own, so never put it into a page as it is.
+        formats: Map<String, Value>,
+        /// The output that holds its PNG or JPEG form, if it has one.
+        #[serde(default)]
+        path: Option<RelativePath>,
+        /// Whether it is the value of the cell's last line.
+        is_value: bool,
     },
 }
 

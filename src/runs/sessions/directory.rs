@@ -14,10 +14,10 @@ use crate::context::Context;
 use crate::definitions::Catalogs;
 use crate::events::Dispatcher;
 use crate::model::{
-    Code, EventName, HeldInput, ListedSession, Name, Page, Paging, Problem, Run, SessionInfo, SessionKey, SessionTerms,
-    Time,
+    Code, EventName, HeldInput, ListedSession, LiveTerms, Name, Page, Paging, Problem, Run, SessionInfo, SessionKey,
+    SessionTerms, Time,
 };
-use crate::runs::live::LiveRuns;
+use crate::runs::active::ActiveRuns;
 
 const CLOSED: &str = "The session was closed.";
 
@@ -27,7 +27,7 @@ pub struct Sessions {
     pub(in crate::runs) dispatcher: Arc<Dispatcher>,
     pub(in crate::runs) forwarder: Arc<Forwarder>,
     pub(in crate::runs) leases: Arc<SessionLeases>,
-    pub(in crate::runs) live: Arc<LiveRuns>,
+    pub(in crate::runs) active: Arc<ActiveRuns>,
     pub(in crate::runs) table: Arc<SessionTable>,
     pub(in crate::runs) saver: Arc<Saver>,
 }
@@ -57,6 +57,7 @@ impl Sessions {
         key: SessionKey,
         earlier: Option<&SessionTerms>,
         run: &Run,
+        opens_live: Option<LiveTerms>,
     ) -> Result<SessionHandle, Problem> {
         let lease = self.leases.held(&key);
         let info = SessionInfo {
@@ -66,28 +67,27 @@ impl Sessions {
             created_at: earlier.map_or(run.summary.created_at, |terms| terms.info.created_at),
             last_used_at: run.summary.created_at,
         };
-        let terms = SessionTerms { info, memory: run.limits.memory, storage: run.limits.storage };
+        let live = opens_live.or_else(|| earlier?.live.clone());
+        let terms = SessionTerms { info, memory: run.limits.memory, storage: run.limits.storage, live };
         self.table.open(&self.context.store, terms, lease, Purpose::Run).await
     }
 
     /// Finds the caller's own session, unless an admin names an agent.
     pub(super) async fn find(&self, actor: &Actor, chat: &Name, agent: Option<Name>) -> Result<Found, Problem> {
-        let key = SessionKey { agent: agent.or_else(|| actor.agent.clone()), ..actor.session_in(chat.clone()) };
-        let hint = "`hotbed session list` shows the open ones. An admin names an agent's with --agent.";
-        let not_found = || Problem::new(Code::NotFound, format!("there is no such session in the chat `{chat}`"), hint);
-        if !actor.sees_work_of(&key.agent) {
-            return Err(not_found());
-        }
+        let key = actor.session_of(agent, chat.clone())?;
         let lease = match self.leases.find_or_claim(actor, &key).await? {
             SessionOwner::Other(owner) => return Ok(Found::Elsewhere(owner)),
             SessionOwner::ThisReplica(lease) => lease,
         };
-        let terms = self.terms(&key).await?.ok_or_else(not_found)?;
+        let terms = self.terms(&key).await?.ok_or_else(|| key.not_found())?;
         self.table.open(&self.context.store, terms, lease, Purpose::Other).await.map(Found::Here)
     }
 
     /// None if there is no such session, or if another replica has it.
-    pub(super) async fn open_unless_elsewhere(&self, key: &SessionKey) -> Result<Option<SessionHandle>, Problem> {
+    pub(in crate::runs) async fn open_unless_elsewhere(
+        &self,
+        key: &SessionKey,
+    ) -> Result<Option<SessionHandle>, Problem> {
         let Some(lease) = self.leases.claim(key).await? else { return Ok(None) };
         let Some(terms) = self.terms(key).await? else { return Ok(None) };
         self.table.open(&self.context.store, terms, Some(lease), Purpose::Other).await.map(Some)
@@ -132,12 +132,17 @@ impl Sessions {
         };
         self.audit_if_anothers(actor, "close session", session.key()).await?;
         let info = session.terms().info;
-        let closed = self.cancel_runs_and_end(session).await;
+        let closed = self.cancel_runs_and_end(session, CLOSED).await;
         self.call_end_hooks(&actor.workspace).await;
         closed.map(|()| info)
     }
 
-    pub(super) async fn audit_if_anothers(&self, actor: &Actor, action: &str, key: &SessionKey) -> Result<(), Problem> {
+    pub(in crate::runs) async fn audit_if_anothers(
+        &self,
+        actor: &Actor,
+        action: &str,
+        key: &SessionKey,
+    ) -> Result<(), Problem> {
         if let Some(agent) = key.agent.as_ref().filter(|_| actor.agent.is_none()) {
             self.context.store.add_to_audit(actor.audit(action, format!("{} (agent {agent})", key.chat))).await?;
         }
@@ -148,9 +153,9 @@ impl Sessions {
     pub async fn close_all(&self, admin: &Admin, is_closed: impl Fn(&SessionKey) -> bool) -> Result<(), Problem> {
         let is_closed = |key: &SessionKey| key.workspace == admin.workspace && is_closed(key);
         let mut recorded = Ok(());
-        self.live.cancel_in_sessions(is_closed);
+        self.active.cancel_in_sessions(is_closed);
         for session in self.table.handles(is_closed) {
-            recorded = recorded.and(self.cancel_runs_and_end(session).await);
+            recorded = recorded.and(self.cancel_runs_and_end(session, CLOSED).await);
         }
         let closed_elsewhere = self.close_on_other_replicas(admin, is_closed).await;
         // Their sandboxes are gone in any case. A full disk must not keep an agent or a workspace from being deleted.
@@ -184,17 +189,17 @@ impl Sessions {
             if is_closed(&key)
                 && let Some(session) = self.open_unless_elsewhere(&key).await?
             {
-                self.cancel_runs_and_end(session).await?;
+                self.cancel_runs_and_end(session, CLOSED).await?;
             }
         }
         Ok(())
     }
 
-    async fn cancel_runs_and_end(&self, session: SessionHandle) -> Result<(), Problem> {
-        self.live.cancel_in_sessions(|key| key == session.key());
+    pub(in crate::runs) async fn cancel_runs_and_end(&self, session: SessionHandle, why: &str) -> Result<(), Problem> {
+        self.active.cancel_in_sessions(|key| key == session.key());
         session.stop_upkeep();
         let mut process = session.lock_process().await;
-        self.end(&session, &mut process, CLOSED).await
+        self.end(&session, &mut process, why).await
     }
 
     /// Deletes all of the session's state, and its terms. If it has any state, its next run is told `why` that is gone.

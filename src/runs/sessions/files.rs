@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quick_cache::sync::Cache;
 use reqwest::Method;
+use tokio::io::AsyncRead;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::io::ReaderStream;
 
@@ -22,7 +21,7 @@ use crate::context::Context;
 use crate::definitions::{Definitions, OwnResources, give_resources};
 use crate::model::{Code, Name, Page, Paging, Problem, RelativePath, SessionFile};
 use crate::runner::saves::{Manifest, Place};
-use crate::runner::{ByteStream, FileFilter, Job, Mask};
+use crate::runner::{ByteStream, Content, FileFilter, Job, Mask};
 use crate::store::Save;
 
 const CHUNK_BYTES: usize = 256 << 10;
@@ -30,8 +29,6 @@ const CACHED_INDEXES: usize = 4;
 
 /// By `MESSAGE/PATH`, with any secret in the path masked.
 type Index = BTreeMap<String, (SessionFile, Place)>;
-
-pub type Content = BoxStream<'static, io::Result<Bytes>>;
 
 pub struct SessionFiles {
     context: Arc<Context>,
@@ -104,7 +101,7 @@ impl SessionFiles {
                 let url =
                     format!("sessions/{chat}/files/{path}?{}&{}", query("agent", &agent), query("message", &message));
                 let bytes = self.sessions.forwarder.forward(&owner, owner.client.download(&url)).await?;
-                return Ok(ReaderStream::with_capacity(bytes, CHUNK_BYTES).boxed());
+                return Ok(chunks_of(bytes));
             }
         };
         let terms = session.terms();
@@ -117,13 +114,13 @@ impl SessionFiles {
         let bytes = self.open(&save, place).await?;
         let new_filter = || Mask::for_files(job.secrets.iter()).map(|mask| FileFilter::new(mask, terms.storage.0));
         let Some((first, second)) = new_filter().zip(new_filter()) else {
-            return Ok(ReaderStream::with_capacity(bytes, CHUNK_BYTES).boxed());
+            return Ok(chunks_of(bytes));
         };
         let bytes_again = self.open(&save, place).await?;
         drop(lock);
         // Only the file's last byte may show that it must be withheld, so it is read once before any of it is sent.
-        match filtered(bytes, first).try_for_each(|_| async { Ok(()) }).await {
-            Ok(()) => Ok(filtered(bytes_again, second)),
+        match first.apply_to(chunks_of(bytes)).try_for_each(|_| async { Ok(()) }).await {
+            Ok(()) => Ok(second.apply_to(chunks_of(bytes_again))),
             Err(why) if why.kind() == io::ErrorKind::PermissionDenied => {
                 let hint = "Write it again without the secret.";
                 Err(Problem::new(Code::Forbidden, format!("{:?} is withheld: {why}", &*path), hint))
@@ -140,6 +137,14 @@ impl SessionFiles {
     }
 
     async fn readable(&self, actor: &Actor, session: &SessionHandle) -> Result<Readable, Problem> {
+        if session.terms().live.is_some() {
+            // Those routes take the files past the hooks.
+            return Err(Problem::new(
+                Code::Conflict,
+                "the session is live",
+                "Use the routes for a live session's disk.",
+            ));
+        }
         let catalog = self.definitions.catalogs.get(&actor.workspace).await?;
         let environment = &catalog.environment(&session.terms().info.environment)?.definition;
         let mut job = Job::default();
@@ -171,17 +176,6 @@ fn query(name: &str, value: &Option<Name>) -> String {
     value.as_ref().map(|value| format!("{name}={value}")).unwrap_or_default()
 }
 
-/// Fails with `PermissionDenied` once the file turns out to be one that must be withheld.
-fn filtered(bytes: ByteStream, filter: FileFilter) -> Content {
-    let chunks = ReaderStream::with_capacity(bytes, CHUNK_BYTES);
-    let next = |state: Option<(ReaderStream<ByteStream>, FileFilter)>| async move {
-        let Some((mut chunks, mut filter)) = state else { return Ok(None) };
-        let chunk = chunks.try_next().await?;
-        let is_last = chunk.is_none();
-        let push = move || (filter.push(&chunk.unwrap_or_default(), is_last), filter);
-        let (masked, filter) = tokio::task::spawn_blocking(push).await?;
-        let masked = masked.map_err(|why| io::Error::new(io::ErrorKind::PermissionDenied, why))?;
-        Ok(Some((Bytes::from(masked), (!is_last).then_some((chunks, filter)))))
-    };
-    stream::try_unfold(Some((chunks, filter)), next).boxed()
+fn chunks_of(bytes: impl AsyncRead + Send + 'static) -> Content {
+    ReaderStream::with_capacity(bytes, CHUNK_BYTES).boxed()
 }

@@ -12,7 +12,9 @@ use crate::client::json;
 use crate::cluster::SessionOwner;
 use crate::context::Context;
 use crate::definitions::View;
-use crate::model::{Code, ForkRequest, Name, Problem, SessionInfo, SessionKey, SessionTerms, Time};
+use crate::model::{
+    Code, ForkRequest, LiveState, LiveTerms, Name, Problem, SessionInfo, SessionKey, SessionTerms, Time,
+};
 
 pub struct Forks {
     pub(in crate::runs) context: Arc<Context>,
@@ -32,7 +34,7 @@ impl Forks {
         let Context { store, clock, .. } = &*self.context;
         let catalog = self.sessions.catalogs.get(&actor.workspace).await?;
         View::new(&catalog, actor)?.check_may_run_code()?;
-        let _workspace = self.sessions.live.enter_workspace(actor)?;
+        let _workspace = self.sessions.active.enter_workspace(actor)?;
         let origin = match self.sessions.find(actor, &chat, agent.clone()).await? {
             Found::Here(origin) => origin,
             Found::Elsewhere(owner) => {
@@ -79,8 +81,15 @@ impl Forks {
         }
         let origins = origin.terms();
         let now = Time::now();
-        let terms =
-            SessionTerms { info: SessionInfo { key, created_at: now, last_used_at: now, ..origins.info }, ..origins };
+        let live = origins.live.map(|live| LiveTerms {
+            state: LiveState::Paused,
+            started_at: now,
+            ends_at: now,
+            origin: Some(origin.key().chat.clone()),
+            ..live
+        });
+        let info = SessionInfo { key, created_at: now, last_used_at: now, ..origins.info };
+        let terms = SessionTerms { info, live, ..origins };
         self.sessions.table.open(&self.context.store, terms, lease, Purpose::Other).await
     }
 }

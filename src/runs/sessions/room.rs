@@ -51,7 +51,10 @@ impl Room {
     /// While the host is short of room, a session can only take the place of another.
     pub(super) async fn claim(&self, session: &SessionHandle) -> Result<Place, Problem> {
         let key = session.key();
-        let awake = || self.table.standings(|other| other.workspace == key.workspace);
+        if session.terms().live.is_some() {
+            return self.claim_for_live(session);
+        }
+        let awake = || self.awake(key, false);
         let mut limit = usize::from(self.context.config.sessions);
         let has_room = self.capacity.has_room();
         if !has_room {
@@ -86,6 +89,27 @@ impl Room {
             deadline = None;
         }
         Err(Problem::cut_off_while_waiting())
+    }
+
+    /// A live session is never idle, so it takes no other's place, and none can take its own.
+    fn claim_for_live(&self, session: &SessionHandle) -> Result<Place, Problem> {
+        let limit = usize::from(self.context.config.live_sessions);
+        let has_room = self.capacity.has_room();
+        let _deciding = self.deciding.lock().unwrap();
+        let message = match self.awake(session.key(), true).len() {
+            count if count >= limit => format!("the workspace has {limit} live sessions running, which is the most"),
+            1.. if !has_room => "the host has no room for another live session".to_owned(),
+            _ => return Ok(session.take_place()),
+        };
+        let hint = "Close or pause one, or have the operator raise `live_sessions`.";
+        Err(Problem::new(Code::TooManySessions, message, hint))
+    }
+
+    /// Those of this session's workspace.
+    fn awake(&self, key: &SessionKey, are_live: bool) -> Vec<Standing> {
+        let mut standings = self.table.standings(|other| other.workspace == key.workspace);
+        standings.retain(|standing| standing.is_live == are_live);
+        standings
     }
 
     /// This has a task of its own, because the run that waits for it may be cancelled.

@@ -260,7 +260,8 @@ impl Saver {
         store.finish_save(&terms, session.started().get(), &save, clock.now()).await?;
         session.set_saved(true);
         session.saving(|saving| {
-            if saving.unsaved_run.take_if(|run| *run == save.run).is_some() {
+            // A live session goes on changing without a run.
+            if terms.live.is_none() && saving.unsaved_run.take_if(|run| *run == save.run).is_some() {
                 saving.failure = setback.map(|failure| SaveFailure { message: failure.to_string(), retry_at: None });
             }
         });

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use tokio::sync::{Notify, OnceCell, OwnedMutexGuard};
+use tokio::sync::{Notify, OnceCell, OwnedMutexGuard, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::guest::Sandbox;
 use crate::model::{
-    EventContext, HeldInput, Limits, ListedSession, Name, Problem, SessionKey, SessionTerms, StateRestored, Time,
+    EventContext, HeldInput, Limits, ListedSession, LiveTerms, Name, Problem, SessionKey, SessionTerms, StateRestored,
+    Time,
 };
 use crate::runner::SessionHistory;
 use crate::store::{Lease, Store};
@@ -46,6 +47,8 @@ struct Session {
 struct Shared {
     /// Locked by each run in turn. None unless the session is awake.
     process: Arc<tokio::sync::Mutex<Option<Process>>>,
+    /// How many wait for `process`. A live session lets go of the lock for them.
+    waiters: watch::Sender<usize>,
     /// Locked while the stored save is read, replaced or deleted.
     save: Arc<tokio::sync::Mutex<()>>,
     /// Set once the store has been asked whether there is a save.
@@ -98,6 +101,7 @@ pub struct Standing {
     pub idle_for: Option<Duration>,
     /// Whether it is being saved or put to sleep.
     pub is_tended: bool,
+    pub is_live: bool,
     pub saving: Saving,
 }
 
@@ -211,6 +215,7 @@ impl SessionTable {
             key: key.clone(),
             idle_for: (session.runs == 0).then(|| session.idle_since.elapsed()),
             is_tended: session.is_tended,
+            is_live: session.terms.live.is_some(),
             saving: session.saving.clone(),
         };
         open.iter().filter(|(key, session)| is_wanted(key) && session.is_awake()).map(standing).collect()
@@ -276,7 +281,16 @@ impl SessionHandle {
 
     /// Waits for the runs that came earlier.
     pub async fn lock_process(&self) -> OwnedMutexGuard<Option<Process>> {
+        let _counted = Waiter::among(&self.shared.waiters);
         self.shared.process.clone().lock_owned().await
+    }
+
+    pub async fn await_waiter(&self) {
+        let _ = self.shared.waiters.subscribe().wait_for(|&count| count > 0).await;
+    }
+
+    pub fn change_live_terms(&self, change: impl FnOnce(&mut Option<LiveTerms>)) {
+        self.with(|session| change(&mut session.terms.live));
     }
 
     pub async fn lock_save(&self) -> OwnedMutexGuard<()> {
@@ -333,6 +347,21 @@ impl SessionHandle {
 
     fn with<T>(&self, access: impl FnOnce(&mut Session) -> T) -> T {
         access(self.table.open.lock().unwrap().get_mut(&self.key).expect("a handle keeps it open"))
+    }
+}
+
+struct Waiter<'a>(&'a watch::Sender<usize>);
+
+impl<'a> Waiter<'a> {
+    fn among(waiters: &'a watch::Sender<usize>) -> Self {
+        waiters.send_modify(|count| *count += 1);
+        Self(waiters)
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
     }
 }
 

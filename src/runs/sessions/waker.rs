@@ -166,6 +166,9 @@ impl Waker {
     ) -> Result<(Sandbox, Slot, Vec<String>), WakeError> {
         step.needs.import_ahead(step.job, &manifest.libraries);
         step.job.history = Some(manifest.history.clone());
+        for (name, text) in &manifest.history.variables {
+            step.job.extras.variables.entry(name.clone()).or_insert_with(|| text.clone());
+        }
         let time_cap = step.placement.limits.timeout.0.max(MIN_RESTORE_TIME);
         let mut skipped = Vec::new();
         loop {

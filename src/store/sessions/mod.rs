@@ -84,6 +84,32 @@ impl Store {
         Ok(sessions)
     }
 
+    /// The live sessions of one agent, or of the admins, each with whether it has a save.
+    pub async fn live_sessions(
+        &self,
+        workspace: &Name,
+        agent: &Option<Name>,
+    ) -> Result<Vec<(SessionTerms, bool)>, StoreError> {
+        let query = r#"SELECT terms, used FROM sessions LEFT JOIN saves USING (workspace, agent, chat)
+                       WHERE workspace = $1 AND agent = $2 AND terms LIKE '%"live":{%'"#;
+        let query =
+            sqlx::query_as::<_, (Json<SessionTerms>, Option<i64>)>(query).bind(&**workspace).bind(or_empty(agent));
+        let rows = query.fetch_all(self.readers.for_workspace(workspace).await.database).await?;
+        Ok(rows.into_iter().map(|(Json(terms), saved_at)| (terms, saved_at.is_some())).collect())
+    }
+
+    /// The live sessions whose leases other replicas hold.
+    pub async fn live_sessions_elsewhere(&self) -> Result<Vec<SessionTerms>, StoreError> {
+        if !self.is_shared() {
+            return Ok(Vec::new());
+        }
+        let query = r#"SELECT terms FROM leases JOIN sessions ON (workspace, agent, chat)
+                           = (split_part(name, '/', 2), split_part(name, '/', 3), split_part(name, '/', 4))
+                       WHERE name LIKE 'session/%' AND owner <> $1 AND terms LIKE '%"live":{%'"#;
+        let rows = sqlx::query_scalar::<_, Json<SessionTerms>>(query).bind(&*self.replica).fetch_all(&self.database);
+        Ok(rows.await?.into_iter().map(|Json(terms)| terms).collect())
+    }
+
     /// The sessions that were last saved before this time, in one workspace or in all.
     pub async fn sessions_saved_before(
         &self,

@@ -194,7 +194,7 @@ class Calls:
     async def _events(self, call: Call) -> AsyncGenerator[Update | Run, None]:
         async with aclosing(self._connection.events(call)) as events:
             async for name, data in events:
-                yield parse_run(data) if name == "result" else Update(name, data)
+                yield parse_run(data) if name == "result" else Update(name, str(data))
 
 
 class AsyncHotbed(Calls):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from ._connection import WITH_REPORT, Call, encode, post
 from ._errors import HotbedError, invalid
@@ -18,6 +18,7 @@ _MAX_INLINE_BYTES = 8 << 20
 
 
 class RunOptions(TypedDict, total=False):
+    language: Literal["python", "bash"] | None
     snippet: str | None
     """The name of a stored script or function to run instead of code."""
     parameters: Mapping[str, Any] | None

@@ -43,7 +43,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Displayed:
-    """What the code displayed. `type` is `text`, `html`, `table` or `image`, and says which fields are set."""
+    """What the code displayed. `type` is `text`, `html`, `table`, `image` or `formats`, and says which are set."""
 
     type: str
     text: str | None = None
@@ -53,6 +53,8 @@ class Displayed:
     row_count: int | None = None
     path: str | None = None
     """The image's path among the run's outputs."""
+    formats: dict[str, Any] | None = None
+    """In a live session, the content by media type."""
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ use crate::model::{Code, Name, Problem, RunSummary, SessionKey};
 use crate::updates::Feed;
 
 #[derive(Default)]
-pub struct LiveRuns {
-    listed: Mutex<HashMap<Name, Arc<LiveRun>>>,
+pub struct ActiveRuns {
+    listed: Mutex<HashMap<Name, Arc<ActiveRun>>>,
     /// Each run of a workspace holds this for reading, and deleting the workspace holds it for writing. Neither waits.
     workspaces: Keyed<Name, RwLock<()>>,
 }
 
-pub struct LiveRun {
+pub struct ActiveRun {
     pub session: Option<SessionKey>,
     pub cancel: CancellationToken,
     /// What it prints, for those who follow it.
@@ -41,15 +41,15 @@ pub struct WorkspaceClosed {
 
 /// Lists a run as live until it is dropped.
 pub struct Listing {
-    all: Arc<LiveRuns>,
+    all: Arc<ActiveRuns>,
     id: Name,
-    pub live: Arc<LiveRun>,
+    pub active: Arc<ActiveRun>,
     /// Set this before the drop if the run is refused after all.
     pub refusal: Option<Problem>,
     _workspace: WorkspaceInUse,
 }
 
-impl LiveRuns {
+impl ActiveRuns {
     /// The first step of every run.
     pub(super) fn enter_workspace(&self, actor: &Actor) -> Result<WorkspaceInUse, Problem> {
         let shared = self.workspaces.get_or_insert_with(&actor.workspace, RwLock::default).try_read_owned();
@@ -75,18 +75,18 @@ impl LiveRuns {
         session: Option<SessionKey>,
         cancel: CancellationToken,
     ) -> Listing {
-        let live = Arc::new(LiveRun {
+        let active = Arc::new(ActiveRun {
             session,
             cancel,
             feed: Feed::default(),
             has_begun: AtomicBool::new(false),
             ended: SetOnce::new(),
         });
-        self.listed.lock().unwrap().insert(run.id.clone(), live.clone());
-        Listing { all: self.clone(), id: run.id.clone(), live, refusal: None, _workspace: workspace }
+        self.listed.lock().unwrap().insert(run.id.clone(), active.clone());
+        Listing { all: self.clone(), id: run.id.clone(), active, refusal: None, _workspace: workspace }
     }
 
-    pub(super) fn get(&self, id: &Name) -> Option<Arc<LiveRun>> {
+    pub(super) fn get(&self, id: &Name) -> Option<Arc<ActiveRun>> {
         self.listed.lock().unwrap().get(id).cloned()
     }
 
@@ -95,15 +95,15 @@ impl LiveRuns {
     }
 
     pub(super) fn cancel_in_sessions(&self, is_cancelled: impl Fn(&SessionKey) -> bool) {
-        for live in self.listed.lock().unwrap().values() {
-            if live.session.as_ref().is_some_and(&is_cancelled) {
-                live.cancel.cancel();
+        for active in self.listed.lock().unwrap().values() {
+            if active.session.as_ref().is_some_and(&is_cancelled) {
+                active.cancel.cancel();
             }
         }
     }
 }
 
-impl LiveRun {
+impl ActiveRun {
     /// Whether it has its sandbox. Until then it is shown as `queued`.
     pub fn has_begun(&self) -> bool {
         self.has_begun.load(Ordering::Relaxed)
@@ -117,7 +117,7 @@ impl LiveRun {
 impl Drop for Listing {
     fn drop(&mut self) {
         self.all.listed.lock().unwrap().remove(&self.id);
-        self.live.feed.end();
-        let _ = self.live.ended.set(self.refusal.take().map_or(Ok(()), Err));
+        self.active.feed.end();
+        let _ = self.active.ended.set(self.refusal.take().map_or(Ok(()), Err));
     }
 }

@@ -1,0 +1,1 @@
+"""What only a live session needs. docs/concepts/architecture.md describes its parts."""
