@@ -19,6 +19,20 @@ FALLBACK_FONTS = [
     "/usr/share/fonts/truetype/tlwg/Loma.ttf",
     "/usr/share/fonts/truetype/ancient-scripts/Symbola_hint.ttf",
 ]
+OLD_BOXPLOT_LABELS = """
+
+def _accept_labels(boxplot):
+    @functools.wraps(boxplot)
+    def wrapper(*arguments, **options):
+        if "labels" in options:
+            options["tick_labels"] = options.pop("labels")
+        return boxplot(*arguments, **options)
+
+    return wrapper
+
+
+{function} = _accept_labels({function})
+"""
 OLD_GET_CMAP = """
 
 def get_cmap(name=None, lut=None):
@@ -75,6 +89,10 @@ def adapt_matplotlib(folder: Path) -> None:
     # Models still use these names, which later releases have dropped.
     if "\ndef get_cmap(" not in (folder / "cm.py").read_text():
         append_text(folder / "cm.py", OLD_GET_CMAP)
+    axes = (folder / "axes/_axes.py").read_text()
+    if "tick_labels=None" in axes and "_accept_labels" not in axes:
+        append_text(folder / "pyplot.py", OLD_BOXPLOT_LABELS.format(function="boxplot"))
+        append_text(folder / "axes/_axes.py", OLD_BOXPLOT_LABELS.format(function="Axes.boxplot"))
     for style in (folder / "mpl-data/stylelib").glob("seaborn-v0_8*.mplstyle"):
         if not (old_name := style.with_name(style.name.replace("-v0_8", ""))).exists():
             shutil.copyfile(style, old_name)

@@ -22,10 +22,11 @@ mkdir -p /home /etc/profile.d
 [ -e /workspace ] || ln -sfn /tmp/.workspace /workspace
 cat >/etc/profile.d/hotbed.sh <<'END'
 # /etc/profile has just replaced the PATH of a live session's command.
-PATH=${HOTBED_PATH:-$PATH}
-# /home/user and /workspace are links, which find would not enter.
-find() { command find -H "$@"; }
+PATH=${HOTBED_PATH:+/opt/hotbed/live:}${HOTBED_PATH:-$PATH}
 END
+for program in cp du find ls stat tar; do
+    install -D "$here/enter-links.sh" "/opt/hotbed/live/$program"
+done
 
 # Java and others look their user up here, whatever HOME says. The guest names the same id and folder.
 echo 'hotbed:x:61000:61000::/tmp/.home:/bin/sh' >>/etc/passwd

@@ -3,7 +3,7 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from . import day, files, growth, hooks, paths, runs, sleep
+from . import day, files, growth, hooks, live, paths, runs, sleep
 from .ways import serve
 
 PARTS = {
@@ -18,6 +18,7 @@ PARTS = {
     "state": runs.time_kept_state,
     "wake": sleep.time_waking,
     "sleepers": sleep.weigh_sleepers,
+    "e2b": live.time_sdk,
     "cold": runs.time_cold_start,
     "hooks": hooks.time_hooks,
     "gigabyte": files.move_a_gigabyte,

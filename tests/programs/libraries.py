@@ -362,6 +362,9 @@ def check_matplotlibs_older_names():
 
     plt.style.use("seaborn-whitegrid")
     assert plt.cm.get_cmap("viridis", 3).N == 3
+    for owner in (plt, plt.figure().gca()):
+        owner.boxplot([[1, 2, 3]], labels=["old"])
+    assert plt.gca().get_xticklabels()[0].get_text() == "old"
 
 
 def check_pages_diagrams_and_codes():

@@ -34,7 +34,7 @@ struct Layout {
 const BASE: Layout = Layout {
     repository: "hotbed/base",
     template: embedded!("base.Dockerfile"),
-    files: &[ONLINE, APT_INSTALL, embedded!("base.sh"), embedded!("tools.lock")],
+    files: &[ONLINE, APT_INSTALL, embedded!("base.sh"), embedded!("enter-links.sh"), embedded!("tools.lock")],
 };
 const ENVIRONMENT: Layout = Layout {
     repository: "hotbed/environment",

@@ -285,3 +285,29 @@ fn a_backup_of_one_machine_restores_into_live_replicas() {
     assert_eq!(admin.succeed(json!({"snippet": "s"}))["value"], 10);
     assert_eq!(pair[0].home_file("count", "calls").len(), 2);
 }
+
+#[test]
+fn an_e2b_sandbox_is_reached_paused_and_resumed_through_either_replica() {
+    let pair = pair();
+    let key = pair[0].caller(&["--admin"]).token;
+    let [near, far] = pair.each_ref().map(|served| served.holder_of(""));
+    let control =
+        |caller: &Caller, route: &str, body: Value| caller.request(route).header("x-api-key", &key).json(&body);
+    let created = answer(control(&near, "POST /sandboxes", json!({"templateID": "base", "memoryMB": 256})));
+    let (id, token) = (text(&created["sandboxID"]), text(&created["envdAccessToken"]));
+    let inside = |caller: &Caller, route: &str, body: &str| {
+        let request = caller.request(route).header("e2b-sandbox-id", id).header("x-access-token", token);
+        request.body(body.to_owned()).send().unwrap().text().unwrap()
+    };
+    let status = |request: reqwest::blocking::RequestBuilder| request.send().unwrap().status().as_u16();
+
+    inside(&far, "POST /files?path=note", "written");
+    assert!(inside(&far, "POST /execute", r#"{"code": "x = open('note').read(); x"}"#).contains(r#""text":"written""#));
+    assert_eq!(answer(control(&far, "GET /v2/sandboxes", json!({})))[0]["state"], "running");
+    assert_eq!(status(control(&far, &format!("POST /sandboxes/{id}/pause"), json!({}))), 204);
+    assert!(inside(&near, "GET /files?path=note", "").contains("was not found"));
+    assert_eq!(status(control(&far, &format!("POST /sandboxes/{id}/connect"), json!({}))), 201);
+    assert!(inside(&near, "POST /execute", r#"{"code": "x"}"#).contains(r#""text":"written""#));
+    assert_eq!(status(control(&near, &format!("DELETE /sandboxes/{id}"), json!({}))), 204);
+    assert_eq!(status(control(&far, &format!("GET /sandboxes/{id}"), json!({}))), 404);
+}

@@ -16,6 +16,12 @@ const ROLES: [(&str, &str); 3] = [
          POST /v1/files, GET /v1/files, GET /v1/files/{id}, GET /v1/files/{id}/content, DELETE /v1/files/{id}, \
          GET /v1/sessions, GET /v1/sessions/{chat}/inputs, DELETE /v1/sessions/{chat}, \
          GET /v1/sessions/{chat}/files, GET /v1/sessions/{chat}/files/{path}, POST /v1/sessions/{chat}/fork, \
+         PUT /v1/sessions/{chat}/live, GET /v1/sessions/{chat}/live, GET /v1/sessions/{chat}/live/activity, \
+         POST /v1/sessions/{chat}/live/processes/{pid}, POST /v1/sessions/{chat}/live/disk, \
+         POST /v1/sessions/{chat}/live/contexts, DELETE /v1/sessions/{chat}/live/contexts/{id}, \
+         GET /v1/sessions/{chat}/live/file, PUT /v1/sessions/{chat}/live/file, POST /v1/sessions/{chat}/live/watches, \
+         GET /v1/sessions/{chat}/live/watches/{id}, DELETE /v1/sessions/{chat}/live/watches/{id}, \
+         POST /v1/sessions/{chat}/live/pause, \
          GET /v1/environments, GET /v1/environments/{name}, POST /v1/select, \
          GET /v1/tools, GET /v1/snippets, GET /v1/snippets/{name}, POST /v1/snippets/{name}/render, \
          GET /v1/events, POST /v1/events/{event}, GET /v1/goals, \
