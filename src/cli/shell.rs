@@ -23,6 +23,7 @@ use crate::updates::Update;
 const LIFETIME: Duration = Duration::seconds(20 * 60);
 const USUAL_SIZE: TerminalSize = TerminalSize { columns: 80, rows: 24 };
 const END_OF_INPUT: &[u8] = b"\x04";
+const REPEAT_END_EVERY: std::time::Duration = std::time::Duration::from_millis(500);
 
 /// Shows what the shell prints.
 struct Screen {
@@ -117,8 +118,9 @@ fn watch_keyboard() -> mpsc::Receiver<ProcessInput> {
         while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer) {
             let _ = send(&buffer[..count]);
         }
-        if !std::io::stdin().is_terminal() {
-            let _ = send(END_OF_INPUT);
+        // A shell misses one that comes while it is starting or busy.
+        while !std::io::stdin().is_terminal() && send(END_OF_INPUT).is_ok() {
+            std::thread::sleep(REPEAT_END_EVERY);
         }
     });
     tokio::spawn(async move {

@@ -173,9 +173,12 @@ fn error_of(run: &Run) -> Option<Value> {
     let (name, value) = match (run.summary.status, &run.exception) {
         (Status::Succeeded, _) => return None,
         (Status::Failed, Some(exception)) => (&*exception.kind, exception.message.clone()),
-        (Status::Failed, None) if run.reason.is_none() => {
-            ("SystemExit", run.summary.exit_code.unwrap_or(1).to_string())
-        }
+        (Status::Failed, None) if run.reason.is_none() => match run.summary.exit_code {
+            Some(code @ 2..) => ("SystemExit", code.to_string()),
+            _ => {
+                ("Error", "It ended with exit code 1. If it raised an exception, a hook has withheld that.".to_owned())
+            }
+        },
         (Status::TimedOut, _) => ("TimeoutError", explanation(run)),
         (Status::MemoryExceeded, _) => ("MemoryError", explanation(run)),
         (Status::Denied, _) => ("PermissionError", explanation(run)),

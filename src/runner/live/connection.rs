@@ -39,6 +39,8 @@ const EROFS: i32 = 30;
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Request<'a> {
     Command(ProcessRequest<'a>),
+    /// Has a shell started for a command like this one. It gets no answer, and a `Command` follows.
+    StandBy(ProcessRequest<'a>),
     Cell(ProcessRequest<'a>),
     /// Without a number, the run's attendant stops it as it would at the time cap.
     Signal {
@@ -64,6 +66,12 @@ pub enum Request<'a> {
     },
     Resize(TerminalSize),
     Close,
+}
+
+impl<'a> Request<'a> {
+    pub fn stand_by_after(command: ProcessRequest<'a>) -> Self {
+        Self::StandBy(ProcessRequest { code: "", stdin: None, terminal: None, ..command })
+    }
 }
 
 #[derive(Serialize)]
@@ -110,14 +118,20 @@ pub struct Receiver {
 }
 
 impl Connection {
-    /// Also returns the stream that a tunnel must carry. The place is held for as long as the receiver.
-    pub fn new(place: Option<OwnedSemaphorePermit>) -> (Self, DuplexStream) {
+    /// Also returns the stream that a tunnel must carry.
+    pub fn new() -> (Self, DuplexStream) {
         let (ours, theirs) = tokio::io::duplex(4 * CHUNK_BYTES);
         let (reading, writing) = tokio::io::split(ours);
         let mut codec = LengthDelimitedCodec::builder();
         codec.max_frame_length(MAX_FRAME_BYTES);
-        let receiver = Receiver { frames: codec.new_read(reading), _place: place };
+        let receiver = Receiver { frames: codec.new_read(reading), _place: None };
         (Self { sender: Sender(codec.new_write(writing)), receiver }, theirs)
+    }
+
+    /// The place is held for as long as the receiver.
+    pub fn holding(mut self, place: OwnedSemaphorePermit) -> Self {
+        self.receiver._place = Some(place);
+        self
     }
 
     pub async fn ask(&mut self, request: &impl Serialize) -> Result<Report, Problem> {

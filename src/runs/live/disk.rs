@@ -15,6 +15,7 @@ use super::access::{LiveAccess, allowed, denied};
 use crate::model::{Code, DiskChange, DiskEntry, DiskRequest, EventName, Name, Problem, RUN_CODE, Size};
 use crate::runner::live::{Connection, Incoming, Report, Request, has_gone};
 use crate::runner::{Content, FileFilter, Mask};
+use crate::text::end_of_whole_words;
 
 /// This much is read before any is passed on, so that a small file is refused as a whole.
 const FIRST_BYTES: usize = 1 << 20;
@@ -198,12 +199,13 @@ async fn read_past(
     Ok(start)
 }
 
-/// Cuts between lines where it can.
+/// Cuts between lines where it can, or else between words.
 fn pieces_of(mut text: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
     while text.len() > PIECE_BYTES {
         let most = &text[..text.floor_char_boundary(PIECE_BYTES)];
-        let (piece, rest) = text.split_at(most.rfind('\n').map_or(most.len(), |end| end + 1));
+        let (piece, rest) = text
+            .split_at(most.rfind('\n').map(|last| last + 1).or_else(|| end_of_whole_words(most)).unwrap_or(most.len()));
         pieces.push(piece);
         text = rest;
     }

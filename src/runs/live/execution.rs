@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::{Filter, Output};
 use super::session::{LiveSession, Pids, RunningProcess};
 use crate::context::Context;
+use crate::guest::protocol::Breach;
 use crate::model::{EventContext, LiveProcess, Problem, ProcessOptions, Status};
 use crate::runner::Placement;
 use crate::runner::live::{self, Connection, Ending, Incoming, Receiver, Report, has_gone};
@@ -49,10 +50,16 @@ impl LiveExecutor {
 
         let contexts_folder = context.info.folder.clone().filter(|_| is_shell || context.cells_begun() == 0);
         let options = ProcessOptions { folder: options.folder.clone().or(contexts_folder), ..options.clone() };
-        let mut connection =
-            if is_shell { session.dial()? } else { session.dial_for_cell(&context, placement.limits.timeout)? };
         let request = live::request_for(run, job, &placement, &options, &session.variables);
-        let answer = connection.ask(&request).await.map_err(|problem| job.mask.problem(problem))?;
+        let start = async {
+            if is_shell {
+                return session.start_command(&request).await;
+            }
+            let mut connection = session.dial_for_cell(&context, placement.limits.timeout)?;
+            let answer = connection.ask(&request).await?;
+            Ok((connection, answer))
+        };
+        let (connection, answer) = start.await.map_err(|problem| job.mask.problem(problem))?;
         let Report::Started { pid, attendant } = answer else { return Err(has_gone()) };
         let began = Instant::now();
         on_begin();
@@ -61,9 +68,15 @@ impl LiveExecutor {
         let Connection { sender, mut receiver } = connection;
         let process = Arc::new(RunningProcess {
             takes_input: (options.keeps_stdin_open || options.terminal.is_some()).into(),
-            info: LiveProcess { pid, run: run.clone(), code: job.mask.text(&job.code).into_owned(), options },
+            info: LiveProcess {
+                pid,
+                run: run.clone(),
+                code: job.mask.text(&job.code).into_owned(),
+                options: options.clone(),
+            },
             pids: Pids { pid, attendant },
             input: sender.into(),
+            unfinished_line: Default::default(),
             has_ended: CancellationToken::new(),
         });
         if is_shell {
@@ -76,13 +89,20 @@ impl LiveExecutor {
         let filter = filtered_as.map(|about| Filter {
             guards: self.hooks.guards(&plan.catalog, about, updates),
             is_shell,
+            may_prompt: process.takes_input.load(Ordering::Relaxed),
             fields: call_fields(plan),
         });
         let mut output = Output::new(&job.mask, updates, filter);
         let deadline = began + placement.limits.timeout.0 + STOP_GRACE;
-        let ending = follow(session, process.pids, &mut receiver, &mut output, cancel, deadline).await;
+        let mut ending = follow(session, process.pids, &mut receiver, &mut output, cancel, deadline).await;
         session.processes.lock().unwrap().remove(&pid);
         process.has_ended.cancel();
+        if let (Some(ended), Some(alarm)) = (&mut ending.ended, &session.memory_alarm)
+            && ended.was_killed()
+            && alarm(true).await
+        {
+            ended.breach = Some(Breach::Memory);
+        }
         let is_kept = ending.ended.as_ref().is_some_and(|ended| is_shell || ended.is_kept);
         if !is_kept && !is_shell {
             session.restart_context(&context);
@@ -102,6 +122,7 @@ impl LiveExecutor {
         if let Some(reason) = denial {
             outcome = outcome.withheld(reason);
         }
+        session.stand_by(request).await;
         outcome.write_into(&mut plan.run);
         plan.run.state_kept = is_kept;
         plan.passed_output = passed_output;
@@ -139,7 +160,7 @@ async fn follow(
                 tokio::spawn(async move { session.signal(pids, None).await });
             }
             () = tokio::time::sleep_until(next_piece), if output.is_holding() => {
-                output.pass_on_piece(()).await;
+                output.pass_on_held().await;
                 next_piece = Instant::now() + PIECE_EVERY;
             }
             (incoming, receipt) = next => match incoming {

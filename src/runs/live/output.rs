@@ -6,6 +6,7 @@ use crate::guest::link::Channel;
 use crate::runner::live::{Piece, Printed};
 use crate::runner::{Capture, KEPT_BYTES, Mask, Outcome};
 use crate::runs::guards::{Guards, NewResult};
+use crate::text;
 use crate::updates::Updates;
 
 const CHANNELS: [Channel; 2] = [Channel::Stdout, Channel::Stderr];
@@ -29,6 +30,8 @@ pub struct Output<'a> {
 pub struct Filter<'a> {
     pub guards: Guards<'a>,
     pub is_shell: bool,
+    /// Whether the process may be waiting for an answer to a line that it has not ended.
+    pub may_prompt: bool,
     /// Those of the run's PreToolUse event.
     pub fields: Value,
 }
@@ -63,20 +66,28 @@ impl<'a> Output<'a> {
             self.has_grown = true;
         }
         if self.held[index].len() >= MAX_PIECE_BYTES {
-            self.pass_on_piece(receipt).await;
+            self.pass_on_piece(false, receipt).await;
         }
     }
 
-    /// While the process is still printing, a piece ends with a whole line, so that a hook sees no word cut in two.
-    pub async fn pass_on_piece(&mut self, receipt: impl Send + 'static) {
-        let is_printing = std::mem::take(&mut self.has_grown);
+    /// Call this at intervals.
+    pub async fn pass_on_held(&mut self) {
+        let is_quiet = !std::mem::take(&mut self.has_grown);
+        self.pass_on_piece(is_quiet, ()).await;
+    }
+
+    /// A piece ends with a whole line, or else between two words, so that a hook sees no word cut in two.
+    async fn pass_on_piece(&mut self, is_quiet: bool, receipt: impl Send + 'static) {
+        let Some(Filter { guards, is_shell, may_prompt, fields }) = &self.filter else { return };
         let mut texts = self.held.each_mut().map(|text| {
-            let whole_lines = text.rfind('\n').map_or(0, |end| end + 1);
-            let is_endless_line = text.len() - whole_lines >= MAX_PIECE_BYTES;
-            let rest = text.split_off(if is_printing && !is_endless_line { whole_lines } else { text.len() });
+            let end = match text.rfind('\n') {
+                _ if is_quiet && *may_prompt => text::end_of_whole_words(text).unwrap_or(0),
+                None if text.len() >= MAX_PIECE_BYTES => text::end_of_whole_words(text).unwrap_or(text.len()),
+                last => last.map_or(0, |last| last + 1),
+            };
+            let rest = text.split_off(end);
             std::mem::replace(text, rest)
         });
-        let Some(Filter { guards, is_shell, fields }) = &self.filter else { return };
         if texts.iter().all(String::is_empty) {
             return;
         }

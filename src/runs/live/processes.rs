@@ -14,6 +14,7 @@ use crate::runs::guards::for_shell;
 
 /// A killed process is gone when the call returns, unless its run is held up for longer than this.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
+const MAX_UNFINISHED_BYTES: usize = 1 << 20;
 
 pub struct Processes<'a>(pub &'a LiveAccess);
 
@@ -75,20 +76,29 @@ impl Processes<'_> {
         if is_guarded && str::from_utf8(&bytes).is_err() {
             return Err(denied("a hook must check what a process is sent, and it can see only text"));
         }
-        let call_with = |bytes: &[u8]| {
-            let code = String::from_utf8_lossy(bytes);
+        let mut earlier = process.unfinished_line.lock().await;
+        let call_with = |code: &str| {
             self.0.as_run_code(json!({"code": code, "language": RunLanguage::Bash, "stdin_of": process.info.run}))
         };
-        let rewrite = |input: Option<Value>, field: &str, bytes: Vec<u8>| {
-            input.and_then(|input| Some(input[field].as_str()?.as_bytes().to_vec())).unwrap_or(bytes)
-        };
+        let rewritten = |input: Option<Value>, field: &str| Some(input?[field].as_str()?.to_owned());
         let guards = self.0.guards();
-        let decision = allowed(guards.ask(EventName::PreToolUse, || call_with(&bytes)).await)?;
-        bytes = rewrite(decision.updated_input, "code", bytes);
-        let decision = allowed(guards.ask(EventName::BeforeShellExecution, || for_shell(call_with(&bytes))).await)?;
-        bytes = rewrite(decision.updated_input, "command", bytes);
+        let sent = format!("{earlier}{}", String::from_utf8_lossy(&bytes));
+        let decision = allowed(guards.ask(EventName::PreToolUse, || call_with(&sent)).await)?;
+        let code = rewritten(decision.updated_input, "code").unwrap_or_else(|| sent.clone());
+        let decision = allowed(guards.ask(EventName::BeforeShellExecution, || for_shell(call_with(&code))).await)?;
+        let code = rewritten(decision.updated_input, "command").unwrap_or(code);
+        if code != sent {
+            let rest =
+                code.strip_prefix(&*earlier).ok_or_else(|| denied("a hook has changed what was sent earlier"))?;
+            bytes = rest.into();
+        }
+        let unfinished = code.rsplit('\n').next().filter(|_| is_guarded).unwrap_or_default();
+        if unfinished.len() > MAX_UNFINISHED_BYTES {
+            return Err(denied("a hook must see each line of input whole, and this one is longer than 1 MB"));
+        }
         process.input.lock().await.send_data(&bytes).await?;
+        *earlier = unfinished.to_owned();
         // What the process prints in answer goes past the hooks as its own output.
-        self.0.pass_result(&call_with(&bytes), true, String::new()).await.map(drop)
+        self.0.pass_result(&call_with(&code), true, String::new()).await.map(drop)
     }
 }

@@ -7,15 +7,15 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use serde_json::json;
 use tokio::io::DuplexStream;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::guest::Scratch;
+use crate::guest::{MemoryAlarm, Scratch};
 use crate::model::{
     AnyVariables, Code, Duration, InterpreterContext, LiveProcess, Name, Problem, RunLanguage, SessionKey, UsageSample,
 };
 use crate::runner::Secret;
-use crate::runner::live::{Connection, Request, Sender};
+use crate::runner::live::{Connection, Report, Request, Sender};
 use crate::runs::sessions::{Process, digests};
 
 /// Processes, watches and file operations together.
@@ -31,10 +31,13 @@ pub struct LiveSession {
     pub key: SessionKey,
     pub(super) variables: AnyVariables,
     pub(super) scratch: Scratch,
+    pub(super) memory_alarm: Option<MemoryAlarm>,
     /// A digest of each secret that it was given.
     secrets: BTreeSet<String>,
     orders: mpsc::UnboundedSender<Order>,
     places: Arc<Semaphore>,
+    /// An attendant with a shell that waits for the next command.
+    standing_by: Mutex<Option<Connection>>,
     /// The first is the default one.
     contexts: Mutex<Vec<Arc<OpenContext>>>,
     pub(super) processes: Mutex<BTreeMap<u32, Arc<RunningProcess>>>,
@@ -64,6 +67,8 @@ pub(super) struct RunningProcess {
     pub info: LiveProcess,
     pub pids: Pids,
     pub input: tokio::sync::Mutex<Sender>,
+    /// What it has been sent since the last line end. Guards see that again with the next write.
+    pub unfinished_line: tokio::sync::Mutex<String>,
     pub takes_input: AtomicBool,
     pub has_ended: CancellationToken,
 }
@@ -102,9 +107,11 @@ impl LiveSession {
             key,
             variables: process.history.variables.clone(),
             scratch: process.sandbox.scratch.clone(),
+            memory_alarm: process.sandbox.memory_alarm(),
             secrets: process.secrets.clone(),
             orders,
             places: Arc::new(Semaphore::new(MAX_REQUESTS)),
+            standing_by: Mutex::default(),
             contexts: Mutex::new(vec![OpenContext::new(default)]),
             processes: Mutex::default(),
             watches: Mutex::default(),
@@ -144,20 +151,54 @@ impl LiveSession {
     }
 
     fn dial_with(&self, opening: Bytes) -> Result<Connection, Problem> {
-        let place = self.places.clone().try_acquire_owned().map_err(|_| {
+        let place = self.take_place()?;
+        Ok(self.connect(opening).holding(place))
+    }
+
+    fn take_place(&self) -> Result<OwnedSemaphorePermit, Problem> {
+        self.places.clone().try_acquire_owned().map_err(|_| {
             let message = format!("the session has {MAX_REQUESTS} processes, watches and transfers, which is the most");
             Problem::new(Code::QueueFull, message, "Wait for some to end, or end them.")
-        })?;
-        let (connection, stream) = Connection::new(Some(place));
+        })
+    }
+
+    fn connect(&self, opening: Bytes) -> Connection {
+        let (connection, stream) = Connection::new();
         let _ = self.orders.send(Order::Dial { stream, opening });
-        Ok(connection)
+        connection
+    }
+
+    /// Gives a command to the attendant that stands by, or else to a new one.
+    pub(super) async fn start_command(&self, command: &Request<'_>) -> Result<(Connection, Report), Problem> {
+        let standing_by = self.standing_by.lock().unwrap().take();
+        if let Some(connection) = standing_by {
+            let mut connection = connection.holding(self.take_place()?);
+            match connection.ask(command).await {
+                // It has died while it waited.
+                Err(Problem { code: Code::SandboxFailed, .. }) => {}
+                answer => return Ok((connection, answer?)),
+            }
+        }
+        let mut connection = self.dial()?;
+        let answer = connection.ask(command).await?;
+        Ok((connection, answer))
+    }
+
+    /// The next command is likely to have the same folder and variables as this one.
+    pub(super) async fn stand_by(&self, command: Request<'_>) {
+        let Request::Command(command) = command else { return };
+        if !self.is_running() || self.standing_by.lock().unwrap().is_some() {
+            return;
+        }
+        let mut connection = self.connect(Bytes::new());
+        if connection.sender.send(&Request::stand_by_after(command)).await.is_ok() {
+            *self.standing_by.lock().unwrap() = Some(connection);
+        }
     }
 
     /// Without a number, the run is stopped. This takes no place, so that it works in a full session.
     pub(super) async fn signal(&self, Pids { pid, attendant }: Pids, number: Option<u8>) -> Result<(), Problem> {
-        let (mut connection, stream) = Connection::new(None);
-        let _ = self.orders.send(Order::Dial { stream, opening: Bytes::new() });
-        connection.ask(&Request::Signal { pid, attendant, number }).await.map(drop)
+        self.connect(Bytes::new()).ask(&Request::Signal { pid, attendant, number }).await.map(drop)
     }
 
     pub fn contexts(&self) -> Vec<InterpreterContext> {

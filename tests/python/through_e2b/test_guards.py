@@ -38,7 +38,10 @@ def test_a_guard_sees_commands_and_their_input_and_so_no_terminal_opens(own, eve
         shell = sandbox.commands.run("bash", background=True, stdin=True)
         with pytest.raises(SandboxException, match="not allowed here"):
             sandbox.commands.send_stdin(shell.pid, "touch made\n")
-        sandbox.commands.send_stdin(shell.pid, "echo fine; exit\n")
+        sandbox.commands.send_stdin(shell.pid, "echo fine; # tou")
+        with pytest.raises(SandboxException, match="not allowed here"):
+            sandbox.commands.send_stdin(shell.pid, "ch\n")
+        sandbox.commands.send_stdin(shell.pid, "\nexit\n")
         assert shell.wait().stdout == "fine\n"
         with pytest.raises(SandboxException, match="cannot see"):
             sandbox.pty.create(PtySize(rows=24, cols=80))
@@ -68,10 +71,16 @@ def test_a_filter_sees_streams_files_and_listings_and_what_it_withholds_is_not_s
     assert not any(CARD.encode() in path.read_bytes() for path in own.home.rglob("*") if path.is_file())
 
 
-def test_a_filter_can_rewrite_a_stream(own):
+def test_a_filter_can_rewrite_a_stream_and_sees_no_word_cut_in_two(own):
     add_hook(own, "PostToolUse", """jq '{updatedToolOutput: (.result.stdout | gsub("[0-9]{16}"; "CARD"))}'""")
     with Sandbox.create() as sandbox:
         assert sandbox.commands.run(f"{PRINT_CARD}; sleep 1; {PRINT_CARD}").stdout == "CARD\nCARD\n"
+        assert sandbox.commands.run("printf 41110000; sleep 1; echo 00001234").stdout == "CARD\n"
+        filler = "." * 10_000
+        many = f"yes {filler} {CARD} | head -200"
+        assert sandbox.commands.run(many).stdout.count("CARD") == 200
+        assert sandbox.commands.run(f"{many} | tr '\\n' ' ' | tee long").stdout.count("CARD") == 200
+        assert sandbox.files.read("long").count("CARD") == 200
 
 
 def test_a_hook_decides_on_each_change_to_a_file(own):

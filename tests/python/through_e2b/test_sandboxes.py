@@ -76,6 +76,27 @@ def test_a_process_goes_on_between_calls_and_takes_input_and_signals(sandbox):
     assert sandbox.commands.list() == []
 
 
+def test_a_commands_helpers_finish_their_output_and_a_server_does_not_hold_it(sandbox):
+    assert output(sandbox, "exec > >(tee log); echo hi") == "hi"
+    assert output(sandbox, "sleep 900 & echo started") == "started"
+
+
+def test_a_command_cannot_tell_whether_its_shell_was_started_ahead(sandbox):
+    look = "echo $A $PWD $(ls); absent"
+    for _ in range(2):
+        with pytest.raises(CommandExitException, match="line 1: absent: command not found"):
+            sandbox.commands.run(look)
+    assert output(sandbox, "echo $A", envs={"A": "1"}) == "1"
+    assert output(sandbox, "mkdir d; echo $A") == ""
+    assert output(sandbox, "pwd", cwd="d") == "/home/user/d"
+    sandbox.files.rename("d", "old")
+    sandbox.files.write("d/new", "")
+    assert output(sandbox, "ls", cwd="d") == "new"
+    sandbox.files.write(".profile", "export A=2")
+    assert output(sandbox, "echo $A; rm ~/.profile", cwd="d") == "2"
+    assert output(sandbox, f"wc -c <<'END'\n{'é' * 500_000}\nEND") == "1000001"
+
+
 def test_a_timeout_ends_all_that_the_command_has_started(sandbox):
     with pytest.raises(TimeoutException):
         sandbox.commands.run("setsid sleep 901 & sleep 902", timeout=1)

@@ -54,7 +54,7 @@ def _attend(connection: Connection, interpreter: list[int], meter: memory.Meter)
     try:
         request = connection.receive_message()
         try:
-            if request["type"] == "command":
+            if request["type"] in ("command", "stand_by"):
                 commands.Command(connection, request, meter).run()
             elif request["type"] == "cell":
                 cells.Cell(connection, request, meter, *interpreter).run()

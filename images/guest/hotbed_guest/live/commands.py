@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import resource
 import select
 import signal
-import struct
-import termios
 import time
-from typing import NoReturn
 
-from .. import installs, program, user
+from .. import user
 from ..link import Message
-from . import folders
+from ..streams import LAST_WORDS_SECONDS
+from . import shells
 from .attending import STOP, Attendant, signal_group
-from .connection import DATA, STDERR, Connection
+from .connection import Connection
 
 _PR_SET_CHILD_SUBREAPER = 36
-# Linux takes no longer argument.
-_MAX_ARGUMENT_BYTES = 120 << 10
 
 
 class Command(Attendant):
@@ -29,14 +24,18 @@ class Command(Attendant):
         self._stdin: int | None = None
         self._unwritten = memoryview(b"")
         self._exit_code: int | None = None
-        self._has_children = True
+        self._has_children = False
         # Orphans become this process's children, so none can leave the run.
         user.libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._signals, noted = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(noted, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._start()
+        shell = self._stand_by() if self._request["type"] == "stand_by" else self._start_shell()
+        self._stdin, self._outputs = shell.stdin, shell.outputs
         try:
+            # In this order, the service knows that no code has run if it is never told of the start.
+            self._connection.send("started", pid=self._pid, attendant=os.getpid())
+            shell.give(self._request["code"])
             self._follow()
         except EOFError:
             self._stop()
@@ -47,47 +46,36 @@ class Command(Attendant):
             for descriptor in select.select([self._signals, *self._outputs], [], [])[0]:
                 self._reap() if descriptor == self._signals else self._read(descriptor)
 
-    def _start(self) -> None:
-        request = self._request
-        folder = folders.check_enterable(request["folder"] or "~")
-        command = ["/bin/bash", "-l", "-c", request["code"]]
-        if len(request["code"].encode()) > _MAX_ARGUMENT_BYTES:
-            command[2:] = [folders.write_script(f"{request['run']}.sh", request["code"])]
-        streams = self._open_terminal() if request["terminal"] else self._open_pipes()
-        for descriptor in (*self._outputs, *([] if self._stdin is None else [self._stdin])):
-            os.set_blocking(descriptor, False)
-
-        begun, beginning = os.pipe()
-        self._pid = os.fork()
-        if not self._pid:
-            _become(command, streams, folder, request)
+    def _start_shell(self) -> shells.Shell:
+        self._exit_code, self._has_children, self._is_stopped = None, True, False
+        shell = shells.Shell(self._request)
+        self._pid = shell.pid
         self._start_timer()
-        for descriptor in {*streams, beginning}:
-            os.close(descriptor)
-        # A signal may follow at once, and must find the process in its own group.
-        os.read(begun, 1)
+        return shell
 
-    def _open_terminal(self) -> list[int]:
-        self._stdin, theirs = os.openpty()
-        _resize(self._stdin, self._request["terminal"])
-        self._outputs[os.dup(self._stdin)] = DATA
-        return [theirs] * 3
-
-    def _open_pipes(self) -> list[int]:
-        request = self._request
-        if request["keeps_stdin_open"]:
-            stdin, self._stdin = os.pipe()
-        elif request["stdin"] is None:
-            stdin = os.open(os.devnull, os.O_RDONLY)
-        else:
-            stdin = os.open(folders.write_script(f"{request['run']}.stdin", request["stdin"]), os.O_RDONLY)
-        stdout, stderr = os.pipe(), os.pipe()
-        self._outputs.update({stdout[0]: DATA, stderr[0]: STDERR})
-        return [stdin, stdout[1], stderr[1]]
+    def _stand_by(self) -> shells.Shell:
+        """Expects a command like the one in the request, and returns the shell for the one that really comes."""
+        expected, shell = None, None
+        with contextlib.suppress(OSError):
+            if expected := shells.setup_of(self._request):
+                shell = self._start_shell()
+        try:
+            self._request = self._connection.receive_message()
+            self._meter.reset()
+            self._reap()
+            if shell and self._exit_code is None and shells.setup_of(self._request) == expected:
+                self._start_timer()
+                return shell
+        except (EOFError, OSError):
+            self._stop()
+            raise
+        if shell:
+            self._stop()
+            shell.discard()
+        return self._start_shell()
 
     def _follow(self) -> None:
         connection = self._connection
-        connection.send("started", pid=self._pid, attendant=os.getpid())
         while self._exit_code is None:
             reading = [self._signals, *self._outputs, *([] if self._unwritten else [connection.fileno()])]
             writing = [self._stdin] if self._unwritten and self._stdin is not None else []
@@ -101,6 +89,10 @@ class Command(Attendant):
                     self._relay(descriptor)
                 else:
                     self._take(connection.receive())
+        deadline = time.monotonic() + LAST_WORDS_SECONDS
+        while self._has_children and self._outputs and (seconds := deadline - time.monotonic()) > 0:
+            for output in select.select(list(self._outputs), [], [], seconds)[0]:
+                self._relay(output)
         self._relay_rest()
         self._send_end(self._exit_code, peak_memory_bytes=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss << 10)
 
@@ -110,7 +102,7 @@ class Command(Attendant):
         if isinstance(frame, bytes):
             self._unwritten = memoryview(frame)
         elif frame["type"] == "resize":
-            _resize(self._stdin, frame)
+            shells.resize(self._stdin, frame)
         else:
             self._close_stdin()
 
@@ -150,30 +142,6 @@ class Command(Attendant):
             self._reap()
         # The wait that this has interrupted must end too.
         signal.raise_signal(signal.SIGCHLD)
-
-
-def _become(command: list[str], streams: list[int], folder: str, request: Message) -> NoReturn:
-    try:
-        os.setsid()
-        for number, descriptor in enumerate(streams):
-            os.dup2(descriptor, number)
-        if request["terminal"]:
-            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-        user.become()
-        os.chdir(folder)
-        if installs.is_allowed:
-            installs.activate()
-        os.environ.update({**folders.variables(), **request["variables"], "PWD": folder})
-        os.environ["HOTBED_PATH"] = os.environ.get("PATH", os.defpath)
-        program.become_command(command)
-    except (OSError, ValueError) as error:
-        os.write(2, f"The command could not start: {error}\n".encode())
-    finally:
-        os._exit(126)
-
-
-def _resize(terminal: int, size: Message) -> None:
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", size["rows"], size["columns"], 0, 0))
 
 
 def send_signal(connection: Connection, request: Message) -> None:
