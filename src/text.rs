@@ -85,3 +85,8 @@ pub fn with_plain_line_ends(text: &str) -> String {
 pub fn from_base64(digits: &str) -> String {
     String::from_utf8_lossy(&crate::model::decode_base64(digits.to_owned(), "output").unwrap_or_default()).into_owned()
 }
+
+/// The position after the last space or line end.
+pub fn end_of_whole_words(text: &str) -> Option<usize> {
+    text.rfind(|character: char| character.is_ascii_whitespace()).map(|last| last + 1)
+}

@@ -1,7 +1,9 @@
-# Made with ../Dockerfile, from a binary built with `--features cluster`. Required.
+# The image that scripts/package makes. Required.
 image: ""
 imagePullSecrets: []
 replicas: 2
+# "[::]:8420" on a cluster with IPv6.
+listen: 0.0.0.0:8420
 resources:
   requests: {cpu: 250m, memory: 256Mi}
   limits: {memory: 2Gi}
@@ -13,6 +15,9 @@ secrets:
   key: hotbed-key
   # Of the type kubernetes.io/dockerconfigjson, for pushing to the repository.
   registry: ""
+  # Has `ca.pem`, for a database such as RDS, whose authority is not a public one. Add
+  # `sslrootcert=/etc/hotbed/database/ca.pem` to the database's URL.
+  databaseAuthority: ""
 
 # The Docker engine that builds images, such as tcp://builder.internal:2376. No run goes to it.
 builder:

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{FromRequestParts, MatchedPath, Request, State};
 use axum::http::request::Parts;
 use axum::middleware::Next;
@@ -15,7 +16,9 @@ use crate::auth::{Actor, Admin, Operator, Transport};
 use crate::model::{Name, Problem, Role};
 use crate::service::Service;
 
-/// Only these two routes need no token. One is authenticated by the webhook's own key, and the other by its ticket.
+/// A load balancer asks these without a token, and is then told no more than yes or no.
+pub const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+/// These two need no token either. One is authenticated by the webhook's own key, and the other by its ticket.
 pub const WEBHOOK: &str = "/webhooks/{workspace}/{name}";
 pub const LINK: &str = "/links/{workspace}/{run}/{ticket}/{*path}";
 
@@ -28,7 +31,10 @@ pub async fn authenticate(
     if request.extensions().get::<MatchedPath>().is_some_and(|route| [WEBHOOK, LINK].contains(&route.as_str())) {
         return Ok(next.run(request).await);
     }
-    let actor = service.auth.authenticate(transport, request.headers()).await?;
+    let actor = match service.auth.authenticate(transport, request.headers()).await {
+        Err(_) if PROBES.contains(&request.uri().path()) => return Ok(next.run(request).await),
+        actor => actor?,
+    };
     request.extensions_mut().insert(actor.clone());
     let mut response = next.run(request).await;
     response.extensions_mut().insert(actor);
@@ -64,3 +70,12 @@ macro_rules! caller {
 caller!(Actor, Role::Agent, Ok);
 caller!(Admin, Role::Admin, Actor::into_admin);
 caller!(Operator, Role::Operator, Actor::into_operator);
+
+/// For the probes.
+pub type IfKnown = Option<Extension<Actor>>;
+
+impl Describe for IfKnown {
+    fn describe(operation: &mut Operation) {
+        operation.fields["security"] = serde_json::json!([]);
+    }
+}

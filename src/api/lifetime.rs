@@ -14,6 +14,7 @@ use http_body_util::BodyExt;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,6 +22,7 @@ use super::connections::{self, Readers};
 use super::incoming::watch_body;
 use super::invitation::Loopback;
 use super::router::router;
+use super::tls;
 use crate::auth::Transport;
 use crate::client::Client;
 use crate::client::launch::FINGERPRINT_HEADER;
@@ -61,6 +63,8 @@ impl IdleTracker {
 pub struct Listeners {
     pub socket: UnixListener,
     pub tcp: Option<TcpListener>,
+    /// For `tcp`.
+    pub tls: Option<TlsAcceptor>,
 }
 
 pub async fn serve(
@@ -79,13 +83,19 @@ pub async fn serve(
             .layer(middleware::from_fn_with_state(tracker.clone(), admit))
             .layer(middleware::from_fn(watch_body))
     };
-    let (to_be_served, mut tcp) = mpsc::unbounded_channel();
+    let serve_tcp = |listener: TcpListener, tls: Option<TlsAcceptor>| {
+        let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let routes = routes(Transport::Tcp);
+        let routes = if tls.is_some() { routes.layer(middleware::map_request(tls::mark_as_secure)) } else { routes };
+        servers.spawn(connections::serve(listener, tls, routes, Readers::MustKeepUp, stopping.clone()));
+    };
     if let Some(listener) = listeners.tcp {
-        let _ = to_be_served.send(listener);
+        serve_tcp(listener, listeners.tls);
     }
+    let (to_be_served, mut on_loopback) = mpsc::unbounded_channel();
     let socket_closing = CancellationToken::new();
     let local_routes = routes(Transport::Socket).layer(Loopback::new(to_be_served));
-    servers.spawn(connections::serve(listeners.socket, local_routes, Readers::MayPause, socket_closing.clone()));
+    servers.spawn(connections::serve(listeners.socket, None, local_routes, Readers::MayPause, socket_closing.clone()));
     let told_to_stop = stopping.clone().cancelled_owned();
     let socket = state_folder.socket();
     servers.spawn(async move {
@@ -95,14 +105,13 @@ pub async fn serve(
         tokio::time::sleep(SOCKET_CLOSE_DELAY).await;
         socket_closing.cancel();
     });
-    let serve_tcp = async {
-        while let Some(listener) = tcp.recv().await {
-            let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-            servers.spawn(connections::serve(listener, routes(Transport::Tcp), Readers::MustKeepUp, stopping.clone()));
+    let serve_loopback = async {
+        while let Some(listener) = on_loopback.recv().await {
+            serve_tcp(listener, None);
         }
     };
 
-    stopping.run_until_cancelled(async { tokio::join!(run_housekeeping(&tracker), serve_tcp) }).await;
+    stopping.run_until_cancelled(async { tokio::join!(run_housekeeping(&tracker), serve_loopback) }).await;
     let shut_down = service.lifecycle.shut_down().await;
     servers.close();
     let _ = tokio::time::timeout(SHUTDOWN_GRACE, servers.wait()).await;

@@ -22,6 +22,7 @@ mod router;
 mod runs;
 mod secrets;
 mod sessions;
+pub mod tls;
 mod work;
 
 pub use lifetime::{Lifetime, Listeners, serve};

@@ -14,10 +14,11 @@ use serde_json::json;
 use tokio_util::io::ReaderStream;
 
 use super::answer::{Answer, Download};
+use super::caller::IfKnown;
 use super::extract::Shared;
 use super::openapi::{Describe, Operation, Routes};
 use super::work::{Outcome, Work};
-use crate::auth::{Actor, Admin, Operator};
+use crate::auth::{Admin, Operator};
 use crate::model::{Report, ServiceStatus, Usage};
 
 const BACKUP_BUFFER_BYTES: usize = 1 << 20;
@@ -39,12 +40,16 @@ struct Health {
     ok: bool,
 }
 
-async fn health(_: Actor) -> Json<Health> {
+async fn health(_: IfKnown) -> Json<Health> {
     Json(Health { ok: true })
 }
 
-async fn readiness(State(service): Shared, actor: Actor) -> Answer<Health> {
-    service.lifecycle.check_ready(&actor).await.map(|()| Json(Health { ok: true }))
+async fn readiness(State(service): Shared, caller: IfKnown) -> Answer<Health> {
+    let ready = match caller {
+        Some(_) => service.lifecycle.check_ready().await,
+        None => service.lifecycle.check_ready_for_stranger().await,
+    };
+    ready.map(|()| Json(Health { ok: true }))
 }
 
 struct Metrics(String);

@@ -89,8 +89,8 @@ async fn observe(
     let route = request.extensions().get::<MatchedPath>().cloned();
     let began = Instant::now();
     let response = match service.sync.catch_up().await {
-        Ok(()) => next.run(request).await,
-        Err(problem) => problem.into_response(),
+        Err(problem) if !caller::PROBES.contains(&request.uri().path()) => problem.into_response(),
+        _ => next.run(request).await,
     };
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     let status = response.status().as_u16();

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::printer::Printer;
 use crate::client::Client;
@@ -18,14 +18,53 @@ pub struct McpArgs {
     #[arg(long, value_name = "DURATION", default_value_t = mcp::ANSWER_WITHIN)]
     answer_within: Duration,
     /// Print what to put in an MCP client's configuration for this command, and exit
-    #[arg(long)]
-    print_config: bool,
+    #[arg(long, value_name = "CLIENT", num_args = 0..=1, default_missing_value = "claude-desktop")]
+    print_config: Option<McpClient>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum McpClient {
+    ClaudeDesktop,
+    ClaudeCode,
+    Cursor,
+    Vscode,
+    Codex,
+    Gemini,
+}
+
+impl McpClient {
+    fn file(self) -> &'static str {
+        match self {
+            Self::ClaudeDesktop => "claude_desktop_config.json",
+            Self::ClaudeCode => "your project's .mcp.json",
+            Self::Cursor => "~/.cursor/mcp.json",
+            Self::Vscode => "your project's .vscode/mcp.json",
+            Self::Codex => "~/.codex/config.toml",
+            Self::Gemini => "~/.gemini/settings.json",
+        }
+    }
+
+    fn config(self, mut server: Value) -> String {
+        match self {
+            // JSON's strings and lists are TOML too.
+            Self::Codex => {
+                let variables = server["env"].as_object().into_iter().flatten();
+                let variables: String = variables.map(|(name, value)| format!("env.{name} = {value}\n")).collect();
+                format!("[mcp_servers.hotbed]\ncommand = {}\nargs = {}\n{variables}", server["command"], server["args"])
+            }
+            Self::Vscode => {
+                server["type"] = "stdio".into();
+                format!("{:#}\n", json!({"servers": {"hotbed": server}}))
+            }
+            _ => format!("{:#}\n", json!({"mcpServers": {"hotbed": server}})),
+        }
+    }
 }
 
 pub async fn run(client: Client, args: McpArgs, workspace: Option<Name>, printer: &Printer) -> Result<(), Problem> {
-    if !args.print_config {
+    let Some(mcp_client) = args.print_config else {
         return mcp::serve_stdio(client, &args.folder, args.answer_within).await;
-    }
+    };
     // A desktop client has neither the shell's PATH nor its working folder.
     let unknown = |error| {
         Problem::invalid(format!("this program's path is unknown: {error}"), "Write the configuration by hand.")
@@ -39,7 +78,7 @@ pub async fn run(client: Client, args: McpArgs, workspace: Option<Name>, printer
     }
     arguments.extend(workspace.into_iter().flat_map(|name| ["--workspace".to_owned(), name.to_string()]));
     let mut server = json!({"command": std::env::current_exe().map_err(unknown)?, "args": arguments});
-    for name in ["HOTBED_URL", "HOTBED_TOKEN"] {
+    for name in ["HOTBED_URL", "HOTBED_TOKEN", "DOCKER_HOST", "DOCKER_CONTEXT"] {
         if let Ok(value) = std::env::var(name) {
             server["env"][name] = value.into();
         }
@@ -47,6 +86,7 @@ pub async fn run(client: Client, args: McpArgs, workspace: Option<Name>, printer
     if let Some(state_folder) = client.state_folder() {
         server["env"]["HOTBED_HOME"] = state_folder.path().display().to_string().into();
     }
-    printer.print(&format!("{:#}\n", json!({"mcpServers": {"hotbed": server}})));
+    printer.note(&format!("add this to {}", mcp_client.file()));
+    printer.print(&mcp_client.config(server));
     Ok(())
 }

@@ -73,7 +73,7 @@ async fn dispatch(args: Args, printer: &Arc<Printer>) -> Result<u8, Problem> {
         Command::Goal(command) => events::goal(&client()?, command, printer).await?,
         Command::Secret(command) => secrets::run(&client()?, command, printer).await?,
         Command::Token(command) => access::token(&client()?, command, printer).await?,
-        Command::Session(command) => sessions::run(&client()?, command, printer).await?,
+        Command::Session(command) => return sessions::run(&client()?, command, printer).await,
         Command::Audit { limit } => access::audit(&client()?, limit, printer).await?,
         // This client prints nothing, since stdout carries the protocol.
         Command::Mcp(options) => mcp::run(connect(args.workspace.clone())?, options, args.workspace, printer).await?,

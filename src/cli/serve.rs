@@ -4,6 +4,7 @@ use std::fs::{File, Permissions};
 use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,6 +31,12 @@ pub struct ServeArgs {
     /// The address and port, on which every call needs a token [default: 127.0.0.1:8420]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
+    /// Speak TLS on that port, with this certificate and its chain, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     /// The address at which other replicas reach this one, if it listens on all interfaces
     #[arg(long, value_name = "IP", env = "HOTBED_ADVERTISE")]
     advertise: Option<IpAddr>,
@@ -40,7 +47,7 @@ pub struct ServeArgs {
 
 pub async fn serve(
     state_folder: &StateFolder,
-    ServeArgs { listen: address, advertise, background }: ServeArgs,
+    ServeArgs { listen: address, tls_cert, tls_key, advertise, background }: ServeArgs,
     printer: &Printer,
 ) -> Result<(), Problem> {
     if background {
@@ -57,6 +64,11 @@ pub async fn serve(
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let fingerprint = launch::fingerprint(state_folder);
     let config = Config::load(state_folder)?;
+    let tls = tls_cert.zip(tls_key).map(|(certificate, key)| api::tls::load(&certificate, &key)).transpose()?;
+    if tls.is_some() && config.database.is_some() {
+        let hint = "Have the load balancer in front of the replicas speak TLS.";
+        return Err(Problem::invalid("replicas call each other without TLS, so --tls-cert rules out `database`", hint));
+    }
     let lifetime = match background {
         true => Lifetime::WhileUseful { idle_limit: config.service_idle.0, fingerprint },
         false => Lifetime::UntilStopped,
@@ -71,7 +83,7 @@ pub async fn serve(
         let hint = "Give this machine's address with --advertise or HOTBED_ADVERTISE.";
         return Err(Problem::invalid("other replicas would not know where to reach this one", hint));
     }
-    let url_of = |address| format!("http://{address}");
+    let url_of = |address| format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
     let service = Service::open(state_folder, config, advertised.map(url_of).as_deref()).await?;
     let socket = listen(state_folder).map_err(|error| state_folder.unusable(&error))?;
     tokio::spawn(handle_signals(service.clone()));
@@ -80,7 +92,7 @@ pub async fn serve(
     if background {
         printer.print(launch::READY);
     }
-    api::serve(service, state_folder, Listeners { socket, tcp }, lifetime).await
+    api::serve(service, state_folder, Listeners { socket, tcp, tls }, lifetime).await
 }
 
 /// SIGTERM lets the runs finish before the service stops. SIGINT, or a second SIGTERM, cancels them.

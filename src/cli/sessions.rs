@@ -48,7 +48,8 @@ pub struct SessionArgs {
     agent: Option<Name>,
 }
 
-pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) -> Result<(), Problem> {
+/// Returns the exit status.
+pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) -> Result<u8, Problem> {
     match command {
         SessionCommand::List => printer.result(&client.list("sessions").await?, |all: &Vec<_>| list(all)),
         SessionCommand::Fork { session: SessionArgs { chat, agent }, new } => {
@@ -73,13 +74,12 @@ pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) ->
             printer.result(&files, |files| table([heading].into_iter().chain(files.iter().map(row))));
         }
         SessionCommand::Shell(SessionArgs { chat, agent }) => {
-            if let Some(reason) = shell::run(client, chat, agent).await?.reason {
-                return Err(Problem::new(
-                    Code::Conflict,
-                    printable(&reason),
-                    "`hotbed runs list` has the shell's run.",
-                ));
-            }
+            let run = shell::run(client, chat, agent).await?;
+            let hint = "`hotbed runs list` has the shell's run.";
+            return match run.reason {
+                Some(reason) => Err(Problem::new(Code::Conflict, printable(&reason), hint)),
+                None => Ok(run.summary.exit_code.unwrap_or(1)),
+            };
         }
         SessionCommand::Close(SessionArgs { chat, agent }) => {
             let closed: SessionInfo =
@@ -87,18 +87,24 @@ pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) ->
             printer.result(&closed, |_| format!("closed the session of {chat}"));
         }
     }
-    Ok(())
+    Ok(0)
 }
 
 fn list(sessions: &[ListedSession]) -> String {
     let heading = ["CHAT", "ENVIRONMENT", "LAST USED", "AGENT", "STATE", "SAVED"].map(str::to_owned);
-    let row = |ListedSession { info, is_awake, saved_bytes, save_failure }: &ListedSession| {
+    let row = |ListedSession { info, is_awake, is_live, saved_bytes, save_failure }: &ListedSession| {
         [
             info.key.chat.to_string(),
             info.environment.to_string(),
             info.last_used_at.to_string(),
             info.key.agent.as_deref().unwrap_or_default().to_owned(),
-            if *is_awake { "awake" } else { "asleep" }.to_owned(),
+            match (is_live, is_awake) {
+                (true, true) => "live",
+                (true, false) => "paused",
+                (false, true) => "awake",
+                (false, false) => "asleep",
+            }
+            .to_owned(),
             match save_failure {
                 Some(why) => printable(&format!("failed: {why}")),
                 None if *saved_bytes == 0 => "not yet".to_owned(),

@@ -28,6 +28,9 @@ pub struct Config {
     pub scratch: ScratchChoice,
     /// How many runs may execute at once.
     pub slots: std::num::NonZeroU16,
+    /// Unless the file sets them, the slots follow from the engine's cores once those are known.
+    #[serde(skip)]
+    pub are_slots_set: bool,
     /// How many runs of one workspace may wait for a slot.
     pub queue: u16,
     pub reserve: Reserve,
@@ -83,14 +86,19 @@ pub enum ScratchChoice {
     Tmpfs,
 }
 
+pub fn usual_slots(cores: usize) -> u16 {
+    (cores * 2).clamp(4, 64) as u16
+}
+
 impl Default for Config {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let slots = (cores * 2).clamp(4, 64) as u16;
+        let slots = usual_slots(cores);
         Self {
             ceiling: LimitRequest::default(),
             scratch: ScratchChoice::Auto,
             slots: slots.try_into().expect("at least 4"),
+            are_slots_set: false,
             queue: 100,
             reserve: Reserve::default(),
             pool_memory: None,
@@ -124,6 +132,8 @@ impl Config {
         let text = if path.exists() { text::read_file(&path)? } else { String::new() };
         let mut config =
             serde_yaml::from_str::<Option<Self>>(&text).map_err(|error| refuse(&error))?.unwrap_or_default();
+        config.are_slots_set =
+            serde_yaml::from_str(&text).is_ok_and(|file: serde_yaml::Value| file.get("slots").is_some());
         let given = std::env::var(DATABASE_VARIABLE).ok().filter(|url| !url.trim().is_empty());
         config.database = given.map(|url| url.trim().into()).or(config.database);
         let scheme = config.database.as_ref().map(|url| url.expose_secret().split("://").next().unwrap_or_default());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::catalog::Catalog;
 use super::secrets::Secrets;
-use crate::model::{Environment, ModuleName, Problem, SecretUse};
+use crate::model::{Code, Environment, ModuleName, Problem, SecretUse};
 use crate::runner::{Job, Mask};
 
 /// What a snippet, a hook or an action lists in addition to its environment.
@@ -12,6 +12,8 @@ use crate::runner::{Job, Mask};
 pub struct OwnResources<'a> {
     pub modules: &'a [ModuleName],
     pub secrets: &'a [SecretUse],
+    /// Whether the job runs without the secrets that are not set. Otherwise it is refused.
+    pub may_lack_secrets: bool,
 }
 
 /// Replaces whatever modules and secrets the job had.
@@ -29,7 +31,10 @@ pub async fn give_resources(
     job.secrets.clear();
     // The job's own come last. If both list a secret, the job's entry decides between a variable and a file.
     for used in [&environment.secrets[..], own.secrets].concat() {
-        job.secrets.push(secrets.for_job(&catalog.workspace, &used).await?);
+        match secrets.for_job(&catalog.workspace, &used).await {
+            Err(Problem { code: Code::NotFound, .. }) if own.may_lack_secrets => {}
+            secret => job.secrets.push(secret?),
+        }
     }
     job.mask = Mask::new(&[&job.secrets[..], &job.extras.also_masked].concat());
     job.has_network = !environment.network.is_none();

@@ -68,6 +68,8 @@ impl Engine {
     /// Starts a container with this service's label and no engine log. Its stdin closes when this service exits.
     pub async fn start(&self, purpose: &str, mut body: ContainerCreateBody) -> Result<(Container, Pipes), EngineError> {
         body.labels = Some(self.labels());
+        // Process 1 would ignore SIGTERM, and an engine that restarts would wait for it.
+        body.stop_signal = Some("SIGKILL".to_owned());
         for flag in [&mut body.attach_stdin, &mut body.attach_stdout, &mut body.open_stdin, &mut body.stdin_once] {
             *flag = Some(true);
         }
@@ -133,8 +135,31 @@ impl Container {
     /// Call this after its stream has ended.
     pub async fn was_killed_for_memory(&self) -> bool {
         let _ = tokio::time::timeout(EXIT_WAIT, self.docker.wait_container(&self.id, None).next()).await;
+        self.inspector().has_had_memory_kill().await
+    }
+
+    pub fn inspector(&self) -> Inspector {
+        Inspector { docker: self.docker.clone(), id: self.id.clone() }
+    }
+}
+
+/// Asks the engine about a container, without keeping it alive.
+#[derive(Clone)]
+pub struct Inspector {
+    docker: Docker,
+    id: String,
+}
+
+impl Inspector {
+    /// Of any of its processes, even if the container still runs.
+    pub async fn has_had_memory_kill(&self) -> bool {
         let inspected = tokio::time::timeout(EXIT_WAIT, self.docker.inspect_container(&self.id, None)).await;
         matches!(inspected, Ok(Ok(found)) if found.state.as_ref().is_some_and(|state| state.oom_killed == Some(true)))
+    }
+
+    pub async fn host_config(&self) -> Result<HostConfig, EngineError> {
+        let found = self.docker.inspect_container(&self.id, None).await;
+        Ok(found.map_err(EngineError::during("inspect a container"))?.host_config.unwrap_or_default())
     }
 }
 

@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 
 use crate::model::{Code, Problem};
 
-const DEFAULT_ADDRESS: &str = "unix:///var/run/docker.sock";
 const OLDEST_API: (usize, usize) = (1, 41);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The time allowed until a response's headers arrive. Committing or importing a large image can take minutes.
@@ -41,13 +40,18 @@ fn candidates() -> Result<Vec<String>, Problem> {
     if !named.is_empty() {
         return Ok(vec![named]);
     }
-    let usual = [
-        ("XDG_RUNTIME_DIR", "docker.sock"),
-        ("HOME", ".docker/run/docker.sock"),
-        ("XDG_RUNTIME_DIR", "podman/podman.sock"),
+    // A desktop MCP client passes on few variables.
+    let runtime_folder =
+        env::var("XDG_RUNTIME_DIR").unwrap_or_else(|_| format!("/run/user/{}", rustix::process::getuid().as_raw()));
+    let home = env::home_dir().unwrap_or_default();
+    let sockets = [
+        "/var/run/docker.sock".to_owned(),
+        format!("{runtime_folder}/docker.sock"),
+        format!("{}/.docker/run/docker.sock", home.display()),
+        format!("{runtime_folder}/podman/podman.sock"),
+        "/run/podman/podman.sock".to_owned(),
     ];
-    let usual = usual.into_iter().filter_map(|(base, path)| Some(format!("unix://{}/{path}", env::var(base).ok()?)));
-    Ok([DEFAULT_ADDRESS.to_owned()].into_iter().chain(usual).chain(["unix:///run/podman/podman.sock".into()]).collect())
+    Ok(sockets.map(|path| format!("unix://{path}")).into())
 }
 
 async fn negotiate(address: &str) -> Result<Docker, bollard::errors::Error> {

@@ -12,10 +12,10 @@ use bollard::Docker;
 use bollard::models::{ImageInspect, SystemInfo, SystemInfoCgroupVersionEnum};
 use bollard::query_parameters::InspectImageOptions;
 
-pub use container::{Container, Pipes, Tail, locked_down};
+pub use container::{Container, Inspector, Pipes, Tail, locked_down};
 pub use lazy::LazyEngine;
 
-use crate::model::{Code, Problem};
+use crate::model::{Code, Problem, Size};
 
 pub const OWNER_LABEL: &str = "hotbed.owner";
 
@@ -46,6 +46,9 @@ pub struct Engine {
     pub docker: Docker,
     pub address: String,
     pub info: SystemInfo,
+    pub is_podman: bool,
+    /// As Go and Kubernetes name it, such as `amd64`.
+    pub architecture: Option<String>,
     owner: String,
     ledger: Arc<leftovers::Ledger>,
 }
@@ -54,12 +57,16 @@ impl Engine {
     pub async fn connect(owner: &str) -> Result<Self, Problem> {
         let (docker, address) = discover::connect().await?;
         let info = docker.info().await.map_err(EngineError::during("describe itself"))?;
-        Ok(Self { ledger: leftovers::Ledger::new(docker.clone()), docker, address, info, owner: owner.to_owned() })
+        let version = docker.version().await.map_err(EngineError::during("describe itself"))?;
+        let is_podman = version.components.iter().flatten().any(|part| part.name.starts_with("Podman"));
+        let ledger = leftovers::Ledger::new(docker.clone());
+        Ok(Self { ledger, docker, address, info, is_podman, architecture: version.arch, owner: owner.to_owned() })
     }
 
     pub fn describe(&self) -> String {
         let version = self.info.server_version.as_deref().unwrap_or("of unknown version");
-        format!("{version}, API {}, at {}", self.docker.client_version(), self.address)
+        let name = if self.is_podman { "Podman" } else { "Docker" };
+        format!("{name} {version}, API {}, at {}", self.docker.client_version(), self.address)
     }
 
     pub fn owner(&self) -> &str {
@@ -78,11 +85,28 @@ impl Engine {
         self.info.cgroup_version == Some(SystemInfoCgroupVersionEnum::_2)
     }
 
+    pub fn memory(&self) -> Option<Size> {
+        self.info.mem_total.map(|bytes| Size(bytes as u64))
+    }
+
+    /// The option is one such as `rootless` or `selinux`.
+    pub fn has_security_option(&self, name: &str) -> bool {
+        let name = format!("name={name}");
+        self.info.security_options.iter().flatten().any(|option| option.split(',').any(|part| part == name))
+    }
+
+    /// Docker's classic image store gives a digest only to an image that has been pulled or pushed.
+    pub fn gives_every_image_a_digest(&self) -> bool {
+        let mut store_facts = self.info.driver_status.iter().flatten().flatten();
+        self.is_podman || store_facts.any(|fact| fact.starts_with("io.containerd.snapshotter"))
+    }
+
     /// Fails if the engine lacks a cgroup controller that limits need.
     /// Such an engine would accept a limit and only warn.
     pub fn check_caps(&self) -> Result<(), Problem> {
-        let controllers =
-            [("memory", self.info.memory_limit), ("cpu", self.info.cpu_cfs_quota), ("pids", self.info.pids_limit)];
+        // Podman denies that it has this one, and applies it all the same. Each sandbox checks its own limits.
+        let has_cpu = self.is_podman.then_some(true).or(self.info.cpu_cfs_quota);
+        let controllers = [("memory", self.info.memory_limit), ("cpu", has_cpu), ("pids", self.info.pids_limit)];
         match controllers.into_iter().find(|&(_, present)| present != Some(true)) {
             None => Ok(()),
             Some((name, _)) => Err(Problem::new(

@@ -160,6 +160,13 @@ pub struct HomeSetup {
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum FromGuest {
+    /// One of these two comes first.
+    Confined {
+        seen: String,
+    },
+    Unconfined {
+        cause: String,
+    },
     Ready(Readiness),
     Started,
     /// The code has started or stopped waiting without using the CPU.
@@ -245,6 +252,13 @@ pub struct Ended {
     pub causes: Option<String>,
     pub exception: Option<String>,
     pub displays: Vec<String>,
+}
+
+impl Ended {
+    /// By SIGKILL, which is also what ends a process at the memory cap.
+    pub fn was_killed(&self) -> bool {
+        self.exit_code == Some(128 + 9)
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

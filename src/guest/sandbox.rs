@@ -1,11 +1,13 @@
 //! The service's handle to a running sandbox.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
+use super::confinement::Confinement;
 use super::link::{Incoming, Link, LinkError, STALL_TIMEOUT};
 use super::protocol::{Done, FromGuest, Imports, Readiness, ToGuest};
 use super::setup;
@@ -14,6 +16,7 @@ use super::tunnels::Tunnels;
 use crate::engine::Pipes;
 use crate::model::{Code, Name, Problem, Size};
 
+const MAX_QUOTED_CHARACTERS: usize = 500;
 const MAX_NAMES: usize = 200;
 const MAX_NAME_BYTES: usize = 200;
 /// A start from a cold disk can take minutes.
@@ -39,9 +42,18 @@ pub trait Instance: Send {
         Box::pin(async { false })
     }
 
+    /// Only for an instance whose guest cannot see its own cgroup.
+    fn memory_alarm(&self) -> Option<MemoryAlarm> {
+        None
+    }
+
     /// Asks the backend why it ended. Call this only once its stream has closed.
     fn end_cause(&mut self) -> BoxFuture<'_, EndCause>;
 }
+
+/// Asks whether a process has ever been killed at the memory cap. The news may be late, so it is told whether one has
+/// just been killed for a cause unknown, and then waits a little.
+pub type MemoryAlarm = Arc<dyn Fn(bool) -> BoxFuture<'static, bool> + Send + Sync>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum EndCause {
@@ -71,6 +83,8 @@ pub struct Sandbox {
     pub notes: PoolNotes,
     /// What the last job began by importing, according to the guest.
     pub last_libraries: Vec<String>,
+    /// What the guest saw when it proved its confinement.
+    pub seen: String,
     instance: Box<dyn Instance>,
     /// How many `ready` messages the guest has yet to send before it can take a job.
     readies_owed: u8,
@@ -104,6 +118,7 @@ impl Sandbox {
             workspace: None,
             notes: PoolNotes::default(),
             last_libraries: Vec::new(),
+            seen: String::new(),
             instance: Box::new(instance),
             readies_owed: 0,
             readiness: Readiness::default(),
@@ -115,10 +130,24 @@ impl Sandbox {
     }
 
     /// Sends the guest its code and settings, and waits until it can take a job.
-    pub async fn greet(&mut self, is_pod: bool) -> Result<(), Problem> {
+    pub async fn greet(&mut self, confinement: &Confinement) -> Result<(), Problem> {
         self.link.tunnels = Tunnels::new(&self.spec.network);
-        self.request(&setup::hello(&self.spec, self.caps, is_pod));
+        self.request(&setup::hello(&self.spec, self.caps, confinement));
+        let first = tokio::time::timeout(START_TIMEOUT, self.link.receive()).await.unwrap_or(Err(LinkError::Stalled));
+        match first.map_err(|error| self.did_not_start(&error))? {
+            Incoming::Message(FromGuest::Confined { seen }) => self.seen = format!("{seen:.MAX_QUOTED_CHARACTERS$}"),
+            Incoming::Message(FromGuest::Unconfined { cause }) => return Err(self.refuse(&cause)),
+            _ => return Err(self.did_not_start(&LinkError::Violation("it spoke out of turn"))),
+        }
         self.await_start().await
+    }
+
+    pub fn refuse(&self, cause: &str) -> Problem {
+        Problem::new(
+            Code::CapUnenforceable,
+            format!("a sandbox of `{}` is not confined: {cause:.MAX_QUOTED_CHARACTERS$}", self.spec.environment),
+            "Correct the settings of the engine or the cluster. docs/reference/hosts.md says what each one needs.",
+        )
     }
 
     pub async fn learn(&mut self, imports: &Imports) -> Result<(), Problem> {
@@ -129,13 +158,15 @@ impl Sandbox {
     }
 
     async fn await_start(&mut self) -> Result<(), Problem> {
-        self.await_ready(START_TIMEOUT).await.map_err(|error| {
-            Problem::new(
-                Code::SandboxFailed,
-                format!("a sandbox of `{}` did not start: {}", self.spec.environment, self.explain(&error)),
-                "The image needs Python 3.9 or later as `python3`. `hotbed doctor` checks the rest.",
-            )
-        })
+        self.await_ready(START_TIMEOUT).await.map_err(|error| self.did_not_start(&error))
+    }
+
+    fn did_not_start(&self, error: &LinkError) -> Problem {
+        Problem::new(
+            Code::SandboxFailed,
+            format!("a sandbox of `{}` did not start: {}", self.spec.environment, self.explain(error)),
+            "The image needs Python 3.9 or later as `python3`. `hotbed doctor` checks the rest.",
+        )
     }
 
     /// Queues a message that the guest answers with `ready`.
@@ -145,7 +176,7 @@ impl Sandbox {
     }
 
     pub fn can_take(&self, caps: Caps) -> bool {
-        let is_resizable = self.instance.is_resizable() && self.spec.runtime.is_none();
+        let is_resizable = self.instance.is_resizable();
         caps == self.caps || (is_resizable && (caps.storage == self.caps.storage || self.scratch == Scratch::Disk))
     }
 
@@ -275,6 +306,10 @@ impl Sandbox {
             Some(line) => format!("{error} ({line})"),
             None => error.to_string(),
         }
+    }
+
+    pub fn memory_alarm(&self) -> Option<MemoryAlarm> {
+        self.instance.memory_alarm()
     }
 
     /// Call this only once the stream has closed.

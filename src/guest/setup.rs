@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
+use super::confinement::Confinement;
 use super::layout::{HOME_ARCHIVE, HOOK_HOME, MOUNTED_INPUTS, RUN_HOME, SERVICE_ENDPOINT, TOOLS};
 use super::spec::{Caps, Spec};
 use super::{frame, link, protocol, tunnels};
@@ -88,14 +89,14 @@ fn constants_module(is_live: bool) -> String {
 }
 
 /// The first frame, which `boot.py` reads.
-pub fn hello(spec: &Spec, caps: Caps, is_pod: bool) -> Value {
+pub fn hello(spec: &Spec, caps: Caps, confinement: &Confinement) -> Value {
     let addresses = spec.network.listeners().into_iter().map(|listener| listener.address);
     let listeners = addresses
         .chain((spec.hook_options.has_action_endpoint || spec.may_install).then_some(SERVICE_ENDPOINT))
         .map(|address| (*address.ip(), address.port()));
     let constants = constants_module(spec.is_live);
     let mut sources = sources!("hotbed_guest" in "hotbed_guest":
-        "alternatives", "authorities", "awaiting", "branching", "cells", "displays", "failures", "figures",
+        "alternatives", "authorities", "awaiting", "branching", "cells", "cgroup", "confinement", "displays", "failures", "figures",
         "files", "folder_names", "fonts", "forks", "forkserver", "generators", "helper", "home", "html_text",
         "import_effects", "imports", "installs", "interrupts", "knowledge", "learning", "leftovers",
         "library_settings", "link", "magics", "memory", "names", "notebook", "opening", "pages", "pickling",
@@ -107,7 +108,7 @@ pub fn hello(spec: &Spec, caps: Caps, is_pod: bool) -> Value {
     if spec.is_live {
         sources.extend(sources!("hotbed_guest.live" in "hotbed_guest/live":
             "attendants", "attending", "cells", "commands", "connection", "disk", "folders", "formats", "session",
-            "watches"
+            "shells", "watches"
         ));
     }
     sources.insert("hotbed_guest.constants", &constants);
@@ -123,7 +124,7 @@ pub fn hello(spec: &Spec, caps: Caps, is_pod: bool) -> Value {
         "memory_bytes": caps.memory,
         "storage_bytes": caps.storage,
         "inodes": inodes(caps.storage),
-        "is_pod": is_pod,
+        "confinement": confinement,
         "processes": spec.limits.processes,
         "home_bytes": spec.hook_options.home,
         "waiter": spec.hook_options.starts_node.then_some(NODE),

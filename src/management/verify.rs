@@ -8,7 +8,9 @@ use super::environments::Environments;
 use crate::auth::Admin;
 use crate::context::Context;
 use crate::definitions::Catalogs;
-use crate::model::{Duration, LimitRequest, Limits, Name, Problem, Report, Requirement, Run, RunRequest, Size, Status};
+use crate::model::{
+    Duration, LimitRequest, Limits, Name, Problem, Report, Requirement, Run, RunRequest, SecretUse, Size, Status,
+};
 use crate::runs::RunFlow;
 use crate::updates::Updates;
 
@@ -62,7 +64,18 @@ impl Verifier {
             environment.preload.iter().chain(&environment.preload_on_use).map(|module| format!("module:{module}"));
         let run = checks.run(IMPORTS, Some(packages.chain(preloads).collect()), LimitRequest::default()).await?;
         report.add("imports", succeeded(&run).map(|()| format!("{} packages import", environment.packages.len())));
-        if let Some(check) = &definition.check {
+        let mut unset = Vec::new();
+        for name in definition.secrets.iter().map(SecretUse::name) {
+            let value = self.context.store.secret(&admin.workspace, name).await?;
+            unset.extend(value.is_none().then_some(&**name));
+        }
+        if !unset.is_empty() {
+            report.add("secrets", Ok(format!("verified without those that are not set: {}", unset.join(", "))));
+        }
+        let needed = definition.check.as_ref().and_then(|check| unset.iter().find(|name| check.contains(*name)));
+        if let Some(name) = needed {
+            report.add("check", Ok(format!("not run, because it uses {name}")));
+        } else if let Some(check) = &definition.check {
             updates.step("Running the environment's check");
             let run = checks.run(check, None, LimitRequest::default()).await?;
             report.add("check", succeeded(&run).map(|()| "the environment's own check succeeds".to_owned()));
@@ -100,6 +113,7 @@ impl Checks<'_> {
             memory: limits.memory,
             storage: limits.storage,
             timeout: limits.timeout,
+            may_lack_secrets: true,
             ..RunRequest::default()
         };
         let command =

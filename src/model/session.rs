@@ -37,6 +37,9 @@ pub struct ListedSession {
     pub info: SessionInfo,
     /// Whether it has a sandbox. If not, its next run wakes it from its save.
     pub is_awake: bool,
+    /// A live session that is not awake is paused.
+    #[serde(default)]
+    pub is_live: bool,
     /// What its save counts towards the storage quota.
     pub saved_bytes: u64,
     /// Why its latest state could not be saved, if that is so.

@@ -71,6 +71,11 @@ pub async fn execute(
     let interruption = exchange.converse().await.err();
     let (mut outcome, mut facts) = exchange.finish();
     facts.connect_error = sandbox.link.tunnels.take_connect_error();
+    if let Some(alarm) = sandbox.memory_alarm()
+        && alarm(facts.ended.was_killed()).await
+    {
+        facts.ended.breach = Some(Breach::Memory);
+    }
     let is_kept = job.history.is_some() && facts.ended.is_kept;
     let lacks_inputs = facts.ended.lacks_inputs;
     let mut is_intact = false;

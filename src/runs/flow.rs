@@ -105,11 +105,6 @@ impl RunFlow {
         self.carry_out(admitted, false, Caller::silent(cancel)).await
     }
 
-    /// Fails if the service takes no more runs from this caller.
-    pub fn check_open(&self, actor: &Actor) -> Result<(), Problem> {
-        self.admission.check_open(actor)
-    }
-
     async fn owner_of_session(&self, actor: &Actor, request: &RunRequest) -> Result<SessionOwner, Problem> {
         match session_of(actor, request) {
             Ok(Some(key)) => self.session_leases.find_or_claim(actor, &key).await,

@@ -144,9 +144,12 @@ impl Planner {
             check_any_variables(&job.extras.variables)?;
         }
         job.extras.also_masked = actor.origin().secrets.clone();
-        let own = snippet.map(|snippet| OwnResources { modules: &snippet.modules, secrets: &snippet.secrets });
+        let own = match snippet {
+            Some(Snippet { modules, secrets, .. }) => OwnResources { modules, secrets, may_lack_secrets: false },
+            None => OwnResources { may_lack_secrets: request.may_lack_secrets, ..OwnResources::default() },
+        };
         let asked_limits = request.limits();
-        let limits = self.equip(&mut job, &catalog, &environment, own.unwrap_or_default(), asked_limits).await;
+        let limits = self.equip(&mut job, &catalog, &environment, own, asked_limits).await;
         let limits = limits.map_err(mention_terms)?;
         let live = self.live_step(&mut request, terms.as_ref(), &job)?;
         let record_quota = RecordQuota::reserve(catalog.allowance(&self.context.store), &job.code).await?;
@@ -198,8 +201,8 @@ impl Planner {
         }
         let options = request.process.take();
         let Some(terms) = terms.filter(|terms| terms.live.is_some()) else {
-            let hint = "Open one, and give its chat with `keep_state`.";
-            return options.map_or(Ok(None), |_| Err(Problem::invalid("`process` is only for a live session", hint)));
+            let hint = "Open one first. `process` needs its chat, and `keep_state`.";
+            return options.map_or(Ok(None), |_| Err(Problem::invalid("there is no live session in that chat", hint)));
         };
         let options = options.unwrap_or_default();
         if !job.inputs.is_empty() {
@@ -272,7 +275,9 @@ impl Planner {
         give_resources(job, catalog, &self.definitions.secrets, &environment.definition, own).await?;
         job.install = environment.definition.install.clone();
         job.extras.endpoint = self.installs.index_for(&catalog.workspace, environment, limits.storage);
-        self.sandboxes.backend().await?.fit(limits)
+        let fitted = self.sandboxes.backend().await?.fit(limits)?;
+        // What a run asks for by name stays as it is, since a session's later runs must match it.
+        Ok(if asked.memory.is_some() { Limits { memory: limits.memory, ..fitted } } else { fitted })
     }
 }
 

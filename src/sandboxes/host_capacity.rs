@@ -3,13 +3,16 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use crate::config::Reserve;
+use super::queue::SlotCount;
+use crate::config::{Reserve, usual_slots};
 use crate::context::Context;
 use crate::engine::Engine;
 use crate::store::free_bytes;
 
 pub struct HostCapacity {
     reserve: Reserve,
+    pub(super) slots: SlotCount,
+    are_slots_set: bool,
     /// None if files are kept in a bucket.
     state_folder: Option<PathBuf>,
     /// Set only if the engine is on this machine, since an engine cannot say how much its machine has free.
@@ -19,10 +22,20 @@ pub struct HostCapacity {
 impl HostCapacity {
     pub fn new(context: &Context) -> Arc<Self> {
         let state_folder = context.config.files.is_none().then(|| context.state_folder.clone());
-        Arc::new(Self { reserve: context.config.reserve, state_folder, engine_folder: OnceLock::new() })
+        Arc::new(Self {
+            reserve: context.config.reserve,
+            slots: SlotCount::new(context.config.slots.get().into()),
+            are_slots_set: context.config.are_slots_set,
+            state_folder,
+            engine_folder: OnceLock::new(),
+        })
     }
 
     pub fn note_engine(&self, engine: &Engine) {
+        // The engine may be in a virtual machine that is smaller than this one, or on a larger server.
+        if !self.are_slots_set {
+            self.slots.set(usual_slots(engine.cpus() as usize).into());
+        }
         let shares_kernel = memory_bytes("MemTotal:").is_some_and(|total| Some(total as i64) == engine.info.mem_total);
         if engine.address.starts_with("unix://") && shares_kernel {
             self.engine_folder.get_or_init(|| engine.info.docker_root_dir.clone().unwrap_or_default().into());

@@ -23,6 +23,7 @@ pub use host_capacity::HostCapacity;
 pub use kubernetes::KubernetesBackend;
 pub use needs::Needs;
 use pool::{Pool, Wanted};
+use queue::SlotCount;
 pub use queue::{Queue, Slot, Ticket};
 use starter::Starter;
 use warmer::Warmer;
@@ -58,7 +59,7 @@ impl Sandboxes {
         let demand = Arc::new(Demand::new(config.spares.into(), config.sandbox_idle.0));
         let starter = Starter::new(context, images, connector, &pool);
         let warmer = Warmer::spawn(context, &starter, &pool, &demand, &capacity);
-        let starts = Queue::new(at_once, u32::MAX as usize, || true);
+        let starts = Queue::new(SlotCount::new(at_once), u32::MAX as usize, || true);
         warmer.yield_to(&starts);
         Arc::new(Self {
             context: context.clone(),
@@ -76,8 +77,7 @@ impl Sandboxes {
     /// shared slots they could wait for each other for ever.
     pub fn new_queue(&self, places_per_workspace: usize) -> Arc<Queue> {
         let capacity = self.capacity.clone();
-        let queue =
-            Queue::new(self.context.config.slots.get().into(), places_per_workspace, move || capacity.has_room());
+        let queue = Queue::new(self.capacity.slots.clone(), places_per_workspace, move || capacity.has_room());
         self.warmer.yield_to(&queue);
         queue
     }

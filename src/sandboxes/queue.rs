@@ -5,7 +5,7 @@
 //! not idle. Together they go up to twice the number of slots.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -18,8 +18,26 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 type Waiter = oneshot::Sender<Slot>;
 
+/// A number of slots, which may be corrected once the engine's size is known.
+#[derive(Clone)]
+pub struct SlotCount(Arc<AtomicUsize>);
+
+impl SlotCount {
+    pub fn new(count: usize) -> Self {
+        Self(Arc::new(count.into()))
+    }
+
+    fn get(&self) -> usize {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn set(&self, count: usize) {
+        self.0.store(count, Ordering::Relaxed);
+    }
+}
+
 pub struct Queue {
-    slots: usize,
+    slots: SlotCount,
     places_per_workspace: usize,
     /// Whether the host can take another run.
     has_room: Box<dyn Fn() -> bool + Send + Sync>,
@@ -56,7 +74,7 @@ pub struct Slot {
 
 impl Queue {
     pub fn new(
-        slots: usize,
+        slots: SlotCount,
         places_per_workspace: usize,
         has_room: impl Fn() -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
@@ -65,7 +83,7 @@ impl Queue {
 
     pub fn join(self: &Arc<Self>, workspace: &Name) -> Result<Ticket, Problem> {
         let mut state = self.state.lock().unwrap();
-        let free_slots = self.slots.saturating_sub(state.running);
+        let free_slots = self.slots.get().saturating_sub(state.running);
         let own = state.workspaces.entry(workspace.clone()).or_default();
         let served_at_once = free_slots.max(usize::from(own.running == 0));
         if own.tickets >= self.places_per_workspace + served_at_once {
@@ -117,9 +135,9 @@ impl Queue {
 
     fn has_slot_for(&self, state: &State, own: &WorkspaceQueue) -> bool {
         let most = match own.running {
-            0 => 2 * self.slots,
+            0 => 2 * self.slots.get(),
             // Half of the extra slots are kept for the workspaces that have nothing going.
-            _ => self.slots + state.idling.min(self.slots / 2),
+            _ => self.slots.get() + state.idling.min(self.slots.get() / 2),
         };
         state.running < most && (state.running == 0 || (self.has_room)())
     }
@@ -169,7 +187,7 @@ impl Drop for Ticket {
 
 impl Activity for Slot {
     fn is_host_busy(&self) -> bool {
-        self.queue.working() >= self.queue.slots.div_ceil(2).max(2)
+        self.queue.working() >= self.queue.slots.get().div_ceil(2).max(2)
     }
 
     fn set_waiting(&self, is_waiting: bool) {
@@ -210,7 +228,7 @@ mod tests {
     #[test]
     fn a_flood_fills_only_its_own_queue_and_takes_turns() {
         // Without room, so that runs go one at a time.
-        let queue = Queue::new(1, 3, || false);
+        let queue = Queue::new(SlotCount::new(1), 3, || false);
         let mut slot = ask(&queue, "flood").ok().unwrap();
         let mut waiting =
             Vec::from(["flood", "flood", "flood", "b", "b", "c"].map(|name| ask(&queue, name).err().unwrap()));
@@ -230,14 +248,14 @@ mod tests {
 
     #[test]
     fn a_workspace_with_nothing_running_is_served_at_once_up_to_twice_the_slots() {
-        let queue = Queue::new(2, 9, || true);
+        let queue = Queue::new(SlotCount::new(2), 9, || true);
         let _held = ["flood", "flood", "b", "c"].map(|name| ask(&queue, name).ok().unwrap());
         assert!(ask(&queue, "flood").is_err() && ask(&queue, "b").is_err() && ask(&queue, "d").is_err());
     }
 
     #[test]
     fn runs_that_wait_make_way_for_more_and_leave_room_for_other_workspaces() {
-        let queue = Queue::new(4, 9, || true);
+        let queue = Queue::new(SlotCount::new(4), 9, || true);
         let mut held = Vec::from(["a"; 4].map(|name| ask(&queue, name).ok().unwrap()));
         let fifth = ask(&queue, "a").err().unwrap();
         held[0].set_waiting(true);
@@ -251,7 +269,7 @@ mod tests {
 
     #[test]
     fn nothing_goes_past_the_slots_on_a_host_without_room() {
-        let queue = Queue::new(2, 9, || false);
+        let queue = Queue::new(SlotCount::new(2), 9, || false);
         let first = ask(&queue, "a").ok().unwrap();
         first.set_waiting(true);
         assert!(ask(&queue, "a").is_err() && ask(&queue, "b").is_err());
@@ -260,7 +278,7 @@ mod tests {
     #[test]
     fn a_host_without_room_still_takes_one_run_and_a_waiter_that_leaves_frees_its_place() {
         static HAS_ROOM: AtomicBool = AtomicBool::new(false);
-        let queue = Queue::new(4, 0, || HAS_ROOM.load(Ordering::Relaxed));
+        let queue = Queue::new(SlotCount::new(4), 0, || HAS_ROOM.load(Ordering::Relaxed));
         let _first = ask(&queue, "a").ok().unwrap();
         drop(ask(&queue, "a").err().unwrap());
         let waiting = ask(&queue, "a").err().unwrap();

@@ -11,10 +11,9 @@ use candle_transformers::models::bert::BertModel;
 use sha2::{Digest, Sha256};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use super::download;
+use super::download::{self, DEFAULT_MODEL};
 use crate::updates::Updates;
 
-const DEFAULT_MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const RETRY_AFTER: Duration = Duration::from_secs(300);
 /// Texts are truncated, because embedding time grows with length and a task usually states its subject early.
 const MAX_TOKENS: usize = 48;

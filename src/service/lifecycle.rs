@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 use std::time::Duration;
+use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
 use super::housekeeping::Housekeeping;
-use crate::auth::{Actor, Operator};
+use crate::auth::Operator;
 use crate::cluster::{Forwarder, Membership};
 use crate::context::Context;
 use crate::engine::LazyEngine;
 use crate::events::Events;
 use crate::images::Builder;
-use crate::model::{Problem, ServiceStatus};
+use crate::model::{Code, Problem, ServiceStatus};
 use crate::runs::Runs;
 use crate::sandboxes::Sandboxes;
 
 const CHECK_WHILE_DRAINING_EVERY: Duration = Duration::from_millis(50);
+
+const READINESS_LASTS: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub struct Lifecycle {
     pub(super) context: Arc<Context>,
@@ -28,6 +31,7 @@ pub struct Lifecycle {
     pub(super) events: Arc<Events>,
     pub(super) runs: Arc<Runs>,
     pub(super) housekeeping: Arc<Housekeeping>,
+    pub(super) last_readiness: tokio::sync::Mutex<Option<(Instant, bool)>>,
 }
 
 impl Lifecycle {
@@ -44,10 +48,28 @@ impl Lifecycle {
     }
 
     /// Fails unless a run could be served now: the backend answers and can cap it, and the store can be written.
-    pub async fn check_ready(&self, actor: &Actor) -> Result<(), Problem> {
-        self.runs.flow.check_open(actor)?;
+    pub async fn check_ready(&self) -> Result<(), Problem> {
+        if self.context.draining.is_cancelled() {
+            return Err(Problem::new(Code::ServiceStopping, "the service is stopping", "Use another replica."));
+        }
         self.sandboxes.backend().await?.check().await?;
         Ok(self.context.store.check_writable().await?)
+    }
+
+    /// It gives no cause, and a flood of calls reaches the engine and the store only once a second.
+    pub async fn check_ready_for_stranger(&self) -> Result<(), Problem> {
+        let mut last = self.last_readiness.lock().await;
+        let is_ready = match *last {
+            Some((when, is_ready)) if when.elapsed() < READINESS_LASTS => is_ready,
+            _ => {
+                let is_ready = self.check_ready().await.is_ok();
+                last.insert((Instant::now(), is_ready)).1
+            }
+        };
+        match is_ready && !self.context.draining.is_cancelled() {
+            true => Ok(()),
+            false => Err(Problem::new(Code::ServiceUnavailable, "not ready", "Ask with a token to learn why.")),
+        }
     }
 
     /// A background service neither exits nor restarts while it has a run, a build, an awake session or a queued event.

@@ -112,6 +112,7 @@ impl Service {
             last_expiry: Arc::default(),
         });
         let lifecycle = Lifecycle {
+            last_readiness: Default::default(),
             context: context.clone(),
             membership,
             forwarder,

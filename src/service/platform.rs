@@ -27,7 +27,7 @@ impl Platform {
             Some(settings) => {
                 let repository = settings.repository.to_string();
                 let delivery = RegistryDelivery { context: context.clone(), builder: builder.clone(), repository };
-                (kubernetes(context, settings), Arc::new(delivery))
+                (kubernetes(context, &engine, settings), Arc::new(delivery))
             }
         };
         Self { engine, builder, delivery, backend, capacity }
@@ -44,14 +44,18 @@ fn docker(context: &Context, engine: &Arc<LazyEngine>, capacity: &Arc<HostCapaci
 }
 
 #[cfg(feature = "kubernetes")]
-fn kubernetes(context: &Arc<Context>, settings: &Kubernetes) -> Connector {
-    let connector = Connector::new("cluster", (context.clone(), settings.clone()), |(context, settings)| async move {
-        Ok(Box::new(crate::sandboxes::KubernetesBackend::connect(&settings, &context).await?) as Box<dyn Backend>)
+fn kubernetes(context: &Arc<Context>, builder: &Arc<LazyEngine>, settings: &Kubernetes) -> Connector {
+    let inputs = (context.clone(), builder.clone(), settings.clone());
+    let connector = Connector::new("cluster", inputs, |(context, builder, settings)| async move {
+        // Images that have been pushed go on serving while their builder is down.
+        let architecture = builder.get().await.ok().and_then(|engine| engine.architecture.clone());
+        let backend = crate::sandboxes::KubernetesBackend::connect(&settings, architecture, &context).await?;
+        Ok(Box::new(backend) as Box<dyn Backend>)
     });
     Connector { is_elsewhere: true, ..connector }
 }
 
 #[cfg(not(feature = "kubernetes"))]
-fn kubernetes(_: &Arc<Context>, _: &Kubernetes) -> Connector {
+fn kubernetes(_: &Arc<Context>, _: &Arc<LazyEngine>, _: &Kubernetes) -> Connector {
     Connector::new("cluster", (), |()| async { Err(crate::store::StoreError::NotBuiltIn("kubernetes").into()) })
 }

@@ -13,7 +13,7 @@ const IDLE_LIMIT: Duration = Duration::from_secs(600);
 /// Serves as the CLI's background service does, lets its idle limit pass, and says whether it has stopped.
 async fn stops_when_idle(hotbed: &TestService) -> bool {
     let state_folder = hotbed.state_folder();
-    let listeners = Listeners { socket: UnixListener::bind(state_folder.socket()).unwrap(), tcp: None };
+    let listeners = Listeners { socket: UnixListener::bind(state_folder.socket()).unwrap(), tcp: None, tls: None };
     let lifetime = Lifetime::WhileUseful { idle_limit: IDLE_LIMIT, fingerprint: String::new() };
     let service = hotbed.service.clone();
     tokio::spawn(async move { api::serve(service, &state_folder, listeners, lifetime).await });
@@ -79,8 +79,8 @@ async fn stopping_records_the_live_runs_and_destroys_every_sandbox() {
 #[tokio::test]
 async fn the_service_is_not_ready_while_its_backend_does_not_answer() {
     let hotbed = TestService::new().await;
-    hotbed.lifecycle.check_ready(&hotbed.operator()).await.unwrap();
+    hotbed.lifecycle.check_ready().await.unwrap();
     *hotbed.world.start_failure.lock().unwrap() =
         Some(Problem::new(Code::EngineUnavailable, "it is down", "Start it."));
-    assert_refused(hotbed.lifecycle.check_ready(&hotbed.operator()).await, Code::EngineUnavailable, "it is down");
+    assert_refused(hotbed.lifecycle.check_ready().await, Code::EngineUnavailable, "it is down");
 }

@@ -61,6 +61,7 @@ impl FakeGuest {
     /// Ends with an error once the service has dropped the sandbox.
     pub async fn serve(mut self) -> io::Result<()> {
         let _hello = self.next_message().await?;
+        self.say(json!({"type": "confined", "seen": "nothing"})).await?;
         self.say(json!({"type": "ready"})).await?;
         loop {
             let message = self.next_message().await?;

@@ -39,7 +39,7 @@ impl Backend for Fake {
             let (stdout, stdin) = tokio::io::split(ours);
             let pipes = Pipes { stdin: Box::pin(stdin), stdout: Box::pin(BufReader::new(stdout)) };
             let mut sandbox = Sandbox::new(spec, caps, Scratch::Disk, Fake(self.0.clone()), pipes);
-            sandbox.greet(false).await.map(|()| sandbox)
+            sandbox.greet(&Default::default()).await.map(|()| sandbox)
         })
     }
 

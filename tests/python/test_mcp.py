@@ -11,6 +11,7 @@ import subprocess
 import httpx2
 import PIL.Image
 import pytest
+import tomllib
 from mcp.client.streamable_http import streamable_http_client
 
 from mcp import Client, StdioServerParameters
@@ -292,11 +293,15 @@ deck.save("the plan.pptx")
     assert httpx2.get(url.replace("the%20plan", "other"), trust_env=False).status_code == 401
 
 
-def test_the_printed_configuration_starts_the_server_from_a_desktop_client(service):
+@pytest.mark.parametrize(
+    ("client", "parse", "key"),
+    [([], json.loads, "mcpServers"), (["vscode"], json.loads, "servers"), (["codex"], tomllib.loads, "mcp_servers")],
+)
+def test_the_printed_configuration_starts_the_server_from_a_desktop_client(service, client, parse, key):
     (service.folder / "data").mkdir()
-    command = [service.binary, "mcp", "--print-config", "--folder", "~/data"]
+    command = [service.binary, "mcp", "--print-config", *client, "--folder", "~/data"]
     printed = subprocess.check_output(command, env=service.variables | {"HOME": str(service.folder)})
-    settings = json.loads(printed)["mcpServers"]["hotbed"]
+    settings = parse(printed.decode())[key]["hotbed"]
 
     async def journey():
         async with Client(StdioServerParameters(**settings, cwd="/")) as client:

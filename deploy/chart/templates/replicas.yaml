@@ -35,6 +35,7 @@ spec:
       containers:
         - name: hotbed
           image: {{ required "set image" .Values.image | quote }}
+          args: [serve, --listen, {{ quote .Values.listen }}]
           ports:
             - {name: http, containerPort: 8420}
           envFrom:
@@ -53,13 +54,12 @@ spec:
             - {name: DOCKER_TLS_VERIFY, value: "1"}
             - {name: DOCKER_CERT_PATH, value: /etc/hotbed/builder}
             {{- end }}
-          # Every call on TCP needs a token, so readiness is asked on the local socket.
           startupProbe:
             tcpSocket: {port: http}
             periodSeconds: 1
             failureThreshold: 120
           readinessProbe:
-            exec: {command: [hotbed, status, --ready]}
+            httpGet: {port: http, path: /readyz}
             periodSeconds: 5
             timeoutSeconds: 5
           # The listener closes when a replica can no longer renew its lease.
@@ -93,6 +93,11 @@ spec:
               - secret:
                   name: {{ quote . }}
                   items: [{key: .dockerconfigjson, path: registry/config.json}]
+              {{- end }}
+              {{- with .Values.secrets.databaseAuthority }}
+              - secret:
+                  name: {{ quote . }}
+                  items: [{key: ca.pem, path: database/ca.pem}]
               {{- end }}
               {{- with .Values.builder.tlsSecret }}
               - secret:

@@ -14,7 +14,9 @@ from .constants import MOUNTED_INPUTS, RUN_HOME
 ROOT = "/tmp"
 PRIVATE = os.path.dirname(MOUNTED_INPUTS)
 
-_writable = [ROOT, "/dev/shm", "/dev/mqueue"]
+WRITABLE = (ROOT, "/dev/shm", "/dev/mqueue")
+
+_writable = list(WRITABLE)
 _spared = {PRIVATE}
 # The shared folders that are not wiped for now, each with a name for its content.
 _held: dict[str, str] = {}

@@ -37,6 +37,7 @@ class Steps:
                 return 127
         # The supervisor interrupts that process too, and kills it if need be.
         code: int = process.wait() if process else -signal.SIGINT
+        streams.await_last_words()
         return code if code >= 0 else 128 - code
 
     def move_on(self, previous: Message, namespace: dict[str, object]) -> Message:

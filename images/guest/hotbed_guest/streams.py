@@ -7,11 +7,15 @@ import fcntl
 import io
 import os
 import sys
+import time
 from typing import Any
 
 _OUTPUTS = {"stdout": 1, "stderr": 2}
 # A high number, so that the copies do not collide with the descriptors of the files that the program opens.
 _FIRST_COPY = 1001
+
+# After a shell has exited, its helpers get this long to finish their output, as `tee` must in `exec > >(tee log)`.
+LAST_WORDS_SECONDS = 0.5
 
 
 def attach_stdin(path: str | None) -> None:
@@ -55,3 +59,20 @@ class Streams:
         self._given[name] = stream
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
+
+
+def await_last_words() -> None:
+    """Waits a little while another process has the same stdout or stderr as this one."""
+    deadline = time.monotonic() + LAST_WORDS_SECONDS
+    own, own_pid = _outputs_of("self"), str(os.getpid())
+    while time.monotonic() < deadline:
+        if not any(own & _outputs_of(pid) for pid in os.listdir("/proc") if pid.isdigit() and pid != own_pid):
+            return
+        time.sleep(0.002)
+
+
+def _outputs_of(pid: str) -> set[str]:
+    try:
+        return {os.readlink(f"/proc/{pid}/fd/{number}") for number in (1, 2)}
+    except OSError:
+        return set()

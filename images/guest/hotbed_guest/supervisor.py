@@ -10,7 +10,7 @@ import signal
 import socket
 from typing import NoReturn
 
-from . import authorities, files, forkserver, home, installs, memory, scratch, user
+from . import authorities, confinement, files, forkserver, home, installs, memory, scratch, user
 from .branching import Branching
 from .constants import HOOK_HOME, IS_LIVE
 from .forks import Fork, ForkServer
@@ -42,6 +42,11 @@ def start(settings: Message) -> forkserver.Run:
     # Nothing that is printed may get into the stream.
     os.dup2(2, 1)
     os.umask(0o022)
+    try:
+        confinement.forbid_new_privileges()
+        seen = confinement.prove(settings)
+    except confinement.Unconfined as cause:
+        _refuse(Link(*stream), cause)
     if settings["authorities"]:
         authorities.trust(settings["authorities"])
     installs.is_allowed = settings["may_install"]
@@ -65,7 +70,15 @@ def start(settings: Message) -> forkserver.Run:
         scratch.share(HOOK_HOME)
     scratch.prepare()
     scratch.limit(settings["storage_bytes"], settings["inodes"])
-    return _Supervisor(Link(*stream), settings, *servers).serve()
+    link = Link(*stream)
+    link.send("confined", seen=seen)
+    return _Supervisor(link, settings, *servers).serve()
+
+
+def _refuse(link: Link, cause: Exception) -> NoReturn:
+    link.send("unconfined", cause=str(cause))
+    link.flush()
+    raise SystemExit(str(cause))
 
 
 def _stray_files(run_folder: str, session: Session | None) -> list[str]:
@@ -138,7 +151,7 @@ class _Supervisor:
     def _serve_job(self, job: Message) -> None:
         """Runs a job, or all the jobs of a session."""
         if self._has_new_caps:
-            self._meter.check_limit()
+            confinement.prove_limits(self._settings)
             self._has_new_caps = False
         self._is_host_busy = job["is_host_busy"]
         fork = self._tree.fork_for(job["imports"])
@@ -239,7 +252,8 @@ class _Supervisor:
         files_before = scratch.count_files()
         fork.start(self._for_the_fork(job, copies))
         link.send("started")
-        ended = Watch(link, self._tree, fork, self._meter, self._tunnels, job["storage_bytes"]).until_ended(session)
+        watch = Watch(link, self._tree, fork, self._meter, self._tunnels, job["storage_bytes"])
+        ended = watch.until_ended(session, is_shell=job["path"].endswith(".sh") and not job["home"])
         if job["home"] and ended["exit_code"] is not None and not ended["breach"] and home.is_full():
             ended["breach"] = "home"
         link.send("ended", **ended)

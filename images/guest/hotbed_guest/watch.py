@@ -12,6 +12,7 @@ from .forks import Fork
 from .link import STDERR, STDOUT, Link, Message
 from .reports import Report
 from .session import Interrupt, Session
+from .streams import LAST_WORDS_SECONDS
 from .tree import Tree
 from .tunnels import Tunnels
 
@@ -44,10 +45,12 @@ class Watch:
         # When the CPU time was last sampled, and its value then.
         self._last_usage: tuple[float, float] | None = None
 
-    def until_ended(self, session: Session | None) -> Message:
+    def until_ended(self, session: Session | None, is_shell: bool) -> Message:
         """Waits for the run to end, kills or pauses its processes, and returns the fields of the `ended` message."""
         try:
             self._follow(session)
+            if is_shell and not session and not self._stop and not self._breach:
+                self._relay_last_words()
         except EOFError:
             # The fork server died. A run can cause that by lowering its own OOM score and then exhausting memory.
             if not self._meter.killer():
@@ -120,6 +123,17 @@ class Watch:
                     self._tree.shed(kept=self._fork.server)
                 self._breach = self._find_breach() or ("processes" if self._meter.has_too_many_processes() else None)
                 self._report_activity()
+
+    def _relay_last_words(self) -> None:
+        deadline = time.monotonic() + LAST_WORDS_SECONDS
+        while self._pipes and (seconds := deadline - time.monotonic()) > 0:
+            self._link.flush()
+            watched = [pipe for pipe, channel in self._pipes.items() if self._link.credit[channel] > 0]
+            for descriptor in self._tunnels.wait([*watched, self._link.reading], seconds):
+                if descriptor in self._pipes:
+                    self._relay(descriptor, min(CHUNK_BYTES, self._link.credit[self._pipes[descriptor]]))
+                else:
+                    self._link.receive()
 
     def _report_activity(self) -> None:
         """Reports when the run starts or stops waiting, so that the service can let another run use the CPU."""

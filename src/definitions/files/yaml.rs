@@ -1,5 +1,6 @@
 //! Parses a YAML file into definitions, and reports each mistake with its line number.
 
+use std::borrow::Cow;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -10,6 +11,11 @@ use crate::model::{Definition, HINT_SEPARATOR, Kind, Mistakes, Origin, Problem, 
 
 static DOCUMENT_START: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^---(\s|$)").expect("valid"));
 static KEY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"^( *)["']?(\w+)["']?\s*:\s*(\|)?"#).expect("valid"));
+static FENCE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^```+[ \w]*$").expect("valid"));
+static KIND: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\b(?i-u:kind)(["']?\s*:\s*["']?)([A-Za-z]+)"#).expect("valid"));
+static QUOTED_NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"invalid type: string "\s*-?[\d.]+\s*""#).expect("valid"));
 static POSITION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" at line (\d+) column \d+").expect("valid"));
 
 #[derive(Deserialize)]
@@ -20,13 +26,14 @@ struct Head {
 
 /// Documents are parsed one by one, so that a mistake in one does not hide those in the next.
 pub fn parse(path: &Path, text: &str, mistakes: &mut Mistakes) -> Vec<(Definition, Origin)> {
+    let text = &*without_fences(text);
     let starts: Vec<_> =
         [0].into_iter().chain(DOCUMENT_START.find_iter(text).map(|found| found.start())).chain([text.len()]).collect();
     let mut parsed = Vec::new();
     let mut lines_before = 0;
     for document in starts.windows(2).map(|bounds| &text[bounds[0]..bounds[1]]) {
         let origin = origin(path, document, lines_before);
-        match definition(document) {
+        match definition(&with_usual_kind(document)) {
             Ok(definition) => parsed.extend(definition.map(|definition| (definition, origin))),
             Err(error) => {
                 let line = error.location().map_or(origin.first_line, |location| lines_before + location.line());
@@ -36,6 +43,28 @@ pub fn parse(path: &Path, text: &str, mistakes: &mut Mistakes) -> Vec<(Definitio
         lines_before += document.matches('\n').count();
     }
     parsed
+}
+
+/// If the file begins with a Markdown fence, each fence becomes the start of a document, so no line moves.
+fn without_fences(text: &str) -> Cow<'_, str> {
+    if text.trim_start().starts_with("```") { FENCE.replace_all(text, "---") } else { text.into() }
+}
+
+/// Corrects the letter case of `kind` and of its value.
+fn with_usual_kind(document: &str) -> Cow<'_, str> {
+    let has_kind = |text: &str| serde_yaml::from_str::<Head>(text).is_ok();
+    if has_kind(document) {
+        return document.into();
+    }
+    let mut corrections = KIND.captures_iter(document).map(|found| {
+        let (first, rest) = found[2].split_at(1);
+        let mut corrected = document.to_owned();
+        let usual = format!("kind{}{}{}", &found[1], first.to_uppercase(), rest.to_lowercase());
+        corrected.replace_range(found.get_match().range(), &usual);
+        corrected
+    });
+    // The words may also stand in a comment or in code, where correcting them changes nothing.
+    corrections.find(|corrected| has_kind(corrected)).map_or(document.into(), Cow::Owned)
 }
 
 fn definition(document: &str) -> Result<Option<Definition>, serde_yaml::Error> {
@@ -100,8 +129,12 @@ fn explain(error: &serde_yaml::Error, document: &str, lines_before: usize) -> Pr
     let line = error.location().and_then(|location| document.lines().nth(location.line() - 1)).unwrap_or_default();
     let hint = if line.trim_start_matches(' ').starts_with('\t') {
         "Indent with spaces, not tabs."
+    } else if FENCE.is_match(document) {
+        "Remove the text around the Markdown fence, or the fence too."
+    } else if QUOTED_NUMBER.is_match(&text) {
+        "Write the number without quotes."
     } else if text.contains("missing field `kind`") {
-        "Begin each definition with `kind:`, in lower case. `hotbed schema` prints a JSON Schema for editors."
+        "Begin each definition with `kind:`. `hotbed schema` prints a JSON Schema for editors."
     } else if text.contains("expected a sequence") {
         "Write a list, such as [one, two]."
     } else if text.contains("expected a boolean") {

@@ -129,11 +129,18 @@ impl<'a> Log<'a> {
     pub fn into_problem(mut self, what: &str, fallback: &str) -> Problem {
         self.push("\n");
         let why = if self.last.is_empty() { fallback.to_owned() } else { Vec::from(self.last).join("\n") };
+        let remedy = match self.host.uses_loopback() {
+            true => {
+                "A rootless engine, or one in a virtual machine, cannot reach this machine's loopback address. \
+                     Give it another address of the proxy or the index."
+            }
+            false => "HOTBED_BUILD_NETWORK=host may help too.",
+        };
+        let check = "If a download failed, check HTTPS_PROXY, SSL_CERT_FILE and PIP_INDEX_URL.";
         Problem::new(
             Code::BuildFailed,
             format!("{what}:\n{why}"),
-            "Correct what is named above. If a download failed, check HTTPS_PROXY, SSL_CERT_FILE and PIP_INDEX_URL, \
-             or set HOTBED_BUILD_NETWORK=host.",
+            format!("Correct what is named above. {check} {remedy}"),
         )
     }
 }

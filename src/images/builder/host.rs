@@ -53,13 +53,17 @@ impl HostSettings {
     /// The build's network mode, or `None` for the engine's default. Unless HOTBED_BUILD_NETWORK is set, the host's
     /// network is used if a proxy or an index is on loopback, because no other network can reach it.
     pub(super) fn network(&self) -> Option<String> {
+        variable("HOTBED_BUILD_NETWORK").or_else(|| self.uses_loopback().then(|| "host".to_owned()))
+    }
+
+    pub(super) fn uses_loopback(&self) -> bool {
         let is_loopback = |url: Url| match url.host() {
             Some(Host::Domain(name)) => name == "localhost",
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             None => false,
         };
-        variable("HOTBED_BUILD_NETWORK").or_else(|| self.urls().any(is_loopback).then(|| "host".to_owned()))
+        self.urls().any(is_loopback)
     }
 
     /// All variables as `NAME=value` lines, which is the format that `online.sh` reads.

@@ -94,7 +94,9 @@ impl Builder {
         let engine = self.engine.get().await?;
         let Ok(Some(old)) = engine.find_image(reference).await else { return Ok(false) };
         // A locally built image must not be replaced by an unrelated one that has the same name in a registry.
-        if old.repo_digests.unwrap_or_default().is_empty() {
+        let Some(by_digest) = old.repo_digests.iter().flatten().next() else { return Ok(false) };
+        if engine.gives_every_image_a_digest() && registry::pull(engine, by_digest, &Updates::default()).await.is_err()
+        {
             return Ok(false);
         }
         if let Err(error) = registry::pull(engine, reference, updates).await {

@@ -22,11 +22,7 @@ pub async fn prune(engine: &Engine, needed: &BTreeSet<String>) -> Result<Vec<Str
 
     let mut removed = Vec::new();
     // Check the name too, because an image that a user has built on one of hotbed's inherits the label.
-    for tag in built
-        .into_iter()
-        .flat_map(|image| image.repo_tags)
-        .filter(|tag| tag.starts_with("hotbed/environment:") || tag.starts_with("hotbed/base:"))
-    {
+    for tag in built.into_iter().flat_map(|image| image.repo_tags).filter(|tag| is_hotbeds(tag)) {
         let Some(own) = layers(engine, &tag).await? else { continue };
         if !needed_layers.iter().any(|needed| needed.starts_with(&own)) {
             match engine.docker.remove_image(&tag, None::<RemoveImageOptions>, None).await {
@@ -37,6 +33,12 @@ pub async fn prune(engine: &Engine, needed: &BTreeSet<String>) -> Result<Vec<Str
         }
     }
     Ok(removed)
+}
+
+/// Podman puts a registry before each name.
+fn is_hotbeds(tag: &str) -> bool {
+    let name = tag.strip_prefix("localhost/").or(tag.strip_prefix("docker.io/")).unwrap_or(tag);
+    name.starts_with("hotbed/environment:") || name.starts_with("hotbed/base:")
 }
 
 async fn layers(engine: &Engine, reference: &str) -> Result<Option<Vec<String>>, EngineError> {

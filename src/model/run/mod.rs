@@ -68,6 +68,9 @@ pub struct RunRequest {
     /// Set on the empty run with which hotbed opens or resumes a live session.
     #[serde(skip)]
     pub opens_live: Option<LiveTerms>,
+    /// Set on the runs of `env verify`.
+    #[serde(skip)]
+    pub may_lack_secrets: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

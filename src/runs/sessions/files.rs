@@ -142,7 +142,7 @@ impl SessionFiles {
             return Err(Problem::new(
                 Code::Conflict,
                 "the session is live",
-                "Use the routes for a live session's disk.",
+                "Use `hotbed session shell`, or the route /v1/sessions/CHAT/live/file.",
             ));
         }
         let catalog = self.definitions.catalogs.get(&actor.workspace).await?;

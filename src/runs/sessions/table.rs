@@ -203,6 +203,7 @@ impl SessionTable {
         let listed = |session: &Session| ListedSession {
             info: session.terms.info.clone(),
             is_awake: true,
+            is_live: session.terms.live.is_some(),
             saved_bytes: 0,
             save_failure: session.saving.failure.as_ref().map(|failure| failure.message.clone()),
         };

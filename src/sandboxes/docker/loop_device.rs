@@ -29,12 +29,14 @@ struct Helper {
     pipes: Mutex<Option<Pipes>>,
 }
 
+/// Leaves room for the file system's own tables. The guest fills any space above the limit.
+pub fn disk_size(storage: Size) -> Size {
+    Size((storage.0 + storage.0 / 25 + inodes(storage) * 256 + (4 << 20)).next_multiple_of(1 << 20))
+}
+
 impl LoopDevices {
     pub async fn make(&self, engine: &Engine, image: &str, storage: Size) -> Result<LoopDevice, Problem> {
-        // Leave room for the file system's own tables. The guest fills any space above the limit.
-        let inodes = inodes(storage);
-        let disk_bytes = (storage.0 + storage.0 / 25 + inodes * 256 + (4 << 20)).next_multiple_of(1 << 20);
-        let request = format!("make {disk_bytes} {inodes}");
+        let request = format!("make {} {}", disk_size(storage).0, inodes(storage));
 
         let mut running = self.0.lock().await;
         if let Some((helper, _)) = running.take()

@@ -1,5 +1,6 @@
 //! The backend that runs each sandbox as a Docker container.
 
+mod instance;
 mod loop_device;
 mod request;
 
@@ -7,16 +8,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use bollard::models::HostConfig;
+use futures_util::TryFutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use super::backend::{Backend, Enforcement, WaitReason};
 use crate::config::ScratchChoice;
 use crate::context::Pending;
-use crate::engine::{Container, Engine, EngineError};
-use crate::guest::{Caps, EndCause, Instance, Sandbox, Scratch, Spec};
+use crate::engine::{Engine, EngineError};
+use crate::guest::{Caps, Confinement, Sandbox, Scratch, Spec};
 use crate::images::Recipe;
 use crate::model::{Code, Limits, Problem, Report, Size};
+use instance::DockerInstance;
 use loop_device::{LoopDevice, LoopDevices};
 
 pub struct DockerBackend {
@@ -61,26 +65,26 @@ impl DockerBackend {
             Ok::<_, Problem>(first.insert(sandbox).scratch.clone())
         };
         let scratch = self.scratch.get_or_try_init(|| probe).await?.clone();
-        let mut sandbox = match first {
-            Some(sandbox) => sandbox,
-            None => self.create(spec, caps, scratch).await?,
-        };
-        sandbox.greet(false).await?;
-        Ok(sandbox)
+        match first {
+            Some(sandbox) => Ok(sandbox),
+            None => self.create(spec, caps, scratch).await,
+        }
     }
 
     async fn probe(&self, spec: &Spec, caps: Caps) -> Result<Sandbox, Problem> {
-        let mut because = "config.yaml says so".to_owned();
-        if self.choice == ScratchChoice::Loop {
-            return self.create(spec, caps, Scratch::Disk).await;
-        }
-        // Try twice, so that one dropped connection does not rule out scratch disks until the service restarts.
-        for _ in 0..if self.choice == ScratchChoice::Auto { 2 } else { 0 } {
-            match self.create(spec, caps, Scratch::Disk).await {
-                Ok(sandbox) => return Ok(sandbox),
-                Err(problem) => because = problem.message,
+        let because = match self.choice {
+            ScratchChoice::Loop => return self.create(spec, caps, Scratch::Disk).await,
+            ScratchChoice::Tmpfs => "config.yaml says so".to_owned(),
+            ScratchChoice::Auto if self.engine.is_podman => "Podman cannot mount one for a single container".to_owned(),
+            ScratchChoice::Auto => {
+                // Try twice, so that one dropped connection does not rule out scratch disks until the service restarts.
+                let attempt = || self.create(spec, caps, Scratch::Disk);
+                match attempt().or_else(|_| attempt()).await {
+                    Ok(sandbox) => return Ok(sandbox),
+                    Err(problem) => problem.message,
+                }
             }
-        }
+        };
         self.create(spec, caps, Scratch::Memory { because }).await
     }
 
@@ -103,7 +107,37 @@ impl DockerBackend {
             device.release().await?;
         }
         let (container, pipes) = started?;
-        Ok(Sandbox::new(spec, caps, scratch, container, pipes))
+        let (inspector, confinement) = (container.inspector(), self.confinement(spec, caps, &scratch));
+        let instance = DockerInstance { container, is_under_gvisor: !confinement.sees_cgroup };
+        let mut sandbox = Sandbox::new(spec, caps, scratch, instance, pipes);
+        if !confinement.sees_cgroup {
+            let HostConfig { memory, memory_swap, nano_cpus, pids_limit, .. } = inspector.host_config().await?;
+            let has_limits = memory == Some(caps.memory.0 as i64)
+                && (memory_swap == memory || self.engine.info.swap_limit != Some(true))
+                && nano_cpus == Some(i64::from(spec.limits.cpus) * 1_000_000_000)
+                && pids_limit == Some(request::pids_limit(&self.engine, spec));
+            if !has_limits {
+                return Err(sandbox.refuse("its engine reports other limits than those that were asked for"));
+            }
+        }
+        sandbox.greet(&confinement).await.map(|()| sandbox)
+    }
+
+    fn confinement(&self, spec: &Spec, caps: Caps, scratch: &Scratch) -> Confinement {
+        let (kind, size) = match scratch {
+            Scratch::Disk => ("ext4", loop_device::disk_size(spec.limits.storage)),
+            Scratch::Memory { .. } => ("tmpfs", Size(caps.storage.0.next_multiple_of(1 << 20))),
+        };
+        let is_under_gvisor = request::is_under_gvisor(&self.engine, spec);
+        Confinement {
+            sees_cgroup: !is_under_gvisor,
+            has_limited_parent: self.engine.is_podman,
+            cores: spec.limits.cpus,
+            limits_processes: true,
+            scratch_kind: (!is_under_gvisor).then_some(kind),
+            largest_scratch_bytes: size.0,
+            is_unplugged: true,
+        }
     }
 }
 
@@ -138,7 +172,7 @@ impl Backend for DockerBackend {
     }
 
     fn host_memory(&self) -> Option<Size> {
-        self.engine.info.mem_total.map(|bytes| Size(bytes as u64))
+        self.engine.memory()
     }
 
     fn rest_if_idle_for(&self, limit: Duration) {
@@ -150,13 +184,17 @@ impl Backend for DockerBackend {
     }
 
     fn fit(&self, limits: Limits) -> Result<Limits, Problem> {
-        self.engine.check_caps().map(|()| Limits { cpus: limits.cpus.min(self.engine.cpus()), ..limits })
+        self.engine.check_caps()?;
+        let memory = limits.memory.min(usable_memory(&self.engine));
+        Ok(Limits { cpus: limits.cpus.min(self.engine.cpus()), memory, ..limits })
     }
 
     /// Mounts need a local engine. If it has rejected one, because it cannot see the service's files, no more are
-    /// tried.
+    /// tried. SELinux would deny a sandbox the files.
     fn may_mount(&self) -> bool {
-        self.engine.address.starts_with("unix://") && !self.has_refused_mount.load(Ordering::Relaxed)
+        self.engine.address.starts_with("unix://")
+            && !self.engine.has_security_option("selinux")
+            && !self.has_refused_mount.load(Ordering::Relaxed)
     }
 }
 
@@ -165,29 +203,16 @@ fn memory_notes(engine: &Engine, ceiling: Limits) -> String {
         true => ", with no swap",
         false => ". This kernel does not account for swap, so any that the host has is not capped",
     });
-    let total = Size(engine.info.mem_total.unwrap_or(i64::MAX) as u64);
-    if total < ceiling.memory {
-        notes += &format!(". The engine has only {total}: a run that exhausts it ends as `lost`");
+    if usable_memory(engine) < ceiling.memory {
+        notes += &format!(". The engine is small, so a run gets {} unless it asks for more", usable_memory(engine));
     }
     notes
 }
 
-impl Instance for Container {
-    fn stderr(&self) -> String {
-        Container::stderr(self)
-    }
-
-    fn is_resizable(&self) -> bool {
-        true
-    }
-
-    fn set_memory(&mut self, memory: Size) -> BoxFuture<'_, bool> {
-        Box::pin(async move { self.limit_memory(memory.0).await.is_ok() })
-    }
-
-    fn end_cause(&mut self) -> BoxFuture<'_, EndCause> {
-        Box::pin(async {
-            if self.was_killed_for_memory().await { EndCause::OutOfMemory } else { EndCause::Other(None) }
-        })
-    }
+/// Leaves some for the engine itself, so that runaway code meets its own cap before the engine's machine runs out.
+fn usable_memory(engine: &Engine) -> Size {
+    let total = engine.memory().map_or(u64::MAX, |total| total.0);
+    let kept_back = (total / 8).max(512 << 20).min(total / 2);
+    let step = 64 << 20;
+    Size((total - kept_back) / step * step)
 }

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use bollard::models::{
-    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, Mount, MountType, MountVolumeOptions,
-    MountVolumeOptionsDriverConfig, ResourcesUlimits,
+    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigCgroupnsModeEnum, Mount, MountType,
+    MountVolumeOptions, MountVolumeOptionsDriverConfig, ResourcesUlimits,
 };
 
 use crate::engine::{Engine, locked_down};
 use crate::guest::setup::inodes;
 use crate::guest::{Caps, HOOK_HOME, Spec, setup};
-use crate::model::Runtime;
+use crate::model::{Runtime, Size};
 
 pub fn sandbox(
     engine: &Engine,
@@ -26,15 +26,16 @@ pub fn sandbox(
         .filter(|path| path.trim_end_matches('/') != "/tmp")
         .map(|path| (path.clone(), "ro,size=4k".to_owned()))
         .collect();
-    if device.is_none() {
-        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", caps.storage.0, inodes(caps.storage));
-        tmpfs.insert("/tmp".to_owned(), options);
+    if engine.is_podman {
+        // Podman would make both writable. It has to put files of its own into /run.
+        tmpfs.insert("/var/tmp".to_owned(), "ro,size=4k,notmpcopyup".to_owned());
+        tmpfs.insert("/run".to_owned(), "rw,size=64k,mode=700,notmpcopyup".to_owned());
     }
-    if let Some(size) = spec.hook_options.home {
-        let options = format!("rw,exec,nosuid,nodev,size={},nr_inodes={}", size.0, inodes(size));
-        tmpfs.insert(HOOK_HOME.to_owned(), options);
-    }
+    tmpfs.extend(device.is_none().then(|| ("/tmp".to_owned(), writable_tmpfs(engine, caps.storage))));
+    tmpfs.extend(spec.hook_options.home.map(|size| (HOOK_HOME.to_owned(), writable_tmpfs(engine, size))));
     let ulimit = |name: &str, most| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
+    let mut ulimits = vec![ulimit("core", 0), ulimit("nofile", setup::MAX_OPEN_FILES)];
+    ulimits.extend(is_under_gvisor(engine, spec).then(|| ulimit("nproc", limits.processes.into())));
     let inputs = spec.mounts.iter().map(|input| Mount {
         source: Some(input.file.display().to_string()),
         target: Some(input.mount_point()),
@@ -50,8 +51,12 @@ pub fn sandbox(
         // Its contents count towards the memory cap, which may be raised later.
         shm_size: Some(limits.memory.0 as i64),
         nano_cpus: Some(i64::from(limits.cpus) * 1_000_000_000),
-        pids_limit: Some(limits.processes.into()),
-        ulimits: Some(vec![ulimit("core", 0), ulimit("nofile", setup::MAX_OPEN_FILES)]),
+        pids_limit: Some(pids_limit(engine, spec)),
+        ulimits: Some(ulimits),
+        // The guest reads its limits at the root of its cgroups.
+        cgroupns_mode: engine.has_cgroup_v2().then_some(HostConfigCgroupnsModeEnum::PRIVATE),
+        // On Podman, the guest forbids new privileges itself.
+        security_opt: locked_down().security_opt.filter(|_| !engine.is_podman),
         cap_add: Some(strings(&setup::capabilities(spec))),
         runtime: spec.runtime.map(|Runtime::Runsc| "runsc".to_owned()),
         ipc_mode: Some("private".to_owned()),
@@ -69,6 +74,23 @@ pub fn sandbox(
         env: Some(setup::variables(spec)),
         ..python(&spec.image, &[setup::BOOT], host)
     }
+}
+
+pub fn is_under_gvisor(engine: &Engine, spec: &Spec) -> bool {
+    spec.runtime.is_some() || engine.info.default_runtime.as_deref() == Some("runsc")
+}
+
+/// Under gVisor the cgroup also counts gVisor's own threads, and the sandbox crashes at its limit. So that limit is only
+/// a backstop there, and gVisor itself holds the cap, as `nproc`.
+pub fn pids_limit(engine: &Engine, spec: &Spec) -> i64 {
+    let processes = i64::from(spec.limits.processes);
+    if is_under_gvisor(engine, spec) { 4 * processes + 256 } else { processes }
+}
+
+/// Podman takes no limit on inodes. They count towards the memory cap, and the guest ends a run that has too many.
+fn writable_tmpfs(engine: &Engine, size: Size) -> String {
+    let last = if engine.is_podman { "notmpcopyup".to_owned() } else { format!("nr_inodes={}", inodes(size)) };
+    format!("rw,exec,nosuid,nodev,size={},{last}", size.0)
 }
 
 pub fn loop_helper(engine: &Engine, image: &str) -> ContainerCreateBody {

@@ -42,7 +42,16 @@ pub struct KubernetesBackend {
 }
 
 impl KubernetesBackend {
-    pub async fn connect(settings: &Kubernetes, context: &Context) -> Result<Self, Problem> {
+    /// The architecture is that of the images, if it is known.
+    pub async fn connect(
+        settings: &Kubernetes,
+        architecture: Option<String>,
+        context: &Context,
+    ) -> Result<Self, Problem> {
+        let mut settings = settings.clone();
+        if let Some(architecture) = architecture {
+            settings.node_selector.entry("kubernetes.io/arch".to_owned()).or_insert(architecture);
+        }
         let unusable = |error: &dyn std::error::Error| {
             Problem::caused_by(Code::EngineUnavailable, error, "Set KUBECONFIG, or run hotbed in the cluster.")
         };
@@ -60,7 +69,7 @@ impl KubernetesBackend {
             (REPLICA_LABEL, context.store.replica()),
         ];
         Ok(Self {
-            settings: settings.clone(),
+            settings,
             address,
             for_streams: for_streams.map_err(|error| unusable(&error))?,
             pods: Pods::watch(Api::default_namespaced(client.clone()), &format!("{STORE_LABEL}={}", context.store_id)),
@@ -88,7 +97,7 @@ impl KubernetesBackend {
             None => Scratch::Memory { because: "config.yaml names no `storage_class`".to_owned() },
         };
         let mut sandbox = Sandbox::new(spec, caps, scratch, held, pipes);
-        sandbox.greet(true).await.map(|()| sandbox)
+        sandbox.greet(&request::confinement(&exact, &self.settings)).await.map(|()| sandbox)
     }
 
     /// Creates the pod. A full ResourceQuota rejects a pod instead of leaving it pending, so this retries in that case.

@@ -7,6 +7,16 @@ use crate::guest::EndCause;
 pub const DELETED: &str = "its pod was deleted";
 const FATAL_WAIT_REASONS: [&str; 5] =
     ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerError", "CreateContainerConfigError"];
+/// The kubelet tries such a pull again, and it may well work then.
+const PASSING_PULL_FAULTS: [&str; 7] = [
+    "QPS exceeded",
+    "Too Many Requests",
+    "toomanyrequests",
+    "Service Unavailable",
+    "timeout",
+    "connection reset",
+    "unexpected EOF",
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Phase {
@@ -64,6 +74,7 @@ fn of_container(state: &ContainerState, is_init: bool) -> Option<Phase> {
         .filter(|wait| wait.reason.as_deref().is_some_and(|reason| FATAL_WAIT_REASONS.contains(&reason)));
     match fatal_wait.map(|wait| wait.message.as_deref().unwrap_or_default()) {
         Some(why) if why.contains("code = NotFound") || why.contains("manifest unknown") => Some(Phase::LacksImage),
+        Some(why) if PASSING_PULL_FAULTS.iter().any(|fault| why.contains(fault)) => Some(Phase::Starting),
         Some(why) => Some(ended(why)),
         None => (state.running.is_some() && !is_init).then_some(Phase::Running),
     }
@@ -74,6 +85,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_pull_that_may_work_next_time_does_not_end_the_pod() {
+        let waiting = |reason: &str, message: &str| {
+            let container = json!({"name": "sandbox", "state": {"waiting": {"reason": reason, "message": message}}});
+            of(&serde_json::from_value(json!({"status": {"containerStatuses": [container]}})).unwrap())
+        };
+        assert_eq!(waiting("ErrImagePull", "pull QPS exceeded"), Phase::Starting);
+        assert_eq!(
+            waiting("ImagePullBackOff", "Back-off pulling image: ErrImagePull: pull QPS exceeded"),
+            Phase::Starting
+        );
+        assert_eq!(waiting("ErrImagePull", "401 Unauthorized"), ended("401 Unauthorized"));
+    }
 
     #[test]
     fn an_eviction_is_a_breach_only_if_the_pods_own_volume_caused_it() {

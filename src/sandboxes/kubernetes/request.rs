@@ -6,13 +6,15 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use crate::config::{Isolation, Kubernetes};
-use crate::guest::{HOOK_HOME, Spec, setup};
+use crate::guest::{Confinement, HOOK_HOME, Spec, setup};
 use crate::model::{Runtime, Size};
 
 pub const CONTAINER: &str = "sandbox";
 pub const HAND_OVER: [&str; 5] = ["python3", "-I", "-S", "-c", include_str!("../../../images/pod/hand_over.py")];
 const START: &str = include_str!("../../../images/pod/start.py");
 const UNPLUG: &str = include_str!("../../../images/pod/unplug.py");
+/// Providers round a small volume up.
+const MAX_ROUNDING: Size = Size::megabytes(16 << 10);
 
 pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &Kubernetes) -> Pod {
     let limits = spec.limits;
@@ -35,14 +37,13 @@ pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &
     let mut volumes =
         vec![("scratch", "/tmp", scratch(spec, labels, settings)), ("shm", "/dev/shm", in_memory(limits.memory))];
     volumes.extend(spec.hook_options.home.map(|size| ("home", HOOK_HOME, in_memory(size))));
-    let checks = json!({
-        "is_unplugged": is_unplugged, "open_files": setup::MAX_OPEN_FILES,
+    let for_start = json!({
+        "open_files": setup::MAX_OPEN_FILES,
         "writable": Vec::from_iter(volumes.iter().map(|(_, path, _)| path)),
-        "volume_bytes": settings.storage_class.as_ref().map(|_| limits.storage),
     });
     let mut main = container(
         CONTAINER,
-        &["python3", "-I", "-S", "-c", START, &checks.to_string(), setup::BOOT],
+        &["python3", "-I", "-S", "-c", START, &for_start.to_string(), setup::BOOT],
         &setup::capabilities(spec),
     );
     let variable = |line: &String| line.split_once('=').map(|(name, value)| json!({"name": name, "value": value}));
@@ -58,7 +59,10 @@ pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &
         source
     };
     serde_json::from_value(json!({
-        "metadata": {"name": name, "labels": labels},
+        "metadata": {"name": name, "labels": labels, "annotations": {
+            // An autoscaler would otherwise evict a run or a session to free its node.
+            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
+        }},
         "spec": {
             "initContainers": Vec::from_iter(unplug), "containers": [main],
             "volumes": Vec::from_iter(volumes.into_iter().map(named)),
@@ -71,6 +75,21 @@ pub fn pod(name: &str, labels: &BTreeMap<&str, String>, spec: &Spec, settings: &
             "imagePullSecrets": Vec::from_iter(settings.pull_secrets.iter().map(|name| json!({"name": name}))),
         },
     })).expect("it is a pod")
+}
+
+pub fn confinement(spec: &Spec, settings: &Kubernetes) -> Confinement {
+    let cap = spec.limits.storage.0;
+    let has_own_runtime = spec.runtime.is_some() || settings.runtime_class.is_some();
+    let has_volume = settings.storage_class.is_some();
+    Confinement {
+        sees_cgroup: !has_own_runtime,
+        has_limited_parent: true,
+        cores: spec.limits.cpus,
+        limits_processes: false,
+        scratch_kind: (!has_volume && !has_own_runtime).then_some("tmpfs"),
+        largest_scratch_bytes: if has_volume { 2 * cap + MAX_ROUNDING.0 } else { cap.next_multiple_of(1 << 20) },
+        is_unplugged: settings.isolation == Isolation::InterfacesDown,
+    }
 }
 
 /// The volume for `/tmp`. An emptyDir on disk is never used, because only eviction enforces its size, and too late.

@@ -13,6 +13,7 @@ use super::{Bytes, StoreError};
 use crate::config::BucketUrl;
 use crate::model::Name;
 
+const RETRY_FOR: std::time::Duration = std::time::Duration::from_secs(20);
 /// S3 allows 10,000 parts per object, so this limits a pack to 160 GB.
 const PART_BYTES: usize = 16 << 20;
 const PARTS_UNDER_WAY: usize = 2;
@@ -46,7 +47,8 @@ impl Bucket {
             // A download is as slow as its reader, so the overall timeout is long and only a stalled read fails.
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), "1day")
             .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ReadTimeout), "60s")
-            .with_retry(RetryConfig { max_retries: 5, ..RetryConfig::default() });
+            // Long enough for S3 to scale up after it has answered SlowDown.
+            .with_retry(RetryConfig { max_retries: 12, retry_timeout: RETRY_FOR, ..RetryConfig::default() });
         Ok(Self { client: builder.build()?.into(), url: url.clone() })
     }
 

@@ -77,9 +77,15 @@ impl Store {
         let reader = self.readers.for_workspace(workspace).await;
         let mut sessions = Vec::new();
         for row in query.build().fetch_all(reader.database).await? {
-            let Json(SessionTerms { info, .. }) = row.try_get(0)?;
+            let Json(SessionTerms { info, live, .. }) = row.try_get(0)?;
             let saved_bytes = row.try_get::<i64, _>(1)? as u64;
-            sessions.push(ListedSession { info, is_awake: false, saved_bytes, save_failure: None });
+            sessions.push(ListedSession {
+                info,
+                is_awake: false,
+                is_live: live.is_some(),
+                saved_bytes,
+                save_failure: None,
+            });
         }
         Ok(sessions)
     }

@@ -63,21 +63,6 @@ fn reliance_on_a_network_policy_must_be_chosen() {
 
 #[test]
 #[ignore = "needs scripts/test-cluster"]
-fn a_guest_whose_interfaces_are_still_up_serves_nothing() {
-    let hotbed = Hotbed::new();
-    hotbed.succeed("pass", &[]);
-    let mut spec = pod(&hotbed)["spec"].take();
-    spec["initContainers"] = json!([]);
-    create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "plugged"}, "spec": spec}));
-    kubectl(&["wait", "--for=condition=Ready", "pod/plugged"]);
-    let exec = ["exec", "--stdin", "plugged", "--", "python3", "-c", include_str!("../../../images/pod/hand_over.py")];
-    let said = std::process::Command::new("kubectl").args(exec).output().unwrap().stderr;
-    kubectl(&["delete", "pod/plugged"]);
-    assert!(String::from_utf8_lossy(&said).contains("can still reach the network through eth0"), "{said:?}");
-}
-
-#[test]
-#[ignore = "needs scripts/test-cluster"]
 fn a_runtime_class_is_asked_for() {
     let hotbed = with_settings(json!({"runtime_class": "plain"}));
     create(
@@ -125,8 +110,8 @@ fn the_storage_cap_holds_on_a_volume_and_a_shared_disk_is_refused() {
     with_volumes("folder", |hotbed| {
         assert_refused(
             &hotbed.run("pass", &["--storage", "50MB", LIGHT[0], LIGHT[1]]),
-            "sandbox_failed",
-            "shared disk",
+            "cap_unenforceable",
+            "not the scratch space",
         );
     });
     with_volumes("disk", |hotbed| {

@@ -92,3 +92,23 @@ fn the_operator_can_withhold_custom_environments() {
     hotbed.apply("kind: Workspace\nname: acme");
     assert_eq!(names(&in_acme(&["env", "list"])), ["default", "geo"]);
 }
+
+#[test]
+fn a_kind_in_any_case_and_a_fence_are_read_and_a_quoted_number_is_named() {
+    let hotbed = Hotbed::without_images();
+    let clean = "kind: Environment\nname: a\ndescription: 'kind: words'\n";
+    hotbed.apply(clean);
+    let stored = hotbed.json(&["env", "show", "a"]);
+    for written in [
+        clean.replace("Environment", "environment"),
+        format!("# kind: hook\n{}", clean.replace("kind: Environment", "Kind: \"ENVIRONMENT\"")),
+        "{description: 'kind: words', name: a, kind: environment}".to_owned(),
+        format!("\n```yaml\n{clean}```\n"),
+    ] {
+        hotbed.apply(&written);
+        assert_eq!(hotbed.json(&["env", "show", "a"]), stored, "{written}");
+    }
+    let said = |yaml: String| hotbed.try_apply(&yaml)["error"].to_string();
+    assert!(said(format!("{clean}limits: {{cpus: '2'}}")).contains("without quotes"));
+    assert!(said(format!("Here it is:\n```yaml\n{clean}```\n")).contains("Markdown fence"));
+}

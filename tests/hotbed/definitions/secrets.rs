@@ -150,3 +150,18 @@ shutil.make_archive('f', 'zip', base_dir='d.xlsx')";
     assert!(served.read("out/job.log").contains("'[secret KEY]'") && served.read("out/b.csv") == "1234,5\n");
     assert!(!served.has_stored(TELLTALE));
 }
+
+#[test]
+fn an_environment_is_verified_where_its_secrets_are_not_set() {
+    let hotbed = Hotbed::new();
+    let environment = |check: &str| json!({"kind": "Environment", "name": "a", "description": "d", "secrets": ["KEY"], "check": check});
+    let verify = |check| {
+        hotbed.define(&[environment(check)]);
+        let output = hotbed.output(&["env", "verify", "a"]);
+        (output.status.success(), String::from_utf8(output.stdout).unwrap())
+    };
+    let (has_passed, report) = verify("import os; os.environ['KEY']");
+    assert!(has_passed && report.contains("not run, because it uses KEY"), "{report}");
+    assert!(!verify("1 / 0").0);
+    assert_refused(&hotbed.run("pass", &["--env", "a"]), "not_found", "KEY");
+}

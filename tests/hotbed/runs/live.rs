@@ -105,8 +105,10 @@ fn an_admin_gets_a_terminal_in_an_agents_session_and_another_agent_gets_nothing(
 
     let mut shell = served.command(&["session", "shell", "c", "--agent", "a"]);
     let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    shell.stdin.take().unwrap().write_all(b"cat note; tty; exit\n").unwrap();
-    let shown = String::from_utf8(shell.wait_with_output().unwrap().stdout).unwrap();
+    shell.stdin.take().unwrap().write_all(b"cat note; tty; (exit 4)\n").unwrap();
+    let ended = shell.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(4));
+    let shown = String::from_utf8(ended.stdout).unwrap();
     assert!(shown.contains("forty-two") && shown.contains("/dev/pts/"), "{shown}");
     assert!(served.json(&["audit"]).to_string().contains("run in session"));
 }

@@ -24,6 +24,15 @@ fn a_script_has_inputs_outputs_stdin_and_an_exit_code_however_it_was_saved() {
 }
 
 #[test]
+fn a_scripts_helpers_finish_their_output_and_a_server_does_not_hold_it() {
+    let hotbed = Hotbed::new();
+    for options in [BASH.to_vec(), [&KEEP[..], &BASH].concat()] {
+        assert_eq!(hotbed.succeed("exec > >(tee log); echo hi", &options)["stdout"], "hi\n");
+        assert_eq!(hotbed.succeed("sleep 900 & echo started", &options)["stdout"], "started\n");
+    }
+}
+
+#[test]
 fn a_script_has_the_caps_of_any_run() {
     let hotbed = Hotbed::new();
     let run = |code, options: &[&str]| hotbed.run(code, &[&BASH, &LIGHT, options].concat());

@@ -6,6 +6,7 @@ use crate::support::harness::*;
 use crate::support::http::*;
 
 const TICKETED: &str = "GET /links/{workspace}/{run}/{ticket}/{path}";
+const OPEN: [&str; 2] = ["GET /healthz", "GET /readyz"];
 
 /// The least role that each route takes. Stopping comes last.
 const ROLES: [(&str, &str); 3] = [
@@ -25,7 +26,7 @@ const ROLES: [(&str, &str); 3] = [
          GET /v1/environments, GET /v1/environments/{name}, POST /v1/select, \
          GET /v1/tools, GET /v1/snippets, GET /v1/snippets/{name}, POST /v1/snippets/{name}/render, \
          GET /v1/events, POST /v1/events/{event}, GET /v1/goals, \
-         GET /v1/whoami, GET /healthz, GET /readyz, GET /openapi.json, POST /mcp",
+         GET /v1/whoami, GET /openapi.json, POST /mcp",
     ),
     (
         "admin",
@@ -91,7 +92,7 @@ fn every_route_takes_exactly_its_role_and_no_other_workspaces() {
     let routes = paths.flat_map(|(path, methods)| {
         methods.as_object().unwrap().keys().map(move |method| format!("{} {path}", method.to_uppercase()))
     });
-    let ruled = ROLES.iter().flat_map(|(_, routes)| routes.split(", ")).chain([KEYED, TICKETED]);
+    let ruled = ROLES.iter().flat_map(|(_, routes)| routes.split(", ")).chain([KEYED, TICKETED]).chain(OPEN);
     let ruled: BTreeSet<_> = ruled.map(str::to_owned).collect();
     for caller in callers.iter().chain(&strangers) {
         for route in [KEYED, TICKETED] {

@@ -251,4 +251,12 @@ fn the_cli_works_from_afar_and_the_service_can_be_watched() {
         ["healthz", "readyz"].map(|path| admin.request(&format!("GET /{path}")).send().unwrap().status().as_u16()),
         [200, 503]
     );
+    assert_mentions(&admin.ask("GET /readyz")["error"]["message"], "absent.sock");
+    let [stranger, lone_stranger] = [&served, &alone].map(|served| served.holder_of(""));
+    assert_eq!(
+        [stranger.ask("GET /readyz"), lone_stranger.ask("GET /healthz")],
+        [json!({"ok": true}), json!({"ok": true})]
+    );
+    assert_eq!(lone_stranger.request("GET /readyz").send().unwrap().status(), 503);
+    assert_eq!(lone_stranger.ask("GET /readyz")["error"]["message"], "not ready");
 }

@@ -114,3 +114,32 @@ fn a_command_that_starts_beside_serve_waits_for_it_and_neither_fails() {
         }
     }
 }
+
+#[test]
+fn the_port_speaks_tls_with_a_given_certificate() {
+    let mut hotbed = Hotbed::without_images();
+    hotbed.configure(json!({"database": null}));
+    let path = |name: &str| hotbed.path(name).display().to_string();
+    for name in ["own", "other"] {
+        let options = format!(
+            "req -x509 -newkey ed25519 -nodes -subj /CN=hotbed -addext subjectAltName=IP:127.0.0.1 \
+             -addext basicConstraints=CA:FALSE -out {0}.pem -keyout {0}.key",
+            path(name)
+        );
+        crate::support::cluster::program("openssl", &Vec::from_iter(options.split_whitespace()), "");
+    }
+    let token = hotbed.json(&["token", "create", "--admin"])["token"].take();
+    let mismatched =
+        hotbed.json(&["serve", "--tls-cert", "own.pem", "--tls-key", "other.key", "--listen", "127.0.0.1:0"]);
+    assert_refused(&mismatched, "invalid_input", "own.pem cannot be used");
+
+    let served = Served::with_options(hotbed, &["--tls-cert", "own.pem", "--tls-key", "own.key"]);
+    let _silent = TcpStream::connect(served.url.strip_prefix("https://").unwrap()).unwrap();
+    let ask = |url: &str, trusted: &str| {
+        let mut command = served.command(&["runs", "list"]);
+        command.env("HOTBED_URL", url).env("HOTBED_TOKEN", text(&token)).env("SSL_CERT_FILE", served.path(trusted));
+        command.output().unwrap().status.success()
+    };
+    assert!(ask(&served.url, "own.pem"));
+    assert!(!ask(&served.url, "other.pem") && !ask(&served.url.replace("https", "http"), "own.pem"));
+}

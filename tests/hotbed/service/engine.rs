@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::engine_proxy::{self, Disguise, PLAIN};
 use crate::support::harness::*;
@@ -63,4 +63,40 @@ fn an_engine_without_loop_devices_caps_storage_in_memory() {
     assert_status(&run, "storage_exceeded");
     assert_mentions(&run["reason"], "files are kept in memory");
     assert_mentions(&hotbed.json(&["doctor"])["checks"][2]["detail"], "/dev/loop-control");
+}
+
+#[test]
+fn a_sandbox_that_is_not_confined_as_asked_refuses_and_names_the_cause() {
+    type Fault = (fn(&mut Value), &'static str);
+    let faults: [Fault; 7] = [
+        (|host| (host["Memory"], host["MemorySwap"]) = (json!(0), json!(0)), "memory limit is unset"),
+        (|host| host["NanoCpus"] = json!(0), "limit on cores is unset"),
+        (|host| host["PidsLimit"] = json!(9999), "limit on processes is 9999"),
+        (|host| host["Tmpfs"]["/var/tmp"] = json!("rw"), "could write to /var/tmp"),
+        (|host| host["ReadonlyRootfs"] = json!(false), "could write to /"),
+        (|host| host["Tmpfs"]["/tmp"] = json!("rw,size=20g"), "not the scratch space"),
+        (|host| host["NetworkMode"] = json!("host"), "can reach the network"),
+    ];
+    for (meddle, cause) in faults {
+        let mut hotbed = behind(Disguise { meddle: Some(meddle), ..PLAIN });
+        hotbed.configure(json!({"scratch": "tmpfs"}));
+        assert_refused(&hotbed.run("pass", &LIGHT), "cap_unenforceable", cause);
+        assert_eq!(hotbed.json(&["doctor"])["passed"], false);
+    }
+}
+
+#[test]
+fn doctor_runs_a_job_and_reports_what_its_sandbox_saw() {
+    let report = String::from_utf8(Hotbed::new().output(&["doctor"]).stdout).unwrap();
+    for part in ["512 processes", "of ext4", "no network", "it ran as user 61000"] {
+        assert!(report.contains(part), "{report}");
+    }
+}
+
+#[test]
+fn on_a_small_engine_runaway_code_meets_its_own_cap() {
+    let hotbed = behind(Disguise { memory_bytes: Some(1 << 30), ..PLAIN });
+    let run = hotbed.run("b'x' * (600 << 20)", &[]);
+    assert_status(&run, "memory_exceeded");
+    assert_mentions(&run["reason"], "512");
 }

@@ -16,9 +16,19 @@ pub struct Disguise {
     pub newest: u32,
     pub has_memory_controller: bool,
     pub has_loop_devices: bool,
+    pub memory_bytes: Option<u64>,
+    /// Changes the `HostConfig` of each sandbox, as an engine might that ignores or adds a setting.
+    pub meddle: Option<fn(&mut Value)>,
 }
 
-pub const PLAIN: Disguise = Disguise { oldest: 24, newest: 41, has_memory_controller: true, has_loop_devices: true };
+pub const PLAIN: Disguise = Disguise {
+    oldest: 24,
+    newest: 41,
+    has_memory_controller: true,
+    has_loop_devices: true,
+    memory_bytes: None,
+    meddle: None,
+};
 
 /// Returns the address.
 pub fn serve(socket: &Path, disguise: Disguise) -> String {
@@ -55,7 +65,18 @@ fn relay(client: UnixStream, mut engine: UnixStream, disguise: Disguise) -> io::
         let mut facts: Value = serde_json::from_str(real.split_once("\r\n\r\n").unwrap().1)?;
         facts["ApiVersion"] = json!(format!("1.{}", disguise.newest));
         facts["MemoryLimit"] = json!(disguise.has_memory_controller);
+        if let Some(bytes) = disguise.memory_bytes {
+            facts["MemTotal"] = json!(bytes);
+        }
         return answer(client, 200, &facts);
+    }
+    if let Some(meddle) = disguise.meddle.filter(|_| path.contains("name=hotbed-sandbox")) {
+        let mut body: Value = serde_json::Deserializer::from_reader(request).into_iter().next().unwrap()?;
+        meddle(&mut body["HostConfig"]);
+        let body = body.to_string();
+        let headers = format!("Content-Type: application/json\r\nContent-Length: {}", body.len());
+        write!(engine, "POST {path} HTTP/1.0\r\n{headers}\r\n\r\n{body}")?;
+        return pump(engine, &client);
     }
     engine.write_all(head.replacen(target, path, 1).as_bytes())?;
     let upstream = engine.try_clone()?;

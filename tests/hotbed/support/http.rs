@@ -24,7 +24,11 @@ pub struct Caller {
 
 impl Served {
     pub fn new(hotbed: Hotbed) -> Self {
-        let (process, url) = listen(&hotbed, "127.0.0.1:0");
+        Self::with_options(hotbed, &[])
+    }
+
+    pub fn with_options(hotbed: Hotbed, options: &[&str]) -> Self {
+        let (process, url) = listen(&hotbed, "127.0.0.1:0", options);
         Self { hotbed, process, url }
     }
 
@@ -32,7 +36,7 @@ impl Served {
     pub fn crash_and_restart(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
-        self.process = listen(&self.hotbed, self.url.trim_start_matches("http://")).0;
+        self.process = listen(&self.hotbed, self.url.trim_start_matches("http://"), &[]).0;
     }
 
     pub fn caller(&self, token_options: &[&str]) -> Caller {
@@ -57,9 +61,9 @@ impl Served {
     }
 }
 
-fn listen(hotbed: &Hotbed, address: &str) -> (Child, String) {
+fn listen(hotbed: &Hotbed, address: &str, options: &[&str]) -> (Child, String) {
     let log = std::fs::File::create(hotbed.path("serve.log")).unwrap();
-    let process = hotbed.command(&["serve", "--listen", address]).stderr(log).spawn().unwrap();
+    let process = hotbed.command(&["serve", "--listen", address]).args(options).stderr(log).spawn().unwrap();
     let url = || {
         hotbed
             .read("serve.log")
