@@ -1,4 +1,5 @@
-# cargo install --locked --path . --root target/deploy && docker compose -f deploy/compose.yaml up --build --detach
+# In an unpacked Linux archive of scripts/package, even on a Mac:
+# HOTBED_BINARY_FOLDER=.. docker compose -f deploy/compose.yaml up --build --detach
 # docker compose -f deploy/compose.yaml exec hotbed hotbed token create --operator
 services:
   hotbed:

@@ -199,7 +199,8 @@ impl Backend for DockerBackend {
 }
 
 fn memory_notes(engine: &Engine, ceiling: Limits) -> String {
-    let mut notes = String::from(match engine.info.swap_limit == Some(true) || !engine.has_cgroup_v2() {
+    let limits_swap = engine.info.swap_limit == Some(true) || engine.is_podman || !engine.has_cgroup_v2();
+    let mut notes = String::from(match limits_swap {
         true => ", with no swap",
         false => ". This kernel does not account for swap, so any that the host has is not capped",
     });

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 from ._errors import from_problem, unavailable
@@ -11,7 +12,8 @@ from ._errors import from_problem, unavailable
 
 def start_service(socket: Path) -> None:
     """Runs `hotbed status`. Like other commands, it starts the service and returns once the service is listening."""
-    program = shutil.which("hotbed")
+    # A wheel may have installed it into a virtual environment that is not active.
+    program = shutil.which("hotbed", path=sysconfig.get_path("scripts")) or shutil.which("hotbed")
     if program is None:
         raise unavailable(
             f"no service answers at {socket}, and `hotbed` is not on PATH",
