@@ -254,10 +254,12 @@ pub struct Ended {
     pub displays: Vec<String>,
 }
 
+/// The exit code after SIGKILL, which is also what ends a process at the memory cap.
+pub const KILLED: u8 = 128 + 9;
+
 impl Ended {
-    /// By SIGKILL, which is also what ends a process at the memory cap.
     pub fn was_killed(&self) -> bool {
-        self.exit_code == Some(128 + 9)
+        self.exit_code == Some(KILLED)
     }
 }
 

@@ -73,7 +73,7 @@ impl Doctor {
     /// Only a sandbox that has started shows which kind of scratch space works here.
     async fn start_trial_sandbox(&self, updates: &Updates) -> Result<Sandbox, Problem> {
         let image = self.images.delivery.deliver(&Recipe::base(), updates).await?.image;
-        let limits = Limits { cpus: 1, ..self.context.config.ceiling() };
+        let limits = self.sandboxes.backend().await?.fit(self.context.config.ceiling())?;
         let spec = Spec::new(&Environment::default(), image, Default::default(), limits);
         tokio::time::timeout(START_TIMEOUT, self.sandboxes.start(spec, updates)).await.map_err(|_| {
             Problem::new(Code::SandboxFailed, "no sandbox started within a minute", "Make room for one, or try again.")

@@ -63,7 +63,7 @@ impl Verifier {
         let preloads =
             environment.preload.iter().chain(&environment.preload_on_use).map(|module| format!("module:{module}"));
         let run = checks.run(IMPORTS, Some(packages.chain(preloads).collect()), LimitRequest::default()).await?;
-        report.add("imports", succeeded(&run).map(|()| format!("{} packages import", environment.packages.len())));
+        report.add("imports", succeeded(&run).map(|()| format!("each of its packages imports ({})", environment.packages.len())));
         let mut unset = Vec::new();
         for name in definition.secrets.iter().map(SecretUse::name) {
             let value = self.context.store.secret(&admin.workspace, name).await?;

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::{Filter, Output};
 use super::session::{LiveSession, Pids, RunningProcess};
 use crate::context::Context;
-use crate::guest::protocol::Breach;
+use crate::guest::protocol::{Breach, Ended, KILLED};
 use crate::model::{EventContext, LiveProcess, Problem, ProcessOptions, Status};
 use crate::runner::Placement;
 use crate::runner::live::{self, Connection, Ending, Incoming, Receiver, Report, has_gone};
@@ -97,11 +97,9 @@ impl LiveExecutor {
         let mut ending = follow(session, process.pids, &mut receiver, &mut output, cancel, deadline).await;
         session.processes.lock().unwrap().remove(&pid);
         process.has_ended.cancel();
-        if let (Some(ended), Some(alarm)) = (&mut ending.ended, &session.memory_alarm)
-            && ended.was_killed()
-            && alarm(true).await
-        {
-            ended.breach = Some(Breach::Memory);
+        let was_killed = ending.stopped_as.is_none() && ending.ended.as_ref().is_none_or(Ended::was_killed);
+        if was_killed && session.has_met_memory_cap().await {
+            ending.ended.get_or_insert(Ended { exit_code: Some(KILLED), ..Ended::default() }).breach = Some(Breach::Memory);
         }
         let is_kept = ending.ended.as_ref().is_some_and(|ended| is_shell || ended.is_kept);
         if !is_kept && !is_shell {

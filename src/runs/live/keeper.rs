@@ -1,11 +1,13 @@
 //! Holds a live session's sandbox, and carries its tunnels, for as long as it runs.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 
 use super::session::{LiveSession, Order, RunningSessions};
+use crate::guest::EndCause;
 use crate::guest::link::{Incoming, Link, LinkError};
 use crate::guest::protocol::{FromGuest, ToGuest};
 use crate::model::{Name, Time, UsageSample};
@@ -41,6 +43,9 @@ impl Keeper {
             if let Err(error) = run_until_wanted(session, &handle, &mut awake.sandbox.link, &mut orders).await {
                 let problem = awake.sandbox.explain(&error);
                 tracing::warn!(chat = &*session.key.chat, problem, "a live session's sandbox went away");
+                let has_closed = matches!(error, LinkError::Closed | LinkError::Broken(_));
+                let is_at_cap = has_closed && awake.sandbox.end_cause().await == EndCause::OutOfMemory;
+                session.has_died_at_cap.store(is_at_cap, Ordering::Relaxed);
                 *process = None;
                 let _ = self.saver.end_process(&handle, &mut process, SANDBOX_GONE).await;
                 break;

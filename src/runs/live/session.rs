@@ -31,7 +31,9 @@ pub struct LiveSession {
     pub key: SessionKey,
     pub(super) variables: AnyVariables,
     pub(super) scratch: Scratch,
-    pub(super) memory_alarm: Option<MemoryAlarm>,
+    memory_alarm: Option<MemoryAlarm>,
+    /// Set if the memory cap has killed the whole sandbox.
+    pub(super) has_died_at_cap: AtomicBool,
     /// A digest of each secret that it was given.
     secrets: BTreeSet<String>,
     orders: mpsc::UnboundedSender<Order>,
@@ -108,6 +110,7 @@ impl LiveSession {
             variables: process.history.variables.clone(),
             scratch: process.sandbox.scratch.clone(),
             memory_alarm: process.sandbox.memory_alarm(),
+            has_died_at_cap: AtomicBool::new(false),
             secrets: process.secrets.clone(),
             orders,
             places: Arc::new(Semaphore::new(MAX_REQUESTS)),
@@ -129,6 +132,15 @@ impl LiveSession {
 
     pub(super) fn has_requests(&self) -> bool {
         self.places.available_permits() + self.watches.lock().unwrap().len() < MAX_REQUESTS
+    }
+
+    /// For a process that has been killed, where the guest could not tell why.
+    pub(super) async fn has_met_memory_cap(&self) -> bool {
+        let is_known = || self.has_died_at_cap.load(Ordering::Relaxed);
+        match &self.memory_alarm {
+            Some(alarm) if !is_known() => alarm(true).await || is_known(),
+            _ => is_known(),
+        }
     }
 
     /// A secret that has been changed or withdrawn could no longer be masked.

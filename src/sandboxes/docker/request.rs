@@ -12,6 +12,9 @@ use crate::guest::setup::inodes;
 use crate::guest::{Caps, HOOK_HOME, Spec, setup};
 use crate::model::{Runtime, Size};
 
+/// Room for the supervisor and the fork servers, which count towards the cap but belong to other users.
+const GUEST_PROCESSES: u32 = 8;
+
 pub fn sandbox(
     engine: &Engine,
     spec: &Spec,
@@ -35,7 +38,8 @@ pub fn sandbox(
     tmpfs.extend(spec.hook_options.home.map(|size| (HOOK_HOME.to_owned(), writable_tmpfs(engine, size))));
     let ulimit = |name: &str, most| ResourcesUlimits { name: Some(name.into()), soft: Some(most), hard: Some(most) };
     let mut ulimits = vec![ulimit("core", 0), ulimit("nofile", setup::MAX_OPEN_FILES)];
-    ulimits.extend(is_under_gvisor(engine, spec).then(|| ulimit("nproc", limits.processes.into())));
+    let runs_processes = limits.processes.saturating_sub(GUEST_PROCESSES).max(1);
+    ulimits.extend(is_under_gvisor(engine, spec).then(|| ulimit("nproc", runs_processes.into())));
     let inputs = spec.mounts.iter().map(|input| Mount {
         source: Some(input.file.display().to_string()),
         target: Some(input.mount_point()),
