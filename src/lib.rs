@@ -22,6 +22,7 @@ pub mod events;
 pub mod guest;
 pub mod hooks;
 pub mod images;
+mod insights;
 pub mod installs;
 pub mod log;
 pub mod management;

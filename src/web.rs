@@ -37,6 +37,10 @@ pub fn origin_of(headers: &HeaderMap) -> Option<String> {
     Some(format!("{}://{host}", if first("x-forwarded-proto") == Some("https") { "https" } else { "http" }))
 }
 
+/// An extension of an error response, for the log and for the list of refusals.
+#[derive(Clone)]
+pub struct WhyRefused(pub String);
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = status_of(self.code);
@@ -45,7 +49,8 @@ impl IntoResponse for Problem {
         }
         let retry_after = self.retry_after_seconds.map(|seconds| [(header::RETRY_AFTER, seconds)]);
         let challenge = (self.code == Code::Unauthorized).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, retry_after, challenge, Json(Refusal { error: self })).into_response()
+        let why = axum::Extension(WhyRefused(self.message.clone()));
+        (status, retry_after, challenge, why, Json(Refusal { error: self })).into_response()
     }
 }
 

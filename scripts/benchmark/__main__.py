@@ -3,7 +3,7 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from . import day, files, growth, hooks, live, paths, runs, sleep
+from . import day, files, growth, hooks, live, paths, runs, search, sleep
 from .ways import serve
 
 PARTS = {
@@ -26,6 +26,7 @@ PARTS = {
     "outputs": files.write_many_outputs,
     "memory": growth.watch_memory,
     "scale": growth.time_at_scale,
+    "search": search.time_search,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/bench", description="docs/reference/speed.md explains the method.")

@@ -42,9 +42,9 @@ pub async fn authenticate(
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Scope {
+pub struct Scope {
     /// The workspace in which the operator acts: `default` unless given. Any other token is tied to its own workspace.
-    workspace: Option<Name>,
+    pub workspace: Option<Name>,
 }
 
 macro_rules! caller {

@@ -9,9 +9,12 @@ use super::answer::Answer;
 use super::body::Sent;
 use super::extract::{Named, Options, Shared};
 use super::openapi::Routes;
+use super::runs::Period;
 use super::work::{Outcome, Work};
 use crate::auth::{Actor, Admin, Operator};
-use crate::model::{Build, EnvironmentInfo, LockRequest, Locked, Page, Paging, Pruned, Report, Selection, Task};
+use crate::model::{
+    Addition, Build, EnvironmentInfo, LockRequest, Locked, Page, Paging, Pruned, Report, Selection, Task, WantedLibrary,
+};
 
 pub fn add_to(routes: &mut Routes) {
     routes.add("GET /v1/environments", "list_environments", "List environments, `default` first", list);
@@ -29,6 +32,13 @@ pub fn add_to(routes: &mut Routes) {
         "Import each package and prove the caps from inside",
         verify,
     );
+    routes.add(
+        "POST /v1/environments/{name}/add",
+        "add_packages",
+        "Add packages, build and verify, or change nothing",
+        add,
+    );
+    routes.add("GET /v1/libraries", "list_libraries", "List what runs have lacked or installed", libraries);
     routes.add("POST /v1/locks", "lock", "Resolve every version and hash, and store nothing", lock);
     routes.add("POST /v1/prune", "prune", "Remove the images that no environment needs", prune);
 }
@@ -67,6 +77,21 @@ async fn verify(admin: Admin, work: Work, Named(name): Named, Options(depth): Op
         service.verifier.verify(&admin, &name, depth.full, &updates, &cancel).await
     });
     answer.await
+}
+
+async fn add(admin: Admin, work: Work, Named(name): Named, Sent(addition): Sent<Addition>) -> Outcome<Report> {
+    let answer = work.answer(admin.lifetime().clone(), async move |service, updates, cancel| {
+        Box::pin(service.additions.add(&admin, &name, addition, &updates, &cancel)).await
+    });
+    answer.await
+}
+
+async fn libraries(
+    State(service): Shared,
+    admin: Admin,
+    Options(period): Options<Period>,
+) -> Answer<Vec<WantedLibrary>> {
+    service.insights.libraries(&admin, period.since).await.map(Json)
 }
 
 async fn lock(admin: Admin, work: Work, Sent(request): Sent<LockRequest>) -> Outcome<Vec<Locked>> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{MatchedPath, Request, State};
+use axum::extract::{MatchedPath, Query, Request, State};
+use axum::http::Method;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
@@ -19,7 +20,10 @@ use crate::auth::{self, Actor, Transport};
 use crate::client::Client;
 use crate::model::{Code, Duration, Problem};
 use crate::service::Service;
+use crate::web::WhyRefused;
 use crate::{console, e2b, mcp};
+
+const MAX_LOGGED_CHARACTERS: usize = 500;
 
 fn routes() -> Routes {
     let mut routes = Routes::default();
@@ -87,6 +91,7 @@ async fn observe(
 ) -> Response {
     let method = request.method().clone();
     let route = request.extensions().get::<MatchedPath>().cloned();
+    let scope = Query::<caller::Scope>::try_from_uri(request.uri()).ok().and_then(|Query(scope)| scope.workspace);
     let began = Instant::now();
     let response = match service.sync.catch_up().await {
         Err(problem) if !caller::PROBES.contains(&request.uri().path()) => problem.into_response(),
@@ -95,9 +100,18 @@ async fn observe(
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     let status = response.status().as_u16();
     service.metrics().count_request(route, status);
-    if transport == Transport::Tcp {
-        let token = response.extensions().get::<Actor>().and_then(|actor| actor.token.as_deref());
-        tracing::info!(%method, route, status, token, duration_ms = began.elapsed().as_millis() as u64, "request");
+    let actor = response.extensions().get::<Actor>();
+    let refusal = response.extensions().get().map(|WhyRefused(why)| format!("{why:.MAX_LOGGED_CHARACTERS$}"));
+    if transport == Transport::Tcp || refusal.is_some() {
+        let token = actor.and_then(|actor| actor.token.as_deref());
+        let duration_ms = began.elapsed().as_millis() as u64;
+        tracing::info!(%method, route, status, token, duration_ms, refusal, "request");
+    }
+    // Clients look for things that are not there as a matter of course.
+    let is_routine = (status == 404 && method == Method::GET) || caller::PROBES.contains(&route);
+    if let (Some(actor), Some(why), false) = (actor, refusal, is_routine) {
+        let actor = actor.clone().in_workspace(scope).unwrap_or_else(|_| actor.clone());
+        service.insights.note_refusal(&actor, format!("{method} {route}"), status, &why);
     }
     response
 }

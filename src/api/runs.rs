@@ -6,14 +6,15 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::answer::Answer;
+use super::answer::{Answer, Download};
 use super::body::SentRun;
 use super::extract::{Key, Named, Options, Shared};
 use super::openapi::Routes;
+use super::sessions::Owner;
 use super::work::{Outcome, Work};
 use crate::agent_text;
 use crate::auth::{Actor, Admin};
-use crate::model::{Page, Paging, Problem, Run, RunFilter, RunSummary};
+use crate::model::{Failures, Page, Paging, Problem, RefusedRequest, Run, RunFilter, RunSummary, Time};
 use crate::runner::Caller;
 
 pub fn add_to(routes: &mut Routes) {
@@ -33,6 +34,9 @@ pub fn add_to(routes: &mut Routes) {
         cancel,
     );
     routes.add("DELETE /v1/runs/{id}", "delete_run", "Delete a run's record and outputs", delete);
+    routes.add("GET /v1/chats/{chat}/notebook", "get_notebook", "Download a chat as a Jupyter notebook", notebook);
+    routes.add("GET /v1/failures", "get_failures", "Break failed runs down by cause, agent and environment", failures);
+    routes.add("GET /v1/refusals", "list_refusals", "List the latest refused requests, newest first", refusals);
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -44,6 +48,10 @@ struct RunAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("type" = "string"))]
     report: Option<String>,
+    /// Only when one run is shown by its id: the code as it ran, with its secrets masked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("type" = "string"))]
+    code: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -55,7 +63,7 @@ struct Wanted {
 
 impl Wanted {
     fn answer(self, run: Run) -> RunAnswer {
-        RunAnswer { report: self.report.then(|| agent_text::report(&run)), run }
+        RunAnswer { report: self.report.then(|| agent_text::report(&run)), run, code: None }
     }
 }
 
@@ -89,7 +97,8 @@ async fn show(
     Named(id): Named,
     Options(wanted): Options<Wanted>,
 ) -> Answer<RunAnswer> {
-    service.runs.records.show(&actor, &id).await.map(|run| Json(wanted.answer(run)))
+    let (run, code) = service.runs.records.find_with_code(&actor, &id).await?;
+    Ok(Json(RunAnswer { code: Some(code), ..wanted.answer(run) }))
 }
 
 async fn follow(actor: Actor, work: Work, Named(id): Named, Options(wanted): Options<Wanted>) -> Outcome<RunAnswer> {
@@ -111,4 +120,33 @@ async fn cancel(
 
 async fn delete(State(service): Shared, admin: Admin, Named(id): Named) -> Answer<RunSummary> {
     service.runs.records.delete(&admin, &id).await.map(Json)
+}
+
+async fn notebook(
+    State(service): Shared,
+    actor: Actor,
+    Named(chat): Named,
+    Options(owner): Options<Owner>,
+) -> Result<Download, Problem> {
+    let name = format!("{chat}.ipynb");
+    Ok(Download::of_path(service.insights.notebook(&actor, chat, owner.agent).await?.into(), &name))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Period {
+    /// Only runs that were created at this time or later. By default, all.
+    #[serde(default)]
+    pub since: Time,
+}
+
+async fn failures(State(service): Shared, admin: Admin, Options(period): Options<Period>) -> Answer<Failures> {
+    service.insights.failures(&admin, period.since).await.map(Json)
+}
+
+async fn refusals(
+    State(service): Shared,
+    admin: Admin,
+    Options(paging): Options<Paging>,
+) -> Answer<Page<RefusedRequest>> {
+    service.insights.refusals(&admin, &paging).await.map(Json)
 }

@@ -5,11 +5,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
+use super::insights;
 use super::printer::{Printer, fields, table};
 use super::stored::{self, StoredCommand};
 use crate::client::Client;
 use crate::definitions;
-use crate::model::{Build, Code, EnvironmentInfo, Kind, Lock, LockRequest, Locked, Name, Problem, Pruned, Report};
+use crate::model::{
+    Addition, Build, Code, EnvironmentInfo, Kind, Lock, LockRequest, Locked, Name, Problem, Pruned, Report,
+    Requirement, SystemPackage, Time,
+};
 
 #[derive(clap::Subcommand)]
 pub enum EnvCommand {
@@ -29,6 +33,20 @@ pub enum EnvCommand {
         /// Test the limits at their real sizes, which takes as long as the time limit
         #[arg(long)]
         full: bool,
+    },
+    /// List the modules and programs that runs did not find, and the packages that they installed
+    Missing {
+        #[arg(long, value_name = "TIME", default_value = "30d")]
+        since: Time,
+    },
+    /// Add packages to an environment, build it and verify it. If that fails, nothing is changed.
+    Add {
+        name: Name,
+        #[arg(value_name = "PACKAGE", required_unless_present = "system")]
+        packages: Vec<Requirement>,
+        /// A Debian package; may be repeated
+        #[arg(long, value_name = "PACKAGE")]
+        system: Vec<SystemPackage>,
     },
     /// Write NAME.lock, with every version and hash, beside each environment's YAML
     Lock {
@@ -62,6 +80,15 @@ pub async fn run(client: &Client, command: EnvCommand, printer: &Printer) -> Res
         }
         EnvCommand::Verify { name: None, full, .. } => {
             return Ok(printer.report(&verify_all(client, full, printer).await?));
+        }
+        EnvCommand::Missing { since } => {
+            printer.result(&client.get(&format!("libraries?since={since}")).await?, |all: &Vec<_>| {
+                insights::libraries(all)
+            });
+        }
+        EnvCommand::Add { name, packages, system } => {
+            let addition = Addition { packages, system_packages: system };
+            return Ok(printer.report(&client.follow(&format!("environments/{name}/add"), &addition).await?));
         }
         EnvCommand::Lock { targets, upgrade } => {
             let written = lock(client, targets, upgrade).await?;

@@ -8,6 +8,7 @@ mod browser;
 mod environments;
 mod events;
 mod handlers;
+mod insights;
 mod mcp;
 mod printer;
 mod run;

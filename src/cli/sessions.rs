@@ -92,19 +92,14 @@ pub async fn run(client: &Client, command: SessionCommand, printer: &Printer) ->
 
 fn list(sessions: &[ListedSession]) -> String {
     let heading = ["CHAT", "ENVIRONMENT", "LAST USED", "AGENT", "STATE", "SAVED"].map(str::to_owned);
-    let row = |ListedSession { info, is_awake, is_live, saved_bytes, save_failure }: &ListedSession| {
+    let row = |session: &ListedSession| {
+        let ListedSession { info, saved_bytes, save_failure, .. } = session;
         [
             info.key.chat.to_string(),
             info.environment.to_string(),
             info.last_used_at.to_string(),
             info.key.agent.as_deref().unwrap_or_default().to_owned(),
-            match (is_live, is_awake) {
-                (true, true) => "live",
-                (true, false) => "paused",
-                (false, true) => "awake",
-                (false, false) => "asleep",
-            }
-            .to_owned(),
+            session.state().to_owned(),
             match save_failure {
                 Some(why) => printable(&format!("failed: {why}")),
                 None if *saved_bytes == 0 => "not yet".to_owned(),

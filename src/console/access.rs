@@ -1,4 +1,6 @@
-//! The pages for tokens and secrets. A token is shown once, when it is created, and a secret's value is never shown.
+//! The pages for tokens, secrets and the audit log.
+//!
+//! A token is shown once, when it is created, and a secret's value is never shown.
 
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
@@ -10,8 +12,11 @@ use super::visit::{Routes, Shown, Visit, all_pages};
 use crate::model::{Code, Kind, NewToken, Problem, Role, TokenRequest};
 use crate::web::status_of;
 
+const AUDIT_ROWS: usize = 100;
+
 pub fn routes() -> Routes {
     Routes::new()
+        .route("/w/{workspace}/audit", get(audit))
         .route("/w/{workspace}/tokens", get(|visit| tokens(visit, Form::default(), None)).post(create_token))
         .route("/w/{workspace}/tokens/{id}/revoke", post(revoke))
         .route("/w/{workspace}/secrets", get(|visit| secrets(visit, Form::default(), None)).post(set_secret))
@@ -99,4 +104,9 @@ async fn set_secret(visit: Visit, form: Form) -> Shown {
 async fn delete_secret(visit: Visit, _: Form) -> Shown {
     visit.service.definitions.secrets.delete(&visit.admin, &visit.named("name")?).await?;
     visit.go_to("secrets?done=deleted")
+}
+
+async fn audit(visit: Visit) -> Shown {
+    let page = visit.service.auth.audit_log(&visit.admin, &visit.paging(AUDIT_ROWS)).await?;
+    Ok(visit.page("audit", "Audit log", json!({"entries": page.items, "next": visit.next_page(page.next)})).await)
 }

@@ -4,11 +4,14 @@ mod access;
 mod editor;
 mod fields;
 mod form;
+mod libraries;
 mod lists;
 mod overview;
 mod panels;
 mod playground;
+mod result;
 mod runs;
+mod sessions;
 mod sign_in;
 mod templates;
 mod visit;
@@ -28,8 +31,8 @@ use crate::model::{Code, Problem};
 use crate::service::Service;
 
 const MAX_FORM_BYTES: usize = 16 << 20;
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; \
+                      connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const ASSETS: [(&str, &str, &str); 5] = [
     ("style.css", "text/css", include_str!("assets/style.css")),
     ("page.js", "text/javascript", include_str!("assets/page.js")),
@@ -47,6 +50,9 @@ pub fn router(service: &Arc<Service>) -> Routes {
         access::routes,
         playground::routes,
         runs::routes,
+        result::routes,
+        sessions::routes,
+        libraries::routes,
     ];
     let missing =
         async || Refused::from(Problem::new(Code::NotFound, "there is no such page", "Choose one from the menu."));

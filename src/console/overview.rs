@@ -3,8 +3,9 @@
 use axum::routing::get;
 use serde_json::{Value, json};
 
-use super::runs::milliseconds;
+use super::result::milliseconds;
 use super::visit::{Routes, Shown, Visit};
+use crate::model::{Status, Tally};
 use crate::runs::{Overview, Period};
 
 /// The time spans that can be shown, as (name, number of bars, seconds per bar).
@@ -25,7 +26,25 @@ async fn show(visit: Visit) -> Shown {
         let [slow, median] = latency(period).map(milliseconds);
         json!({"start": period.start, "runs": period.runs, "failures": period.failures, "median": median, "slow": slow})
     };
+    let failures = visit.service.insights.failures(&visit.admin, whole.start).await?;
+    let breakdown = |label: &str, tallies: &[Tally], filter: fn(&str) -> &'static str| {
+        let rows = tallies.iter().map(|Tally { name, runs }| {
+            let mut query = url::form_urlencoded::Serializer::new(String::new());
+            query
+                .extend_pairs(name.as_deref().map(|name| (filter(name), name)))
+                .append_pair("since", &whole.start.to_string());
+            json!({"name": name, "runs": runs, "query": query.finish()})
+        });
+        json!({"label": label, "rows": Vec::from_iter(rows)})
+    };
     let values = json!({
+        "has_failures": !failures.by_cause.is_empty(), "is_partial": failures.is_partial,
+        "breakdowns": [
+            breakdown("cause", &failures.by_cause, |name| if name.parse::<Status>().is_ok() { "status" } else { "search" }),
+            breakdown("agent", &failures.by_agent, |_| "agent"),
+            breakdown("environment", &failures.by_environment, |_| "environment"),
+        ],
+        "warm": (100 * failures.started_warm).checked_div(failures.started).map(|percent| format!("{percent}%")),
         "span": span, "spans": SPANS.map(|(name, ..)| json!({"name": name, "is_current": name == span})),
         "whole": row(&whole), "rows": periods.iter().filter(|period| period.runs > 0).map(row).collect::<Vec<_>>(),
         "charts": [

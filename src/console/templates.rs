@@ -18,6 +18,7 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
     // Indenting a partial would change the text of its `pre` and `textarea`.
     all.set_prevent_indent(true);
     all.register_helper("prose", Box::new(prose));
+    all.register_helper("in_query", Box::new(in_query));
     for (name, text) in templates!(
         "layout",
         "sign_in",
@@ -38,9 +39,18 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
         "secrets",
         "playground",
         "selection",
-        "runs",
-        "run",
-        "result"
+        "sessions",
+        "audit",
+        "libraries",
+        "add_package",
+        "runs/list",
+        "runs/page",
+        "runs/code",
+        "runs/result",
+        "runs/table",
+        "runs/preview",
+        "runs/chat",
+        "runs/refusals"
     ) {
         all.register_template_string(name, text).expect("the embedded templates are valid");
     }
@@ -50,6 +60,8 @@ static TEMPLATES: LazyLock<Handlebars> = LazyLock::new(|| {
 pub fn render(template: &str, values: &Value) -> String {
     TEMPLATES.render(template, values).unwrap_or_else(|error| panic!("each template is given all its values: {error}"))
 }
+
+handlebars::handlebars_helper!(in_query: |text: str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>());
 
 /// A template helper that formats a message as a sentence, and renders text between backticks as code.
 fn prose(

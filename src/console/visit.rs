@@ -16,10 +16,13 @@ use crate::model::{MAX_PAGE_ITEMS, Page, Paging, Problem};
 use crate::service::Service;
 use crate::web;
 
-const SECTIONS: [&str; 11] = [
+const SECTIONS: [&str; 15] = [
     "overview",
     "playground",
     "runs",
+    "sessions",
+    "refusals",
+    "libraries",
     "environments",
     "snippets",
     "modules",
@@ -28,6 +31,7 @@ const SECTIONS: [&str; 11] = [
     "agents",
     "tokens",
     "secrets",
+    "audit",
 ];
 
 #[derive(Clone)]
@@ -74,7 +78,8 @@ pub async fn admit(
 ) -> Response {
     let found = service.auth.sign_ins.find(request.headers()).await;
     let Some(SignIn { actor, csrf_token: csrf }) = found else { return Redirect::to("/sign-in").into_response() };
-    let section = request.uri().path().split('/').skip(3).find(|part| *part != "new").unwrap_or_default().to_owned();
+    let section = request.uri().path().split('/').skip(3).find(|part| *part != "new").unwrap_or_default();
+    let section = if section == "chats" { "runs" } else { section }.to_owned();
     let wanted = path.get("workspace").map(|name| name.parse()).transpose();
     let (actor, refusal) = match wanted.and_then(|workspace| actor.clone().in_workspace(workspace)) {
         Ok(actor) => (actor, None),
@@ -146,11 +151,14 @@ impl Visit {
                 .await
                 .unwrap_or_default();
             workspaces.extend(all.iter().map(|workspace| workspace.key().1));
+            // A workspace is listed only once something is stored in it.
+            let current = self.admin.workspace.to_string();
+            workspaces.extend((!workspaces.contains(&current)).then_some(current));
         }
         let sections = SECTIONS.map(|name| json!({"name": name, "is_current": name == self.section}));
         // The `done` parameter only selects one of these words, so that a crafted URL cannot put its own text on the
         // page.
-        let done = ["saved", "deleted", "revoked", "cleared", "queued"]
+        let done = ["saved", "deleted", "revoked", "cleared", "queued", "forked", "closed"]
             .into_iter()
             .find(|&word| self.query("done") == Some(word));
         values["title"] = title.into();

@@ -17,6 +17,7 @@ use super::errors::{malformed, parse, with_hint};
 use super::streaming::{self, Sink};
 use crate::model::{Code, Problem};
 use crate::runs::LiveAccess;
+use crate::web::WhyRefused;
 
 const HEADER_BYTES: usize = 5;
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -69,7 +70,7 @@ impl IntoResponse for Failure {
             "unavailable" => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        (status, Json(self.to_json())).into_response()
+        (status, Extension(WhyRefused(self.message.clone())), Json(self.to_json())).into_response()
     }
 }
 

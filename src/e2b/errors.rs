@@ -1,13 +1,13 @@
 //! A problem in E2B's form.
 
-use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::model::{Code, Problem};
-use crate::web::status_of;
+use crate::web::{WhyRefused, status_of};
 
 pub struct Error {
     pub status: StatusCode,
@@ -38,7 +38,7 @@ impl From<Problem> for Error {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        (self.status, Json(self.to_json())).into_response()
+        (self.status, Extension(WhyRefused(self.message.clone())), Json(self.to_json())).into_response()
     }
 }
 

@@ -11,7 +11,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokio::io::AsyncReadExt;
 
 use super::caller::Shared;
 use super::connect::{Access, MAX_MESSAGE_BYTES};
@@ -23,7 +22,6 @@ use crate::model::{
 };
 use crate::runs::LiveAccess;
 use crate::service::Service;
-use crate::store::StoreError;
 use crate::text;
 use crate::updates::Update;
 
@@ -162,10 +160,7 @@ fn result_of(formats: &Map<String, Value>, is_value: bool) -> Value {
 }
 
 async fn picture(service: &Service, access: &LiveAccess, run: &Run, path: &RelativePath) -> Result<Value, Problem> {
-    let (_, stored) = service.runs.outputs.get(&access.actor, &run.summary.id, path).await?;
-    let mut bytes = Vec::new();
-    stored.open().await?.read_to_end(&mut bytes).await.map_err(StoreError::from)?;
-    Ok(BASE64_STANDARD.encode(bytes).into())
+    Ok(BASE64_STANDARD.encode(service.runs.outputs.read(&access.actor, &run.summary.id, path).await?).into())
 }
 
 fn error_of(run: &Run) -> Option<Value> {

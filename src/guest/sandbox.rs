@@ -100,6 +100,8 @@ pub struct Sandbox {
 #[derive(Default)]
 pub struct PoolNotes {
     pub has_served: bool,
+    /// Whether its next job has had to wait for it to start.
+    pub was_started_for_job: bool,
     /// How many jobs in a row have had to wait for it.
     pub waits_in_a_row: u32,
     /// How many jobs it has served while it was cold, and how many of them have interrupted a warm-up.

@@ -34,6 +34,11 @@ pub trait Endpoint: Send + Sync {
     fn last_failure(&self) -> Option<String> {
         None
     }
+
+    /// If it is a package index.
+    fn fetched_packages(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// The open tunnels of a sandbox. The default value has no listeners, so any tunnel frame is a protocol violation.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::answer::{Answer, Verdict};
 use super::handler::LoadedHandler;
 use super::language::language;
-use crate::model::{Call, CallStatus, Decision, Event, EventName, Language, Permission};
+use crate::model::{Call, CallStatus, Decision, Event, EventName, HookDecision, HookEffect, Language, Permission};
 
 const DENIAL_EXIT_CODE: u8 = 2;
 const RECORDED_BYTES: usize = 16 << 10;
@@ -80,9 +80,18 @@ pub fn take_answer(
     answer: Option<Answer>,
 ) {
     let reason = call.reason.clone().unwrap_or_default();
-    let Some(answer) = answer else {
+    let effect = match &answer {
         // Exit code 2 denies even if the call was recorded as an error.
-        if handler.denies_on_error() || call.exit_code == Some(DENIAL_EXIT_CODE) {
+        None if handler.denies_on_error() || call.exit_code == Some(DENIAL_EXIT_CODE) => HookEffect::Denied,
+        None => HookEffect::Failed,
+        Some(answer) if answer.stops() => HookEffect::Denied,
+        Some(answer) if answer.permission_decision == Some(Permission::Ask) => HookEffect::Asked,
+        Some(answer) if answer.updated_input.is_some() || answer.updated_tool_output.is_some() => HookEffect::Rewrote,
+        Some(_) => HookEffect::Allowed,
+    };
+    decision.by_hook.push(HookDecision { hook: handler.id.name.clone(), event: event.name, effect });
+    let Some(answer) = answer else {
+        if effect == HookEffect::Denied {
             // The caller sees this reason. The hook's output is left out, because it may quote the withheld result.
             let cause = if event.name.offers_result() { call.bare_reason() } else { &reason };
             decision.is_from_error = true;

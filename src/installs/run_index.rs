@@ -1,5 +1,6 @@
 //! The index of one run. It answers pip's requests for `/simple/PACKAGE/` and `/simple/PACKAGE/FILE`.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::io::Seek;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -25,6 +26,7 @@ use crate::model::{Name, Problem, Requirement, Size};
 
 /// Further requests wait, so that one run cannot fill the service's memory or disk with downloads.
 const REQUESTS_AT_ONCE: usize = 2;
+const MAX_RECORDED_PACKAGES: usize = 100;
 const CHUNK_BYTES: usize = 64 << 10;
 
 pub struct RunIndex {
@@ -36,6 +38,7 @@ pub struct RunIndex {
     allowed: OnceLock<Mutex<Allowed>>,
     room: Semaphore,
     last_failure: Mutex<Option<String>>,
+    fetched: Mutex<BTreeSet<String>>,
 }
 
 impl Endpoint for RunIndex {
@@ -49,6 +52,10 @@ impl Endpoint for RunIndex {
 
     fn last_failure(&self) -> Option<String> {
         self.last_failure.lock().unwrap().clone()
+    }
+
+    fn fetched_packages(&self) -> Vec<String> {
+        self.fetched.lock().unwrap().iter().take(MAX_RECORDED_PACKAGES).cloned().collect()
     }
 }
 
@@ -68,6 +75,7 @@ impl RunIndex {
             allowed: OnceLock::new(),
             room: Semaphore::new(REQUESTS_AT_ONCE),
             last_failure: Mutex::default(),
+            fetched: Mutex::default(),
         }
     }
 
@@ -123,6 +131,7 @@ impl RunIndex {
             (dependencies, content) = reading.await.map_err(|panic| failed(&panic))?;
             self.allowed().add_dependencies(package, dependencies.unwrap_or_default());
         }
+        self.fetched.lock().unwrap().insert(package.to_owned());
         let size = content.rewind().and_then(|()| content.metadata()).map_err(|error| failed(&error))?.len();
         let body = Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(content), CHUNK_BYTES));
         Ok(([(header::CONTENT_LENGTH, size)], body).into_response())

@@ -2,6 +2,7 @@
 //!
 //! For example, deleting an agent changes the definitions, revokes its tokens and closes its sessions.
 
+mod additions;
 mod changes;
 mod doctor;
 mod environments;
@@ -12,6 +13,7 @@ mod verify;
 #[cfg(test)]
 mod tests;
 
+pub use additions::Additions;
 pub use changes::{Changes, Saving};
 pub use doctor::Doctor;
 pub use environments::Environments;

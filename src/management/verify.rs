@@ -63,7 +63,10 @@ impl Verifier {
         let preloads =
             environment.preload.iter().chain(&environment.preload_on_use).map(|module| format!("module:{module}"));
         let run = checks.run(IMPORTS, Some(packages.chain(preloads).collect()), LimitRequest::default()).await?;
-        report.add("imports", succeeded(&run).map(|()| format!("each of its packages imports ({})", environment.packages.len())));
+        report.add(
+            "imports",
+            succeeded(&run).map(|()| format!("each of its packages imports ({})", environment.packages.len())),
+        );
         let mut unset = Vec::new();
         for name in definition.secrets.iter().map(SecretUse::name) {
             let value = self.context.store.secret(&admin.workspace, name).await?;
@@ -118,7 +121,7 @@ impl Checks<'_> {
         };
         let command =
             arguments.map(|arguments| ["python3".to_owned(), "-".to_owned()].into_iter().chain(arguments).collect());
-        self.runs.run_for_verify(self.admin, request, command, self.cancel.child_token()).await
+        self.runs.run_without_events(self.admin, request, command, self.cancel.child_token()).await
     }
 }
 

@@ -4,40 +4,15 @@ use rmcp::model::ContentBlock;
 
 use super::server::Server;
 use crate::client::Inputs;
-use crate::model::{InputRequest, Link, LinkRequest, Name, Output, Problem, RunRequest, Status};
-
-const PAGES: &str = include_str!("../../images/document_pages.py");
-const EXTENSIONS: [&str; 11] = ["pdf", "docx", "doc", "odt", "rtf", "pptx", "ppt", "odp", "xlsx", "xls", "ods"];
-
-/// None unless the output is a document that has pages.
-pub fn extension_of(output: &Output) -> Option<&'static str> {
-    let (_, extension) = output.path.rsplit_once('.')?;
-    EXTENSIONS.into_iter().find(|known| known.eq_ignore_ascii_case(extension))
-}
+use crate::insights::pages;
+use crate::model::{Link, LinkRequest, Name, Output, Problem, RunRequest};
 
 impl Server {
-    /// The document is untrusted, so it is drawn by a run, which takes the caller's right to run code.
-    pub async fn pages(
-        &self,
-        run: &Name,
-        output: &Output,
-        extension: &str,
-        first: u32,
-    ) -> Result<Vec<ContentBlock>, Problem> {
-        let named = InputRequest::named(format!("document.{extension}").parse()?);
-        let request = RunRequest {
-            code: Some(PAGES.to_owned()),
-            environment: Some(Name::default()),
-            chat: Some(self.chat.clone()),
-            inputs: vec![InputRequest { run: Some(run.clone()), path: Some(output.path.clone()), ..named }],
-            variables: [("FIRST_PAGE".parse()?, first.to_string())].into(),
-            ..RunRequest::default()
-        };
+    /// This takes the caller's right to run code.
+    pub async fn pages(&self, run: &Name, output: &Output, first: u32) -> Result<Vec<ContentBlock>, Problem> {
+        let request = RunRequest { chat: Some(self.chat.clone()), ..pages::request_for(run, output, first)? };
         let drawn = self.client.run(&request, &Inputs::default()).await?;
-        if drawn.summary.status != Status::Succeeded {
-            let why = drawn.reason.as_deref().or(drawn.stderr.lines().last()).unwrap_or_default();
-            return Err(Problem::invalid(why, ""));
-        }
+        pages::check_drawn(&drawn)?;
         let (images, _) = self.images(&drawn).await;
         Ok([ContentBlock::text(drawn.stdout.trim_end())].into_iter().chain(images).collect())
     }

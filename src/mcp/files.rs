@@ -12,10 +12,11 @@ use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
+use super::pictures;
 use super::server::Server;
-use super::{documents, pictures};
 use crate::agent_text::{GET_OUTPUT, UPLOAD_FILE, shorten};
 use crate::client::{self, outputs};
+use crate::insights::pages;
 use crate::model::{Code, FileInfo, Name, Output, Problem, RelativePath, Run, Size, decode_base64};
 use crate::text;
 
@@ -127,8 +128,8 @@ impl Server {
         if let Some(picture) = self.image(run, output, pictures::MAX_TOTAL_BYTES).await {
             return Ok(vec![picture.into_block()]);
         }
-        let shown = match documents::extension_of(output) {
-            Some(extension) => self.pages(run, output, extension, first_page).await.unwrap_or_else(|problem| {
+        let shown = match pages::extension_of(output) {
+            Some(_) => self.pages(run, output, first_page).await.unwrap_or_else(|problem| {
                 vec![ContentBlock::text(format!("Its pages cannot be shown: {}", shorten(&problem.message)))]
             }),
             None => {

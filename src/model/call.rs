@@ -143,6 +143,8 @@ pub struct Decision {
     /// Whether the event was stopped because a hook failed, and not because a hook denied it.
     #[serde(skip)]
     pub is_from_error: bool,
+    #[serde(skip)]
+    pub by_hook: Vec<super::HookDecision>,
 }
 
 /// A hook's decision on a permission. `deny` overrides `ask`, and `ask` overrides `allow`.

@@ -55,8 +55,9 @@ pub use quantity::{Duration, Size};
 pub use report::{Build, Check, EnvironmentInfo, Pruned, Report, ServiceStatus};
 pub use requirement::{Lock, Requirement, logical_lines};
 pub use run::{
-    Displayed, Exception, Folders, IdempotencyKey, LOST_RUN_HINT, MAX_CODE_BYTES, RUN_CODE, Run, RunFilter,
-    RunLanguage, RunRequest, RunSummary, StateRestored, Status, UserId,
+    Addition, Displayed, Exception, Failures, Folders, HookDecision, HookEffect, IdempotencyKey, LOST_RUN_HINT,
+    LibraryKind, MAX_CODE_BYTES, MAX_RECORDED_INPUTS, RUN_CODE, RecordedInput, RefusedRequest, Run, RunFilter,
+    RunLanguage, RunRequest, RunSummary, RunWithCode, StateRestored, Status, Tally, UserId, WantedLibrary,
 };
 pub use secret::{SecretInfo, SecretName, SecretUse, Variables, check_variables};
 pub use selection::{Candidate, Guide, Selection, Task};

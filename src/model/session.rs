@@ -47,6 +47,15 @@ pub struct ListedSession {
 }
 
 impl ListedSession {
+    pub fn state(&self) -> &'static str {
+        match (self.is_live, self.is_awake) {
+            (true, true) => "live",
+            (true, false) => "paused",
+            (false, true) => "awake",
+            (false, false) => "asleep",
+        }
+    }
+
     pub fn cursor(&self) -> String {
         format!("{}/{}", self.info.key.chat, self.info.key.agent.as_deref().unwrap_or_default())
     }

@@ -18,6 +18,19 @@ impl Time {
     }
 }
 
+/// As people type it: RFC 3339, a date with or without a time in this machine's zone, or how long ago.
+impl std::str::FromStr for Time {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let local = || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).ok();
+        let ago = || jiff::Timestamp::now().checked_sub(text.parse::<super::Duration>().ok()?.0).ok();
+        let time = text.parse().ok().or_else(|| Some(local()?.timestamp())).or_else(ago);
+        let hint = "Write one such as 2h, 2027-01-31, `2027-01-31 14:00` or 2027-01-31T14:00:00Z.";
+        time.map(Self).ok_or_else(|| Problem::invalid(format!("{text:.60?} is no time"), hint))
+    }
+}
+
 /// Shows whole seconds only, for people to read.
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

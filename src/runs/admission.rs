@@ -86,14 +86,14 @@ impl Admission {
         let mut failure = None;
         if waits_for_code {
             let code = plan.job.mask.text(&plan.job.code);
-            failure = self.recorder.store_code(&plan.run, &code).await.err();
+            failure = self.recorder.store_code(&mut plan.run, &code).await.err();
             plan.record_quota.note_first_record_stored();
         }
         Ok(Some(Admitted { plan, ticket, listing, event_context, failure }))
     }
 
-    /// For the runs of `env verify`, which raise no events. With a command, the request's code is that command's stdin.
-    pub async fn admit_for_verify(
+    /// For hotbed's own runs, such as those of `env verify`. With a command, the request's code is that command's stdin.
+    pub async fn admit_without_events(
         &self,
         actor: &Actor,
         request: RunRequest,

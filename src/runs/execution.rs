@@ -154,7 +154,7 @@ impl Executor {
     /// Returns the sandbox if a session keeps it.
     async fn run_job(
         &self,
-        sandbox: Sandbox,
+        mut sandbox: Sandbox,
         slot: &Slot,
         RunPlan { job, run, record_quota, .. }: &mut RunPlan,
         caller: &mut Caller,
@@ -162,9 +162,15 @@ impl Executor {
         let store = &self.context.store;
         let mut pack = store.write_pack(&run.summary.id);
         pack.allowance = Some(record_quota.allowance.clone());
+        run.summary.was_warm = Some(!std::mem::take(&mut sandbox.notes.was_started_for_job));
         let Executed { outcome, lacks_inputs, afterwards, .. } =
             runner::execute(sandbox, job, &Placement::of(run), pack, caller, slot).await;
         outcome.write_into(run);
+        // The size of an input that the session had already is known only now.
+        for (record, input) in run.inputs.iter_mut().zip(&job.inputs) {
+            record.size = input.size;
+        }
+        run.installed = job.extras.endpoint.iter().flat_map(|index| index.fetched_packages()).collect();
         if afterwards.is_err() {
             run.outputs.clear();
             store.discard_packs(std::slice::from_ref(&run.summary.id)).await;

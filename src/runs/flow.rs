@@ -94,14 +94,14 @@ impl RunFlow {
     }
 
     /// A run for `env verify`, which calls no hooks. With a command, the request's code is that command's stdin.
-    pub async fn run_for_verify(
+    pub async fn run_without_events(
         &self,
         actor: &Actor,
         request: RunRequest,
         command: Option<Vec<String>>,
         cancel: CancellationToken,
     ) -> Result<Run, Problem> {
-        let admitted = self.admission.admit_for_verify(actor, request, command, &cancel).await?;
+        let admitted = self.admission.admit_without_events(actor, request, command, &cancel).await?;
         self.carry_out(admitted, false, Caller::silent(cancel)).await
     }
 
@@ -219,6 +219,7 @@ impl RunFlow {
             let stored = async {
                 filtered?;
                 plan.record_quota.fit(&mut plan.run).await?;
+                plan.run.sum_up();
                 self.recorder.store_result(&plan.run).await
             };
             if let Err(problem) = stored.await {

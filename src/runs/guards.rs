@@ -28,13 +28,13 @@ impl Guards<'_> {
         })
     }
 
-    pub fn would_check(&self, event: EventName, tool: &str) -> bool {
-        self.blocking(event, tool).next().is_some()
+    pub fn checker_of_commands(&self) -> Option<&LoadedHandler> {
+        let for_shells = self.blocking(EventName::BeforeShellExecution, SHELL_TOOL);
+        self.blocking(EventName::PreToolUse, RUN_CODE).chain(for_shells).next()
     }
 
     pub fn would_check_commands(&self) -> bool {
-        self.would_check(EventName::PreToolUse, RUN_CODE)
-            || self.would_check(EventName::BeforeShellExecution, SHELL_TOOL)
+        self.checker_of_commands().is_some()
     }
 
     /// Whether a hook may withhold or change what is printed, which must then wait for it.

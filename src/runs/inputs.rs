@@ -10,9 +10,10 @@ use super::uploads::Uploads;
 use crate::auth::Actor;
 use crate::context::Context;
 use crate::model::{
-    Code, InputRequest, MAX_FILES, Name, PathSet, Problem, RelativePath, RunSummary, Size, decode_base64,
+    Code, InputRequest, MAX_FILES, MAX_RECORDED_INPUTS, Name, PathSet, Problem, RecordedInput, RelativePath,
+    RunSummary, Size, decode_base64,
 };
-use crate::runner::{Input, Source};
+use crate::runner::{Input, Job, Source};
 use crate::store::OutputIndex;
 
 /// The limit for inputs whose content is in the request itself, since that stays in memory while the run is queued.
@@ -28,6 +29,26 @@ pub struct InputResolver {
     pub context: Arc<Context>,
     pub uploads: Arc<Uploads>,
     pub records: Arc<Records>,
+}
+
+/// Call this before the requests are resolved, and `complete_records` afterwards.
+pub fn begin_records(requests: &[InputRequest]) -> Vec<RecordedInput> {
+    let record = |InputRequest { file, run, path, .. }: &InputRequest| RecordedInput {
+        name: String::new(),
+        size: 0,
+        file: file.clone(),
+        run: run.clone(),
+        path: path.clone(),
+    };
+    requests.iter().take(MAX_RECORDED_INPUTS).map(record).collect()
+}
+
+pub fn complete_records(records: Vec<RecordedInput>, job: &Job) -> Vec<RecordedInput> {
+    let complete = |(record, input): (RecordedInput, &Input)| {
+        let slash = if matches!(input.source, Source::Folder) { "/" } else { "" };
+        RecordedInput { name: format!("{}{slash}", job.mask.text(&input.name)), size: input.size, ..record }
+    };
+    records.into_iter().zip(&job.inputs).map(complete).collect()
 }
 
 impl InputResolver {

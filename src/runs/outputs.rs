@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokio::io::AsyncReadExt;
+
 use super::records::{Records, visible_to};
 use crate::auth::Actor;
 use crate::context::Context;
@@ -44,6 +46,14 @@ impl Outputs {
         }
         let Page { items, next } = Page::first_of(found, size, |(listed, count)| format!("{}.{count}", listed.run));
         Ok(Page { items: items.into_iter().map(|(listed, _)| listed).collect(), next })
+    }
+
+    /// Only for an output that is known to be small.
+    pub async fn read(&self, actor: &Actor, run: &Name, path: &RelativePath) -> Result<Vec<u8>, Problem> {
+        let (_, stored) = self.get(actor, run, path).await?;
+        let mut bytes = Vec::new();
+        stored.open().await?.read_to_end(&mut bytes).await.map_err(crate::store::StoreError::from)?;
+        Ok(bytes)
     }
 
     pub async fn get(&self, actor: &Actor, id: &Name, path: &RelativePath) -> Result<(Output, Slice), Problem> {

@@ -126,6 +126,7 @@ impl Planner {
             Some(_) => catalog.environment(&name)?.clone(),
             None => view.environment(&name).map_err(mention_terms)?.clone(),
         };
+        let recorded_inputs = inputs::begin_records(&request.inputs);
         let inputs = self.inputs.resolve(actor, std::mem::take(&mut request.inputs)).await?;
         if session.is_none() && inputs.iter().any(|input| matches!(input.source, Source::Held(_))) {
             return Err(Problem::invalid("only a session has inputs to name by `sha256`", "Send their content."));
@@ -157,6 +158,8 @@ impl Planner {
         let [chat, message] = [request.chat, request.message].map(|id| id.unwrap_or_else(Name::generate));
         let mut run = Run::new(actor.workspace.clone(), chat, message, name, limits);
         run.language = request.language;
+        run.inputs = inputs::complete_records(recorded_inputs, &job);
+        run.input_count = job.inputs.len();
         run.environment_reason = reason;
         run.summary.agent = actor.agent.clone();
         run.summary.snippet = request.snippet;

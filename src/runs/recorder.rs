@@ -28,6 +28,7 @@ impl Recorder {
         retry: Option<&Retry>,
         is_durable: bool,
     ) -> Result<bool, Problem> {
+        run.take_headline_from(code);
         let inserted = self.context.store.insert_run(run, code, retry, is_durable).await.map_err(Problem::from);
         // On Postgres the row may be there although the answer was lost. It would then say `running` for good.
         if let Err(problem) = &inserted
@@ -39,7 +40,8 @@ impl Recorder {
     }
 
     /// For a run whose record was inserted without its code.
-    pub(super) async fn store_code(&self, run: &Run, code: &str) -> Result<(), Problem> {
+    pub(super) async fn store_code(&self, run: &mut Run, code: &str) -> Result<(), Problem> {
+        run.take_headline_from(code);
         check_still_ours(self.context.store.set_code_of_run(run, code).await?)
     }
 

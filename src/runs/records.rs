@@ -1,6 +1,7 @@
 //! Runs that have been admitted: reading, following, cancelling and deleting them.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::active::ActiveRuns;
 use super::recorder::Recorder;
@@ -11,6 +12,8 @@ use crate::context::Context;
 use crate::model::{Code, Name, Page, Paging, Problem, Run, RunFilter, RunSummary, Status};
 use crate::sandboxes::Sandboxes;
 use crate::updates::{Update, Updates};
+
+const INDEX_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Records {
     pub(super) context: Arc<Context>,
@@ -25,11 +28,27 @@ impl Records {
     pub async fn list(&self, actor: &Actor, filter: RunFilter, paging: &Paging) -> Result<Page<RunSummary>, Problem> {
         let size = paging.size()?;
         let filter = visible_to(actor, filter)?;
+        if filter.search.is_some() {
+            self.await_index().await?;
+        }
         let mut runs = self.context.store.runs(&actor.workspace, &filter, paging.cursor.as_deref(), size + 1).await?;
         for run in &mut runs {
             self.correct_status(run);
         }
         Ok(Page::first_of(runs, size, |run| run.id.to_string()))
+    }
+
+    /// Returns once all runs that have ended are indexed, unless an upgrade or a restore has left too many.
+    pub async fn await_index(&self) -> Result<(), Problem> {
+        let began = Instant::now();
+        while self.context.store.index_some_runs().await? {
+            if began.elapsed() > INDEX_PATIENCE {
+                let problem =
+                    Problem::new(Code::ServiceUnavailable, "earlier runs are still being indexed", "Try again soon.");
+                return Err(problem.retry_after(INDEX_PATIENCE));
+            }
+        }
+        Ok(())
     }
 
     /// As this replica knows it.
@@ -72,7 +91,7 @@ impl Records {
 
     /// The code is as it ran, with its secrets masked.
     pub async fn find_with_code(&self, actor: &Actor, id: &Name) -> Result<(Run, String), Problem> {
-        Ok((self.find(actor, id).await?, self.context.store.code_of_run(&actor.workspace, id).await?))
+        Ok((self.show(actor, id).await?, self.context.store.code_of_run(&actor.workspace, id).await?))
     }
 
     /// Passes on what the run prints, and returns once it has ended. Dropping this leaves the run alone.

@@ -79,6 +79,7 @@ impl RunHooks {
         let catalog = plan.catalog.clone();
         let guards = self.guards(&catalog, about, updates);
         if plan.process_options().is_some_and(|options| options.terminal.is_some()) && guards.would_check_commands() {
+            plan.run.denied_by = guards.checker_of_commands().map(|hook| hook.id.name.clone());
             return Err("A hook must check each command, and it cannot see what is typed into a terminal.".to_owned());
         }
         let decision = guards.ask(EventName::PreToolUse, || call_fields(plan)).await;
@@ -179,6 +180,7 @@ fn result_fields(plan: &RunPlan) -> Value {
 
 /// Adds the hooks' context to the run. Fails with their reason if they stop it.
 fn apply_decision(run: &mut Run, decision: &Decision) -> Result<(), String> {
+    run.hooks.extend(decision.by_hook.iter().cloned());
     let context: Vec<_> = run.additional_context.iter().chain(&decision.additional_context).cloned().collect();
     run.additional_context = (!context.is_empty()).then(|| context.join("\n"));
     if decision.goes_on { Ok(()) } else { Err(decision.stop_reason.clone().unwrap_or_default()) }
@@ -197,6 +199,7 @@ fn replace_result(run: &mut Run, result: Value) {
     run.stderr = result.text("stderr").unwrap_or_default();
     run.hint = result.text("hint");
     run.displays.clear();
+    run.installed.clear();
     run.exception = None;
     run.value = result.into_value();
     run.value_is_repr &= run.value.is_string();

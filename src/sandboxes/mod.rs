@@ -184,7 +184,8 @@ impl Sandboxes {
                 turn = place.slot() => if ticket.has_free_slot() { break turn },
             }
         };
-        let sandbox = self.starter.start_for_job(wanted, turn, updates).await?;
+        let mut sandbox = self.starter.start_for_job(wanted, turn, updates).await?;
+        sandbox.notes.was_started_for_job = true;
         Ok((sandbox, ticket.next_slot().await))
     }
 

@@ -9,6 +9,8 @@ mod meaning;
 mod packages;
 mod profile;
 
+pub use packages::{has_module, known_provider_of};
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 

@@ -31,6 +31,16 @@ pub fn modules(package: &str) -> Vec<String> {
     [package, bare].into_iter().flat_map(|name| [name.replace('-', "_"), name.replace('-', ".")]).collect()
 }
 
+/// The listed package that has this module. A name that is not listed is never guessed, since anyone may own it.
+pub fn known_provider_of(module: &str) -> Option<&'static str> {
+    let providers = TABLE.keys().copied().filter(|package| has_module(package, module));
+    providers.min_by_key(|package| (package.len(), *package))
+}
+
+pub fn has_module(package: &str, module: &str) -> bool {
+    modules(package).contains(&module.to_lowercase())
+}
+
 pub fn file_types(package: &str) -> impl Iterator<Item = &'static str> + use<> {
     column(package, FILE_TYPES).split_whitespace()
 }

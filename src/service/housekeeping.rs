@@ -29,6 +29,8 @@ pub struct Housekeeping {
     pub(super) sync: Arc<ReplicaSync>,
     /// When expired data was last deleted. It is locked while that goes on.
     pub(super) last_expiry: Arc<Mutex<Option<Instant>>>,
+    /// Locked while runs are being indexed.
+    pub(super) indexing: Arc<Mutex<()>>,
 }
 
 impl Housekeeping {
@@ -50,6 +52,18 @@ impl Housekeeping {
             tokio::spawn(async move { engine.sweep().await });
         }
         self.spawn_expiry_if_due();
+        self.spawn_indexing();
+    }
+
+    fn spawn_indexing(&self) {
+        let Ok(turn) = self.indexing.clone().try_lock_owned() else { return };
+        let context = self.context.clone();
+        tokio::spawn(async move {
+            let _turn = turn;
+            // A failure is met again by whoever searches, and is reported to them.
+            let _ = context.store.write_refusals().await;
+            while !context.stopping.is_cancelled() && context.store.index_some_runs().await.unwrap_or(false) {}
+        });
     }
 
     fn spawn_expiry_if_due(self: &Arc<Self>) {

@@ -22,8 +22,9 @@ use crate::context::{Context, Metrics};
 use crate::definitions::Definitions;
 use crate::events::Events;
 use crate::images::Images;
+use crate::insights::Insights;
 use crate::installs::Installs;
-use crate::management::{Changes, Doctor, Environments, ReplicaSync, Storage, Verifier};
+use crate::management::{Additions, Changes, Doctor, Environments, ReplicaSync, Storage, Verifier};
 use crate::model::Problem;
 use crate::runs::Runs;
 use crate::sandboxes::Sandboxes;
@@ -38,7 +39,9 @@ pub struct Service {
     pub runs: Arc<Runs>,
     pub changes: Arc<Changes>,
     pub environments: Arc<Environments>,
-    pub verifier: Verifier,
+    pub verifier: Arc<Verifier>,
+    pub additions: Additions,
+    pub insights: Insights,
     pub doctor: Doctor,
     pub storage: Arc<Storage>,
     pub sync: Arc<ReplicaSync>,
@@ -82,12 +85,12 @@ impl Service {
             images: images.clone(),
             sandboxes: sandboxes.clone(),
         });
-        let verifier = Verifier {
+        let verifier = Arc::new(Verifier {
             context: context.clone(),
             catalogs: catalogs.clone(),
             environments: environments.clone(),
             runs: runs.flow.clone(),
-        };
+        });
         let doctor = Doctor { context: context.clone(), images: images.clone(), sandboxes: sandboxes.clone() };
         let changes = Arc::new(Changes {
             context: context.clone(),
@@ -101,6 +104,8 @@ impl Service {
             storage: storage.clone(),
             sync: sync.clone(),
         });
+        let additions = Additions { catalogs: catalogs.clone(), changes: changes.clone(), verifier: verifier.clone() };
+        let insights = Insights { context: context.clone(), catalogs: catalogs.clone(), runs: runs.clone() };
         let housekeeping = Arc::new(Housekeeping {
             context: context.clone(),
             engine: engine.clone(),
@@ -110,6 +115,7 @@ impl Service {
             storage: storage.clone(),
             sync: sync.clone(),
             last_expiry: Arc::default(),
+            indexing: Arc::default(),
         });
         let lifecycle = Lifecycle {
             last_readiness: Default::default(),
@@ -136,6 +142,8 @@ impl Service {
             changes,
             environments,
             verifier,
+            additions,
+            insights,
             doctor,
             storage,
             sync,

@@ -78,6 +78,8 @@ impl Store {
 
     /// Removes a workspace's definitions, secrets and tokens at once. `finish_deletions` removes the rest.
     pub async fn begin_deleting_workspace(&self, workspace: &Name, audit: AuditEntry) -> Result<(), StoreError> {
+        let _turn = self.indexing.lock().await;
+        self.unwritten_refusals.lock().unwrap().remove(workspace);
         let delete = async {
             let mut transaction = self.begin_audited(&[audit]).await?;
             for statement in [
@@ -91,6 +93,7 @@ impl Store {
                 "UPDATE saved_packs SET owner = '' WHERE workspace = $1",
                 "DELETE FROM schedules WHERE workspace = $1",
                 "DELETE FROM rates WHERE workspace = $1",
+                "DELETE FROM refusals WHERE workspace = $1",
                 // The entries pass to the operator, so that a later workspace with the same name cannot read them.
                 "UPDATE audit SET workspace = '' WHERE workspace = $1",
             ] {
@@ -153,6 +156,8 @@ impl Store {
             };
             expired.extend(self.delete_batch(table, workspace, &is_old).await?);
         }
+        let refusals = sqlx::query("DELETE FROM refusals WHERE workspace = $1 AND id < $2").bind(&**workspace);
+        refusals.bind(id_at(before)).execute(&self.database).await?;
         if !expired.is_empty() {
             self.clear_wal().await;
         }

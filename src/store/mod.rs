@@ -11,6 +11,7 @@ mod erasure;
 mod files;
 mod goals;
 mod homes;
+mod insights;
 mod leases;
 mod output_index;
 mod pack;
@@ -129,6 +130,9 @@ pub struct Store {
     output_indexes: output_index::Cache,
     packs: Arc<pack::Packs>,
     key_file: PathBuf,
+    /// Held while runs are indexed or refusals are written, so that a reader can wait for that.
+    indexing: tokio::sync::Mutex<()>,
+    unwritten_refusals: insights::UnwrittenRefusals,
 }
 
 impl Store {
@@ -159,6 +163,8 @@ impl Store {
             eraser,
             output_indexes: output_index::new_cache(),
             packs,
+            indexing: Default::default(),
+            unwritten_refusals: Default::default(),
             key_file: config.secret_key_file.clone().unwrap_or_else(|| folder.join("secrets.key")),
         };
         store.finish_upgrade().await?;

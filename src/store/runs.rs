@@ -3,7 +3,7 @@
 use sqlx::any::AnyArguments;
 use sqlx::{Any, AssertSqlSafe, Row};
 
-use super::{Json, Query, Store, StoreError, is_abandoned, or_empty, push_page, without_nul};
+use super::{Json, Query, Store, StoreError, insights, is_abandoned, or_empty, push_page, without_nul};
 use crate::model::{IdempotencyKey, Name, Run, RunFilter, RunSummary, Status, Time};
 
 /// An idempotency key and the digest of its request, by which a repeated request finds the original run.
@@ -167,9 +167,46 @@ impl Store {
         before: Option<&str>,
         count: usize,
     ) -> Result<Vec<RunSummary>, StoreError> {
-        let mut query = select("summary", workspace, filter);
-        push_page(&mut query, before, count);
-        self.fetch_json(workspace, query).await
+        self.fetch_json(workspace, self.select_page(workspace, filter, "", before, count)).await
+    }
+
+    /// `more` has further conditions.
+    fn select_page(
+        &self,
+        workspace: &Name,
+        filter: &RunFilter,
+        more: &str,
+        before: Option<&str>,
+        count: usize,
+    ) -> Query {
+        let search = filter.search.as_deref().filter(|search| !search.trim().is_empty());
+        let tables = match search {
+            None => "runs",
+            Some(_) if self.is_shared() => "runs JOIN run_words ON run = id",
+            // In this order, SQLite walks the index from the newest run, and stops once the page is full.
+            Some(_) => "run_words CROSS JOIN indexed_runs ON number = run_words.rowid CROSS JOIN runs ON id = run",
+        };
+        let mut query = select("summary", tables, workspace, filter);
+        query.push(more);
+        match search {
+            None => push_page(&mut query, before, count),
+            Some(search) if self.is_shared() => {
+                let terms = insights::query_for(workspace, search, filter, [" & ", " | "]);
+                push_page(query.push(" AND words @@ CAST(").push_bind(terms).push(" AS tsquery)"), before, count);
+            }
+            Some(search) => {
+                let terms = insights::query_for(workspace, search, filter, [" AND ", " OR "]);
+                let ends = [filter.until.map(insights::number_at), before.map(|id| insights::number_of(id).end)];
+                query.push(" AND run_words MATCH ").push_bind(terms);
+                query.push(" AND run_words.rowid >= ").push_bind(filter.since.map_or(0, insights::number_at));
+                query.push(" AND run_words.rowid < ").push_bind(ends.into_iter().flatten().min().unwrap_or(i64::MAX));
+                if let Some(before) = before {
+                    query.push(" AND id < ").push_bind(&*without_nul(before));
+                }
+                query.push(" ORDER BY run_words.rowid DESC LIMIT ").push_bind(count as i64);
+            }
+        }
+        query
     }
 
     pub async fn newest_run_with_outputs(
@@ -178,8 +215,7 @@ impl Store {
         filter: &RunFilter,
         before: Option<&str>,
     ) -> Result<Option<RunSummary>, StoreError> {
-        let mut query = select("summary", workspace, filter);
-        push_page(query.push(" AND output_count > 0"), before, 1);
+        let query = self.select_page(workspace, filter, " AND output_count > 0", before, 1);
         Ok(self.fetch_json(workspace, query).await?.pop())
     }
 
@@ -210,13 +246,13 @@ impl Store {
 }
 
 fn select_one(column: &str, workspace: &Name, id: &Name) -> Query {
-    let mut query = select(column, workspace, &RunFilter::default());
+    let mut query = select(column, "runs", workspace, &RunFilter::default());
     query.push(" AND id = ").push_bind(&**id);
     query
 }
 
-fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {
-    let mut query = Query::new(format!("SELECT {column} FROM runs WHERE workspace = "));
+fn select(column: &str, tables: &str, workspace: &Name, filter: &RunFilter) -> Query {
+    let mut query = Query::new(format!("SELECT {column} FROM {tables} WHERE workspace = "));
     query.push_bind(&**workspace);
     // The index on `agent` is partial, so it is used only if the query repeats its condition, `agent <> ''`.
     for (test, value) in [
@@ -227,6 +263,11 @@ fn select(column: &str, workspace: &Name, filter: &RunFilter) -> Query {
     ] {
         if let Some(value) = value {
             query.push(format_args!(" AND {test} = ")).push_bind(&**value);
+        }
+    }
+    for (test, time) in [(">=", filter.since), ("<", filter.until)] {
+        if let Some(time) = time {
+            query.push(format_args!(" AND id {test} ")).push_bind(super::id_at(time));
         }
     }
     if let Some(status) = filter.status {

@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["api"],
     &["console", "e2b", "mcp"],
     &["service"],
-    &["management"],
+    &["insights", "management"],
     &["runs"],
     &["events", "selection"],
     &["installs", "sandboxes"],

@@ -14,7 +14,7 @@ DEFINITIONS = """
 {kind: Agent, name: analyst, snippets: [double]}
 """
 # These would stop the service, take its token away, or install and pull whatever names are made up.
-LEFT_OUT = "^(stop|revoke_token|build|verify|lock|prune|doctor)$"
+LEFT_OUT = "^(stop|revoke_token|build|verify|add_packages|lock|prune|doctor)$"
 
 
 @pytest.mark.parametrize("service", ["ceiling: {memory: 256MB, timeout: 2s}"], indirect=True)

@@ -36,7 +36,7 @@ function paint(target, text, language) {
 }
 
 export function colour(element) {
-  if (element.tagName !== "TEXTAREA") return paint(element, element.textContent, "python");
+  if (element.tagName !== "TEXTAREA") return paint(element, element.textContent, element.dataset.colour || "python");
   const frame = Object.assign(document.createElement("div"), { className: "coloured" });
   const copy = Object.assign(document.createElement("pre"), { ariaHidden: "true", tabIndex: -1 });
   element.before(frame);

@@ -68,16 +68,28 @@ export async function build(form, place) {
   place.prepend(make("p", "notice good", cached ? "The image is up to date." : "Built."));
 }
 
+export async function addPackage(form, place) {
+  const { name, value } = form.elements.package;
+  const body = JSON.stringify({ [name]: [value.trim()] });
+  const { passed, checks } = await watch(`environments/${form.dataset.add}/add`, { method: "POST", body }, place);
+  const shown = checks.filter((check) => !check.passed || check.name === "added");
+  place.prepend(...shown.map((check) => make("p", `notice said ${passed ? "good" : "bad"}`, check.detail.replaceAll("`", ""))));
+}
+
 export async function run(form, place) {
   const files = [...form.querySelector("[type=file]").files];
-  const request = { inputs: files.map(({ name, size }) => ({ name, size })) };
+  // A browser gives a file without its folder, so it takes the place of the earlier run's input of the same name.
+  const needed = [...form.querySelectorAll("[data-needed]")].map((note) => note.dataset.needed);
+  const pathOf = (name) => needed.find((path) => path.endsWith(`/${name}`)) ?? name;
+  const stored = [...form.querySelectorAll("[data-stored]:checked")].map((box) => JSON.parse(box.value));
+  const request = { inputs: [...stored, ...files.map(({ name, size }) => ({ name: pathOf(name), size }))] };
   if (form.dataset.snippet) {
     const given = [...form.querySelectorAll("[data-parameter]")].filter((control) => control.value || "required" in control.dataset);
     request.snippet = form.dataset.snippet;
     request.parameter_texts = given.map((control) => [control.dataset.parameter, control.value]);
   } else {
-    const { code, environment, task } = form.elements;
-    Object.assign(request, { code: code.value }, environment.value ? { environment: environment.value } : { task: task.value });
+    const { code, language, environment, task } = form.elements;
+    Object.assign(request, { code: code.value, language: language.value }, environment.value ? { environment: environment.value } : { task: task.value });
   }
   const cancel = form.querySelector("[data-cancel]");
   const offerCancel = (id) => Object.assign(cancel, { hidden: false, onclick: () => callApi(`runs/${id}/cancel`, { method: "POST" }) });

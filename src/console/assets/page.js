@@ -1,18 +1,27 @@
 // Wires up whatever the page has.
 
 import { colour } from "./colour.js";
-import { attempt, build, follow, loadInto, run } from "./live.js";
+import { addPackage, attempt, build, follow, loadInto, run } from "./live.js";
 
 const each = (selector, wire) => document.querySelectorAll(selector).forEach(wire);
+/** On the document, so that it also serves the forms that come with a result. */
 const onSubmit = (selector, work) =>
-  each(selector, (form) =>
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
-      const isChoosing = event.submitter?.matches("[data-choose]");
-      const place = form.querySelector(isChoosing ? "#selection" : ".outcome");
-      attempt(form, place, () => (isChoosing ? post : work)(form, place));
-    }),
-  );
+  document.addEventListener("submit", (event) => {
+    const form = event.target;
+    if (!form.matches(selector)) return;
+    event.preventDefault();
+    const isChoosing = event.submitter?.matches("[data-choose]");
+    const place = form.querySelector(isChoosing ? "#selection" : ".outcome");
+    attempt(form, place, () => (isChoosing ? post : work)(form, place));
+  });
+
+/** The control is in the browser's time zone, and the hidden field after it is in UTC. */
+function wireLocalTime(control) {
+  const sent = control.nextElementSibling;
+  const time = new Date(sent.value);
+  if (sent.value) control.value = new Date(time - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+  control.addEventListener("change", () => (sent.value = control.value && new Date(control.value).toISOString()));
+}
 
 function post(form, place) {
   const body = new FormData(form);
@@ -76,7 +85,11 @@ each("[data-add-row]", wireRows);
 each("[data-select]", (input) => input.select());
 each("[data-follow]", (place) => attempt(place, place, () => follow(place)));
 each("[data-confirm]", (form) => form.addEventListener("submit", (event) => confirm(form.dataset.confirm) || event.preventDefault()));
+each("[data-local]", wireLocalTime);
+onSubmit("[data-add]", addPackage);
 onSubmit("[data-build]", build);
 onSubmit("[data-run]", run);
 onSubmit("[data-fragment]", post);
+// Each preview takes a sandbox, so only the first on a run's own page is drawn unasked.
+document.querySelector("section.outcome .document")?.requestSubmit();
 document.querySelector("[aria-invalid]")?.focus();

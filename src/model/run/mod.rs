@@ -1,6 +1,8 @@
 //! The request for a run, and the run's status and record.
 
+mod insights;
 mod shown;
+mod trace;
 
 use std::fmt;
 
@@ -8,7 +10,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use insights::{Addition, Failures, LibraryKind, RefusedRequest, Tally, WantedLibrary};
 pub use shown::{Displayed, Exception};
+pub use trace::{HookDecision, HookEffect, MAX_RECORDED_INPUTS, RecordedInput};
 
 use super::{
     Code, Duration, InputRequest, LimitRequest, Limits, LiveTerms, Name, Output, Problem, ProcessOptions, RelativePath,
@@ -189,6 +193,11 @@ pub struct RunSummary {
     pub created_at: Time,
     /// How long the code ran, not counting queueing, builds or file transfers.
     pub duration_ms: u64,
+    /// The uncaught exception, or else the first line of the code.
+    pub headline: Option<String>,
+    pub exception_type: Option<String>,
+    /// Whether it found a sandbox that had already started. Null if it never got one.
+    pub was_warm: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -231,6 +240,28 @@ pub struct Run {
     pub state_lost: Option<String>,
     /// Text that hooks have added for the agent to read.
     pub additional_context: Option<String>,
+    /// The first 100.
+    #[serde(default)]
+    pub inputs: Vec<RecordedInput>,
+    /// Of all its inputs.
+    #[serde(default)]
+    pub input_count: usize,
+    /// The packages that pip fetched for it.
+    #[serde(default)]
+    pub installed: Vec<String>,
+    /// What each hook that it waited for has decided, in order.
+    #[serde(default)]
+    pub hooks: Vec<HookDecision>,
+    /// The hook that kept the code from running, or withheld its result.
+    pub denied_by: Option<Name>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct RunWithCode {
+    #[serde(flatten)]
+    pub run: Run,
+    /// As it ran, with its secrets masked.
+    pub code: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -267,6 +298,9 @@ impl Run {
             exit_code: None,
             created_at: Time::now(),
             duration_ms: 0,
+            headline: None,
+            exception_type: None,
+            was_warm: None,
         };
         Self {
             language: RunLanguage::Python,
@@ -291,6 +325,11 @@ impl Run {
             state_restored: None,
             state_lost: None,
             additional_context: None,
+            inputs: Vec::new(),
+            input_count: 0,
+            installed: Vec::new(),
+            hooks: Vec::new(),
+            denied_by: None,
             summary,
         }
     }
@@ -363,4 +402,10 @@ pub struct RunFilter {
     pub environment: Option<Name>,
     /// Only runs with this status. `running` and `queued` each match both running and queued runs.
     pub status: Option<Status>,
+    /// Only ended runs that have all of these words in their code or their error, in any letter case.
+    pub search: Option<String>,
+    /// Only runs that were created at this time or later.
+    pub since: Option<Time>,
+    /// Only runs that were created before this time.
+    pub until: Option<Time>,
 }

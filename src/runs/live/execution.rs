@@ -99,7 +99,8 @@ impl LiveExecutor {
         process.has_ended.cancel();
         let was_killed = ending.stopped_as.is_none() && ending.ended.as_ref().is_none_or(Ended::was_killed);
         if was_killed && session.has_met_memory_cap().await {
-            ending.ended.get_or_insert(Ended { exit_code: Some(KILLED), ..Ended::default() }).breach = Some(Breach::Memory);
+            ending.ended.get_or_insert(Ended { exit_code: Some(KILLED), ..Ended::default() }).breach =
+                Some(Breach::Memory);
         }
         let is_kept = ending.ended.as_ref().is_some_and(|ended| is_shell || ended.is_kept);
         if !is_kept && !is_shell {
@@ -117,12 +118,14 @@ impl LiveExecutor {
         if !is_kept && !is_shell {
             outcome.note_lost_interpreter();
         }
-        if let Some(reason) = denial {
-            outcome = outcome.withheld(reason);
+        if let Some(decision) = denial {
+            outcome = outcome.withheld(decision.stop_reason.unwrap_or_default());
+            plan.run.hooks.extend(decision.by_hook);
         }
         session.stand_by(request).await;
         outcome.write_into(&mut plan.run);
         plan.run.state_kept = is_kept;
+        plan.run.summary.was_warm = Some(true);
         plan.passed_output = passed_output;
         Ok(())
     }

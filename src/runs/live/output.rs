@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::guest::link::Channel;
+use crate::model::Decision;
 use crate::runner::live::{Piece, Printed};
 use crate::runner::{Capture, KEPT_BYTES, Mask, Outcome};
 use crate::runs::guards::{Guards, NewResult};
@@ -24,7 +25,7 @@ pub struct Output<'a> {
     held: [String; 2],
     has_grown: bool,
     /// Set once a hook has withheld a piece. Nothing gets through after that.
-    pub denial: Option<String>,
+    pub denial: Option<Decision>,
 }
 
 pub struct Filter<'a> {
@@ -100,7 +101,7 @@ impl<'a> Output<'a> {
         let decision = guards.filter(*is_shell, with_piece).await;
         if !decision.goes_on {
             self.held = Default::default();
-            self.denial = Some(decision.stop_reason.unwrap_or_default());
+            self.denial = Some(decision);
             return;
         }
         if let Some(result) = decision.updated_tool_output {

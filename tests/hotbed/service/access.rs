@@ -25,13 +25,14 @@ const ROLES: [(&str, &str); 3] = [
          POST /v1/sessions/{chat}/live/pause, \
          GET /v1/environments, GET /v1/environments/{name}, POST /v1/select, \
          GET /v1/tools, GET /v1/snippets, GET /v1/snippets/{name}, POST /v1/snippets/{name}/render, \
-         GET /v1/events, POST /v1/events/{event}, GET /v1/goals, \
+         GET /v1/chats/{chat}/notebook, GET /v1/events, POST /v1/events/{event}, GET /v1/goals, \
          GET /v1/whoami, GET /openapi.json, POST /mcp",
     ),
     (
         "admin",
         "DELETE /v1/runs/{id}, POST /v1/apply, POST /v1/console, POST /v1/locks, GET /v1/audit, GET /v1/usage, \
          POST /v1/environments/{name}/build, POST /v1/environments/{name}/verify, DELETE /v1/environments/{name}, \
+         POST /v1/environments/{name}/add, GET /v1/libraries, GET /v1/failures, GET /v1/refusals, \
          DELETE /v1/snippets/{name}, GET /v1/modules, GET /v1/modules/{name}, DELETE /v1/modules/{name}, \
          GET /v1/agents, GET /v1/agents/{name}, DELETE /v1/agents/{name}, \
          GET /v1/hooks, GET /v1/hooks/{name}, DELETE /v1/hooks/{name}, POST /v1/hooks/{name}/test, \

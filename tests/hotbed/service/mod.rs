@@ -6,6 +6,7 @@ mod connections;
 mod deletion;
 mod deploy;
 mod engine;
+mod insights;
 mod lifecycle;
 mod load;
 mod log;
