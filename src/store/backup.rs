@@ -292,8 +292,9 @@ mod tests {
         let store = Store::open(folder.path(), &Default::default()).await.unwrap();
         let query = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
                      WHERE t.type = 'table' AND c.name <> 'owner' AND t.name NOT IN (
-                         '_sqlx_migrations', 'settings', 'usage', 'replicas', 'rates', 'rated_runs', 'sign_ins', 'published_images'
-                     )";
+                         '_sqlx_migrations', 'settings', 'usage', 'replicas', 'rates', 'rated_runs', 'sign_ins', 'published_images',
+                         'refusals', 'runs_to_index', 'indexed_runs', 'wanted_libraries'
+                     ) AND t.name NOT LIKE 'run_words%'";
         let stored: Vec<String> = sqlx::query_scalar(query).fetch_all(&store.database).await.unwrap();
         let saved =
             all_tables().flat_map(|table| columns(table).map(move |(column, _)| format!("{}.{column}", table.0)));

@@ -11,10 +11,9 @@ _NO_LIMIT = 1 << 62
 
 
 def read(name: str, name_in_v1: str) -> str:
-    """Returns an empty string if there is no such file."""
+    """Keeps the file open for the next reading. Returns an empty string if there is no such file."""
     try:
-        path = f"{_ROOT}/{name}" if is_v2() else f"{_ROOT}/{name_in_v1.partition('.')[0]}/{name_in_v1}"
-        return os.pread(_descriptor(path), 16384, 0).decode()
+        return os.pread(_descriptor(_path(name, name_in_v1)), 16384, 0).decode()
     except OSError:
         return ""
 
@@ -30,23 +29,36 @@ def is_v2() -> bool:
 
 
 def memory_limit() -> int | None:
-    return _limit(read("memory.max", "memory.limit_in_bytes"))
+    return _limit(_read_setting("memory.max", "memory.limit_in_bytes"))
 
 
 def may_swap() -> bool:
     """False too if the kernel does not account for swap. In version 1, the limit is on memory and swap together."""
-    text = read("memory.swap.max", "memory.memsw.limit_in_bytes")
+    text = _read_setting("memory.swap.max", "memory.memsw.limit_in_bytes")
     is_limited = _limit(text) == (0 if is_v2() else memory_limit())
     return bool(text) and not is_limited and _host_has_swap()
 
 
 def core_limit() -> float | None:
-    quota = _limit(read("cpu.max", "cpu.cfs_quota_us"))
-    return None if quota is None else quota / int(read("cpu.max", "cpu.cfs_period_us").split()[-1])
+    quota = _limit(_read_setting("cpu.max", "cpu.cfs_quota_us"))
+    return None if quota is None else quota / int(_read_setting("cpu.max", "cpu.cfs_period_us").split()[-1])
 
 
 def process_limit() -> int | None:
-    return _limit(read("pids.max", "pids.max"))
+    return _limit(_read_setting("pids.max", "pids.max"))
+
+
+def _path(name: str, name_in_v1: str) -> str:
+    return f"{_ROOT}/{name}" if is_v2() else f"{_ROOT}/{name_in_v1.partition('.')[0]}/{name_in_v1}"
+
+
+def _read_setting(name: str, name_in_v1: str) -> str:
+    """Settings are read before the first fork, so a file that stayed open would be open in every run."""
+    try:
+        with open(_path(name, name_in_v1)) as file:
+            return file.read()
+    except OSError:
+        return ""
 
 
 def _host_has_swap() -> bool:

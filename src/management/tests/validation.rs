@@ -16,7 +16,7 @@ async fn a_mistake_names_its_file_its_line_and_what_was_meant() {
         (format!("{GEO}pakages: [a]"), ":8: unknown key `pakages`", "`packages`"),
         (format!("{GEO}limits:\n  memroy: 1GB"), ":9: limits: unknown key `memroy`", "`memory`"),
         (format!("{GEO}secrets: [{{name: A, fiel: true}}]"), ":8: secrets[0]: unknown key `fiel`", "`file`"),
-        ("kind: environment\nname: a".to_owned(), ":5: kind: unknown value `environment`", "`Environment`"),
+        ("kind: Enviroment\nname: a".to_owned(), ":5: kind: unknown value `Enviroment`", "`Environment`"),
         ("name: a".to_owned(), "missing key `kind`", "schema"),
         (format!("{GEO}limits: {{memory: 11GB}}"), ":8: a memory limit of 11 GB", "10 GB"),
         (format!("{GEO}limits:\n  timeout: soon"), ":9: limits.timeout: \"soon\" is not a duration", "30s"),

@@ -72,7 +72,8 @@ async fn a_rewrite_has_no_more_rights_than_the_caller() {
 #[tokio::test]
 async fn a_filtered_result_replaces_the_whole_of_the_real_one() {
     let hotbed = answering("PostToolUse", json!({"updatedToolOutput": "clean"})).await;
-    let run = hotbed.run("print(\"dirty\")\neprint(\"dirty\")\nvalue(\"dirty\")").await;
+    // The code's first line is the record's headline.
+    let run = hotbed.run("print(\"first\")\nprint(\"dirty\")\neprint(\"dirty\")\nvalue(\"dirty\")").await;
     assert_eq!((&*run.stdout, &*run.stderr, run.value), ("clean", "", Value::Null));
     assert_eq!(hotbed.count_rows("runs WHERE record LIKE '%dirty%'").await, 0);
 }

@@ -205,7 +205,7 @@ fn a_replica_that_was_taken_for_dead_stores_nothing_and_stops() {
     assert_status(&run, "lost");
     assert_eq!(pair[0].process.wait().unwrap().code(), Some(1));
     assert!(pair[0].read("serve.log").contains("could not renew its lease"));
-    assert_eq!(other.ask(&format!("GET /v1/runs/{id}")), run);
+    assert_eq!(other.recorded(&id), run);
 }
 
 #[test]
@@ -277,7 +277,7 @@ fn a_backup_of_one_machine_restores_into_live_replicas() {
     let [archive, key] = ["all.tar", "home/secrets.key"].map(|name| single.path(name).display().to_string());
     assert_eq!(pair[0].json(&["restore", &archive, "--key", &key])["restored"], true);
     let (admin, id) = (pair[1].holder_of(text(&token["token"])), text(&run["id"]));
-    assert_eq!(admin.ask(&format!("GET /v1/runs/{id}")), run);
+    assert_eq!(admin.recorded(id), run);
     assert_eq!(
         admin.request(&format!("GET /v1/runs/{id}/outputs/a")).send().unwrap().bytes().unwrap(),
         Vec::from_iter(0..=255).repeat(80_000)

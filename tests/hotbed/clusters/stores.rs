@@ -332,11 +332,14 @@ async fn both_databases_have_the_same_tables() {
     let columns = async |url: &str, query: &'static str| -> Vec<String> {
         sqlx::query_scalar(query).fetch_all(&sqlx::AnyPool::connect(url).await.unwrap()).await.unwrap()
     };
+    // Each database indexes the words of runs in its own way.
     let sqlite = "SELECT t.name || '.' || c.name FROM sqlite_schema t, pragma_table_info(t.name) c
-                  WHERE t.type = 'table' AND t.name <> 'replicas' ORDER BY t.name, c.cid";
+                  WHERE t.type = 'table' AND t.name NOT IN ('replicas', 'indexed_runs') AND t.name NOT LIKE 'run_words%'
+                  ORDER BY t.name, c.cid";
     let postgres =
         "SELECT table_name || '.' || column_name FROM information_schema.columns WHERE table_schema = 'public'
-                    AND table_name NOT IN ('replicas', 'leases', 'revisions') ORDER BY table_name, ordinal_position";
+                    AND table_name NOT IN ('replicas', 'leases', 'revisions', 'run_words')
+                    ORDER BY table_name, ordinal_position";
     assert_eq!(
         columns(&format!("sqlite:{}/hotbed.db", local.folder.path().display()), sqlite).await,
         columns(shared.settings["database"].as_str().unwrap(), postgres).await

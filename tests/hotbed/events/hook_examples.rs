@@ -51,7 +51,7 @@ fn every_event_reaches_its_listener_with_the_fields_that_are_listed() {
     };
     hotbed.define(&events.iter().map(listener).collect::<Vec<_>>());
     hotbed.json(&["hook", "delete", "PreProcessor"]);
-    assert_eq!(events.len(), 38);
+    assert_eq!(events.len(), 39);
     for event in events.iter().filter(|event| event["name"] != "PreProcessor") {
         let name = text(&event["name"]);
         hotbed.fire(name, event["sample"].clone());

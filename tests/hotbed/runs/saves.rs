@@ -58,7 +58,12 @@ fn a_save_that_hangs_or_runs_out_of_memory_harms_no_step_and_leaves_its_cause_ou
         let hotbed = Hotbed::new();
         hotbed.apply("{kind: Environment, name: default, limits: {timeout: 4s}}");
         hotbed.succeed(&format!("class Bad:\n    def __reduce__(self):\n        {reduce}\nbad, x = Bad(), 1"), &KEEP);
-        let failure = await_save(&hotbed)["save_failure"].take();
+        // What could be saved is listed a moment before the failure is.
+        let mut failure = Value::Null;
+        eventually("the save has failed", || {
+            failure = hotbed.json(&["session", "list"])[0]["save_failure"].take();
+            !failure.is_null()
+        });
         assert_mentions(&failure, why);
         assert_mentions(&failure, "\"bad\"");
         assert_eq!(hotbed.succeed("x", &KEEP)["state_restored"], Value::Null);

@@ -20,8 +20,8 @@ fn a_run_can_be_awaited_streamed_polled_and_cancelled() {
     let (served, agent) = served();
     let run = agent.succeed(json!({"code": "print('hi'); 1 + 1", "chat": "c", "timeout": "30s"}));
     assert_eq!((&run["value"], &run["agent"], &run["limits"]["timeout_seconds"]), (&json!(2), &json!("a"), &json!(30)));
-    assert_eq!(agent.ask(&format!("GET /v1/runs/{}", text(&run["id"]))), run);
-    assert_eq!(served.json(&["runs", "show", text(&run["id"])]), run);
+    assert_eq!(agent.recorded(text(&run["id"])), run);
+    assert_eq!(served.shown_run(text(&run["id"])), run);
     assert_mentions(
         &agent.ask(&format!("GET /v1/runs/{}?report=true", text(&run["id"])))["report"],
         "stdout: hi\nvalue: 2",

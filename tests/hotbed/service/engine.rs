@@ -75,7 +75,7 @@ fn a_sandbox_that_is_not_confined_as_asked_refuses_and_names_the_cause() {
         (|host| host["Tmpfs"]["/var/tmp"] = json!("rw"), "could write to /var/tmp"),
         (|host| host["ReadonlyRootfs"] = json!(false), "could write to /"),
         (|host| host["Tmpfs"]["/tmp"] = json!("rw,size=20g"), "not the scratch space"),
-        (|host| host["NetworkMode"] = json!("host"), "can reach the network"),
+        (|host| (host["NetworkMode"], host["Sysctls"]) = (json!("host"), json!({})), "can reach the network"),
     ];
     for (meddle, cause) in faults {
         let mut hotbed = behind(Disguise { meddle: Some(meddle), ..PLAIN });

@@ -153,7 +153,7 @@ fn a_backup_of_a_busy_service_restores_whole_and_needs_its_key() {
 
     let new = Served::new(new);
     let same_admin = new.holder_of(&admin.token);
-    assert_eq!(same_admin.ask(&format!("GET /v1/runs/{}", text(&early["id"]))), early);
+    assert_eq!(same_admin.recorded(text(&early["id"])), early);
     assert_status(&same_admin.ask(&format!("GET /v1/runs/{live}")), "lost");
     let mut bytes = 8;
     for run in same_admin.all("/v1/runs?status=succeeded") {

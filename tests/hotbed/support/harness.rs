@@ -198,7 +198,11 @@ impl Hotbed {
     }
 
     pub fn newest_run(&self) -> Value {
-        self.json(&["runs", "show", text(&self.json(&["runs", "list"])[0]["id"])])
+        self.shown_run(text(&self.json(&["runs", "list"])[0]["id"]))
+    }
+
+    pub fn shown_run(&self, id: &str) -> Value {
+        without_code(self.json(&["runs", "show", id]))
     }
 
     pub fn pid(&self) -> String {
@@ -260,6 +264,13 @@ pub fn destroy(sandbox: &str) {
 
 pub fn signal(name: &str, pid: impl ToString) {
     assert!(Command::new("kill").args(["-s", name, &pid.to_string()]).status().unwrap().success());
+}
+
+/// A run's record has its code, which its result does not repeat.
+#[track_caller]
+pub fn without_code(mut record: Value) -> Value {
+    assert!(record.as_object_mut().unwrap().remove("code").is_some(), "{record}");
+    record
 }
 
 #[track_caller]

@@ -111,6 +111,10 @@ impl Caller {
         answer(self.request(route))
     }
 
+    pub fn recorded(&self, id: &str) -> Value {
+        without_code(self.ask(&format!("GET /v1/runs/{id}")))
+    }
+
     pub fn post(&self, path: &str, body: Value) -> Value {
         answer(self.request(&format!("POST {path}")).json(&body))
     }
