@@ -11,7 +11,7 @@ from conftest import docker
 
 GROW = "[b'x' * 2**20 for _ in range(600)]"
 # The machine's own address. A rootless engine cannot reach its loopback interface.
-ADDRESS = "10.0.2.15"
+ADDRESS = "192.0.2.1"
 
 
 def test_doctor_passes(hotbed):

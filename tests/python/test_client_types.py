@@ -20,7 +20,7 @@ SCHEMA_NAMES = {
 }
 # What the client makes up or reshapes.
 OWN_CLASSES = {"Displayed", "Update"}
-OWN_FIELDS = {("Upload", "name"), ("Environment", "network")}
+OWN_FIELDS = {("Upload", "name"), ("Run", "code"), ("Environment", "network")}
 JSON_TYPES = {
     str: "string",
     int: "integer",

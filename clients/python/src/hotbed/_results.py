@@ -81,6 +81,24 @@ class SessionFile:
 
 
 @dataclass(frozen=True)
+class RecordedInput:
+    name: str
+    size: int
+    file: str | None
+    """The upload that it was."""
+    run: str | None
+    """The run whose output `path` it was."""
+    path: str | None
+
+
+@dataclass(frozen=True)
+class HookDecision:
+    hook: str
+    event: str
+    effect: str
+
+
+@dataclass(frozen=True)
 class RunSummary:
     id: str
     workspace: str
@@ -94,6 +112,10 @@ class RunSummary:
     exit_code: int | None
     created_at: str
     duration_ms: int
+    headline: str | None
+    """The uncaught exception, or else the first line of the code."""
+    exception_type: str | None
+    was_warm: bool | None
 
     @property
     def ok(self) -> bool:
@@ -106,6 +128,7 @@ class RunSummary:
 
 @dataclass(frozen=True)
 class Run(RunSummary):
+    language: str
     stdout: str
     stderr: str
     truncated: bool
@@ -127,8 +150,16 @@ class Run(RunSummary):
     state_restored: StateRestored | None
     state_lost: str | None
     additional_context: str | None
+    inputs: tuple[RecordedInput, ...]
+    """The first 100."""
+    input_count: int
+    installed: tuple[str, ...]
+    hooks: tuple[HookDecision, ...]
+    denied_by: str | None
     report: str = field(repr=False)
     """The result as text for a model."""
+    code: str | None = field(default=None, repr=False)
+    """Only a run that is fetched by its id has this."""
 
     def output(self, path: str) -> Output:
         for output in self.outputs:
@@ -229,6 +260,9 @@ def parse_run(fields: Json) -> Run:
         outputs=tuple(parse(Output, output, **origin) for output in fields["outputs"]),
         skipped=tuple(parse(Skipped, skipped) for skipped in fields["skipped"]),
         displays=tuple(parse(Displayed, shown) for shown in fields["displays"]),
+        inputs=tuple(parse(RecordedInput, given) for given in fields["inputs"]),
+        installed=tuple(fields["installed"]),
+        hooks=tuple(parse(HookDecision, decision) for decision in fields["hooks"]),
         state_restored=fields["state_restored"] and parse(StateRestored, fields["state_restored"]),
         exception=fields["exception"] and parse(UncaughtException, fields["exception"]),
     )
