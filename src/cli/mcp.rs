@@ -86,7 +86,7 @@ pub async fn run(client: Client, args: McpArgs, workspace: Option<Name>, printer
     if let Some(state_folder) = client.state_folder() {
         server["env"]["HOTBED_HOME"] = state_folder.path().display().to_string().into();
     }
-    printer.note(&format!("add this to {}", mcp_client.file()));
+    printer.note(format_args!("add this to {}", mcp_client.file()));
     printer.print(&mcp_client.config(server));
     Ok(())
 }

@@ -125,6 +125,8 @@ async fn describe(visit: &Visit, run: &Run, shown_bytes: usize) -> Result<Value,
     }
     let documents = run.outputs.iter().filter(|output| pages::extension_of(output).is_some()).take(SHOWN_DOCUMENTS);
     let texts = [
+        ("State lost", &run.state_lost.clone().unwrap_or_default()),
+        ("State restored", &run.state_restored.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("Output", &stdout),
         ("Errors", &run.stderr),
         ("Value", &value),

@@ -488,7 +488,10 @@ def test_sessions_are_forked_and_closed_and_a_workspace_is_chosen_from_a_list(pa
         expect(page.locator("tbody .badge")).to_have_text(["awake", "asleep"])
         page.get_by_role("button", name="Close").first.click()
         expect(page.locator("tbody th")).to_have_text(["second"])
-        assert agent.run("x", chat="second", keep_state=True).value == 42
+        woken = agent.run("x", chat="second", keep_state=True)
+        assert woken.value == 42
+        go(page, f"runs/{woken.id}")
+        expect(page.get_by_text("Variables and files are back")).to_be_visible()
     page.get_by_label("Workspace", exact=True).select_option("other")
     press(page, "Go")
     page.wait_for_url("**/w/other/overview")
