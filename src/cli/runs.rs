@@ -141,7 +141,7 @@ fn list(runs: &[RunSummary]) -> String {
 fn show(RunWithCode { run, code }: &RunWithCode) -> String {
     let summary = &run.summary;
     let unlisted = run.input_count.checked_sub(run.inputs.len()).filter(|&count| count > 0);
-    let inputs = run.inputs.iter().map(|input| [printable(&input.name), Size(input.size).to_string()]);
+    let inputs = run.inputs.iter().map(|input| [printable(&input.name), input.shown_size()]);
     let inputs = table(inputs.chain(unlisted.map(|count| [format!("and {count} more"), String::new()])));
     let hooks = run
         .hooks

@@ -51,7 +51,7 @@ pub async fn describe_step(visit: &Visit, run: &Run, code: &str, shown_bytes: us
     let failing = run.failing_line();
     let lines =
         (1..=shown.lines().count()).map(|number| json!({"number": number, "is_failing": Some(number) == failing}));
-    let inputs = run.inputs.iter().map(|input| json!({"name": input.name, "size": Size(input.size).to_string()}));
+    let inputs = run.inputs.iter().map(|input| json!({"name": input.name, "size": input.shown_size()}));
     let hooks = run
         .hooks
         .iter()

@@ -168,7 +168,7 @@ impl Executor {
         outcome.write_into(run);
         // The size of an input that the session had already is known only now.
         for (record, input) in run.inputs.iter_mut().zip(&job.inputs) {
-            record.size = input.size;
+            record.size = Some(input.size);
         }
         run.installed = job.extras.endpoint.iter().flat_map(|index| index.fetched_packages()).collect();
         if afterwards.is_err() {

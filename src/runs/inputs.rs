@@ -35,7 +35,7 @@ pub struct InputResolver {
 pub fn begin_records(requests: &[InputRequest]) -> Vec<RecordedInput> {
     let record = |InputRequest { file, run, path, .. }: &InputRequest| RecordedInput {
         name: String::new(),
-        size: 0,
+        size: None,
         file: file.clone(),
         run: run.clone(),
         path: path.clone(),
@@ -46,7 +46,8 @@ pub fn begin_records(requests: &[InputRequest]) -> Vec<RecordedInput> {
 pub fn complete_records(records: Vec<RecordedInput>, job: &Job) -> Vec<RecordedInput> {
     let complete = |(record, input): (RecordedInput, &Input)| {
         let slash = if matches!(input.source, Source::Folder) { "/" } else { "" };
-        RecordedInput { name: format!("{}{slash}", job.mask.text(&input.name)), size: input.size, ..record }
+        let size = (!matches!(input.source, Source::Held(_))).then_some(input.size);
+        RecordedInput { name: format!("{}{slash}", job.mask.text(&input.name)), size, ..record }
     };
     records.into_iter().zip(&job.inputs).map(complete).collect()
 }

@@ -429,8 +429,8 @@ def test_an_admin_gets_from_a_failure_to_its_line_its_chat_and_a_second_try(page
     service.apply(f"{{kind: Agent, name: analyst}}\n---\n{GUARD}")
     with Hotbed(service.url, token=service.token("--agent", "analyst")) as agent:
         inputs = {"sales.csv": agent.upload(SALES["buffer"]), "notes/a.txt": b"not stored"}
-        for code in STEPS:
-            agent.run(code, chat="monday", keep_state=True, inputs=inputs)
+        runs = [agent.run(code, chat="monday", keep_state=True, inputs=inputs) for code in STEPS]
+        assert [run.inputs[1].size for run in runs] == [10, 10, 10, None]
         with pytest.raises(HotbedError):
             agent.run("1", environment="geo")
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::model::{EventName, Name, RelativePath};
+use crate::model::{EventName, Name, RelativePath, Size};
 
 pub const MAX_RECORDED_INPUTS: usize = 100;
 const HEADLINE_CHARACTERS: usize = 160;
@@ -13,12 +13,19 @@ const HEADLINE_CHARACTERS: usize = 160;
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RecordedInput {
     pub name: String,
-    pub size: u64,
+    /// Null if it was named by its checksum, and the run never reached the session that has it.
+    pub size: Option<u64>,
     /// The upload that it was.
     pub file: Option<Name>,
     /// The run whose output `path` it was.
     pub run: Option<Name>,
     pub path: Option<RelativePath>,
+}
+
+impl RecordedInput {
+    pub fn shown_size(&self) -> String {
+        self.size.map(|size| Size(size).to_string()).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

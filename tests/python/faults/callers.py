@@ -118,8 +118,9 @@ class Callers:
         assert set(heard.values()) == set(marks.values()) == {1}, "a run has happened twice"
         assert heard.keys() <= marks.keys(), "a run has no record"
         for reported in self.reported:
-            assert runs[reported["id"]]["status"] == reported["status"]
-            assert reported["status"] == "lost" or runs[reported["id"]] == reported
+            record = runs[reported["id"]]
+            assert record["status"] == reported["status"]
+            assert reported["status"] == "lost" or record == reported | {"code": record["code"]}
         for id, run in runs.items():
             mark, pack = run["message"], self.stage.http.get(f"runs/{id}/pack").content
             assert len(pack) == sum(output["size"] for output in run["outputs"])

@@ -83,7 +83,7 @@ class SessionFile:
 @dataclass(frozen=True)
 class RecordedInput:
     name: str
-    size: int
+    size: int | None
     file: str | None
     """The upload that it was."""
     run: str | None
