@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::Encoding;
+use serde_json::Value;
 
 use crate::model::{Code, MAX_CODE_BYTES, Problem, Size};
 
@@ -84,6 +85,11 @@ pub fn with_plain_line_ends(text: &str) -> String {
 /// Bytes that are not UTF-8 become replacement characters.
 pub fn from_base64(digits: &str) -> String {
     String::from_utf8_lossy(&crate::model::decode_base64(digits.to_owned(), "output").unwrap_or_default()).into_owned()
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn of_value(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The position after the last space or line end.

@@ -176,7 +176,7 @@ fn summarise(run: &Run, folder: Option<&Path>, printer: &Printer) {
         printer.note(printable(&format!("the session was restored. {restored}")));
     }
     if !run.value.is_null() {
-        let text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
+        let text = crate::text::of_value(&run.value);
         printer.note(format_args!("value:{}{text}", if text.contains('\n') { "\n" } else { " " }));
     }
     for skipped in run.skipped.iter().take(NAMED_OUTPUTS) {

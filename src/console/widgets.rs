@@ -37,7 +37,7 @@ pub enum Widget {
 }
 
 pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, str::to_owned)
+    if value.is_null() { String::new() } else { crate::text::of_value(value) }
 }
 
 impl Widget {

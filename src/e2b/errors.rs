@@ -1,6 +1,7 @@
 //! A problem in E2B's form.
 
-use axum::http::StatusCode;
+use axum::extract::Query;
+use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::de::DeserializeOwned;
@@ -53,4 +54,8 @@ pub fn malformed(fault: impl std::fmt::Display) -> Problem {
 /// An empty body is an empty object.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(malformed)
+}
+
+pub fn query_of<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
+    Query::try_from_uri(uri).map(|Query(query)| query).map_err(malformed)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use async_compression::tokio::bufread::GzipDecoder;
 use axum::body::Body;
-use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Query, Request};
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
 use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
@@ -17,9 +17,9 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::caller::text_of;
 use super::connect::Access;
-use super::errors::{Error, malformed};
+use super::errors::{Error, malformed, query_of};
 use super::filesystem::name_of;
-use crate::model::{DiskEntry, Problem};
+use crate::model::DiskEntry;
 use crate::runs::Disk;
 use crate::service::Service;
 use crate::web::Download;
@@ -39,18 +39,14 @@ struct Place {
     path: Option<String>,
 }
 
-fn path_in(uri: &Uri) -> Result<Option<String>, Problem> {
-    Query::<Place>::try_from_uri(uri).map(|Query(place)| place.path).map_err(malformed)
-}
-
 async fn read(Extension(access): Access, uri: Uri) -> Result<Download, Error> {
-    let path = path_in(&uri)?.unwrap_or_default();
+    let path = query_of::<Place>(&uri)?.path.unwrap_or_default();
     Ok(Download::of_path(Body::from_stream(Disk(&access).read(&path).await?), &path))
 }
 
 /// The body is one file, or a form with several.
 async fn write(Extension(access): Access, request: Request) -> Result<Json<Vec<Value>>, Error> {
-    let path = path_in(request.uri())?;
+    let Place { path } = query_of(request.uri())?;
     let labels = labels_in(request.headers());
     let is_form =
         text_of(request.headers(), header::CONTENT_TYPE.as_str()).is_some_and(|kind| kind.starts_with("multipart/"));

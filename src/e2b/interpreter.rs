@@ -133,7 +133,7 @@ async fn send_result(service: &Service, access: &LiveAccess, run: &Run, sink: &S
     }
     // A hook has replaced the result.
     if run.displays.is_empty() && !run.value.is_null() {
-        let text = run.value.as_str().map_or_else(|| run.value.to_string(), str::to_owned);
+        let text = text::of_value(&run.value);
         send(sink, json!({"type": "result", "is_main_result": true, "text": text})).await;
     }
     if let Some(error) = error_of(run) {

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::caller::Shared;
-use super::errors::{Error, malformed};
+use super::errors::{Error, query_of};
 use crate::auth::Actor;
 use crate::model::{Code, LiveState, LiveTerms, Name, Problem, SessionTerms, Time, WhenTimeIsUp};
 use crate::service::Service;
@@ -97,10 +96,6 @@ pub fn in_microseconds(time: Time) -> String {
 
 fn state_of(live: &LiveTerms) -> &'static str {
     if live.state == LiveState::Paused { "paused" } else { "running" }
-}
-
-fn query_of<T: DeserializeOwned>(uri: &Uri) -> Result<T, Problem> {
-    Query::try_from_uri(uri).map(|Query(query)| query).map_err(malformed)
 }
 
 async fn show(

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::auth::Actor;
 use crate::model::{Code, Displayed, MAX_PAGE_ITEMS, Name, Paging, Problem, Run, RunFilter, RunLanguage, Size};
 use crate::runs::Runs;
+use crate::text;
 
 const MAX_BYTES: Size = Size::megabytes(64);
 const MAX_PICTURE_BYTES: u64 = 4 << 20;
@@ -91,9 +92,7 @@ async fn cell_of(runs: &Runs, actor: &Actor, run: &Run, code: String, number: us
 
 fn table_as_html(columns: &[String], rows: &[Vec<Value>]) -> String {
     let head: String = columns.iter().map(|name| format!("<th>{}</th>", encode_text(name))).collect();
-    let cell = |cell: &Value| {
-        format!("<td>{}</td>", encode_text(&cell.as_str().map_or_else(|| cell.to_string(), str::to_owned)))
-    };
+    let cell = |cell: &Value| format!("<td>{}</td>", encode_text(&text::of_value(cell)));
     let body: String = rows.iter().map(|row| format!("<tr>{}</tr>", String::from_iter(row.iter().map(cell)))).collect();
     format!("<table><tr>{head}</tr>{body}</table>")
 }

@@ -8,6 +8,7 @@ use crate::definitions::Catalog;
 use crate::events::Dispatcher;
 use crate::hooks::LoadedHandler;
 use crate::model::{Decision, Event, EventContext, EventName, Permission, RUN_CODE};
+use crate::text;
 use crate::updates::Updates;
 
 /// The tool name in the events for shells.
@@ -31,10 +32,6 @@ impl Guards<'_> {
     pub fn checker_of_commands(&self) -> Option<&LoadedHandler> {
         let for_shells = self.blocking(EventName::BeforeShellExecution, SHELL_TOOL);
         self.blocking(EventName::PreToolUse, RUN_CODE).chain(for_shells).next()
-    }
-
-    pub fn would_check_commands(&self) -> bool {
-        self.checker_of_commands().is_some()
     }
 
     /// Whether a hook may withhold or change what is printed, which must then wait for it.
@@ -113,7 +110,7 @@ impl NewResult {
     pub fn text(&self, key: &str) -> Option<String> {
         match &self.0[key] {
             Value::Null => None,
-            other => Some(other.as_str().map_or_else(|| other.to_string(), str::to_owned)),
+            other => Some(text::of_value(other)),
         }
     }
 

@@ -78,8 +78,10 @@ impl RunHooks {
     ) -> Result<(), String> {
         let catalog = plan.catalog.clone();
         let guards = self.guards(&catalog, about, updates);
-        if plan.process_options().is_some_and(|options| options.terminal.is_some()) && guards.would_check_commands() {
-            plan.run.denied_by = guards.checker_of_commands().map(|hook| hook.id.name.clone());
+        if plan.process_options().is_some_and(|options| options.terminal.is_some())
+            && let Some(hook) = guards.checker_of_commands()
+        {
+            plan.run.denied_by = Some(hook.id.name.clone());
             return Err("A hook must check each command, and it cannot see what is typed into a terminal.".to_owned());
         }
         let decision = guards.ask(EventName::PreToolUse, || call_fields(plan)).await;

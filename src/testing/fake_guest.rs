@@ -226,7 +226,7 @@ impl FakeGuest {
     }
 
     async fn print(&mut self, channel: Channel, value: &Value) -> io::Result<()> {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = crate::text::of_value(value);
         self.send_data(channel as u16, format!("{text}\n").as_bytes()).await
     }
 

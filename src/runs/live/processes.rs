@@ -65,7 +65,7 @@ impl Processes<'_> {
             let message = format!("the stdin of the process {} is closed", process.info.pid);
             return Err(Problem::invalid(message, "Start it with its stdin kept open."));
         }
-        let is_guarded = self.0.guards().would_check_commands();
+        let is_guarded = self.0.guards().checker_of_commands().is_some();
         if process.info.options.terminal.is_some() {
             // The hook may have been added since the terminal was opened.
             if is_guarded {
