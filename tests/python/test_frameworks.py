@@ -11,7 +11,8 @@ from langchain.agents import create_agent
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from smolagents import ChatMessage, CodeAgent, Model, ToolCallingAgent, tool
+from scripted_model import ScriptedModel
+from smolagents import CodeAgent, ToolCallingAgent, tool
 
 DEFINITIONS = """
 {kind: Environment, name: poetry, extends: default, description: Rhymes and sonnets., instructions: Count syllables.}
@@ -99,20 +100,6 @@ def test_langchain_runs_code_and_keeps_threads_apart(client_of):
         converse(stateful, [code("1")])
     with pytest.raises(TypeError, match="chat"):
         tools(hotbed, chat="everyone")
-
-
-class ScriptedModel(Model):
-    def __init__(self, *moves):
-        super().__init__()
-        self.moves, self.seen = list(moves), []
-
-    def generate(self, messages, **_):
-        self.seen.append(messages[-1].content[-1]["text"])
-        move = self.moves.pop(0)
-        if isinstance(move, str):
-            return ChatMessage("assistant", f"<code>\n{move}\n</code>")
-        function = {"name": move[0], "arguments": move[1]}
-        return ChatMessage("assistant", tool_calls=[{"id": "1", "type": "function", "function": function}])
 
 
 def test_stored_code_becomes_typed_tools(client_of):

@@ -4,7 +4,8 @@ import pytest
 from e2b import Sandbox
 from langchain_e2b import E2BSandbox
 from langchain_tests.integration_tests import SandboxIntegrationTests
-from smolagents import ChatMessage, CodeAgent, Model
+from scripted_model import ScriptedModel
+from smolagents import CodeAgent
 
 
 class TestLangChainsOwnSuite(SandboxIntegrationTests):
@@ -12,16 +13,6 @@ class TestLangChainsOwnSuite(SandboxIntegrationTests):
     def sandbox(self):
         with Sandbox.create() as sandbox:
             yield E2BSandbox(sandbox=sandbox)
-
-
-class ScriptedModel(Model):
-    def __init__(self, *moves):
-        super().__init__()
-        self.moves, self.seen = list(moves), []
-
-    def generate(self, messages, **_):
-        self.seen.append(messages[-1].content[-1]["text"])
-        return ChatMessage("assistant", f"<code>\n{self.moves.pop(0)}\n</code>")
 
 
 def test_a_smolagent_keeps_its_variables_sees_errors_and_answers():
